@@ -1,0 +1,44 @@
+//! Types, scalar expressions and their evaluation over Arrow arrays.
+//!
+//! This crate is private to everview: its interface may change in any release.
+
+mod allowance;
+mod array;
+pub mod build;
+mod calendar;
+mod cast;
+mod coerce;
+mod compare;
+mod digest;
+mod display;
+mod error;
+mod evaluate;
+mod expr;
+mod format;
+mod functions;
+pub mod interchange;
+mod json;
+mod kernel;
+mod nested;
+mod nullness;
+mod parse;
+mod simplify;
+#[cfg(test)]
+mod tests;
+mod types;
+mod uuid;
+mod value;
+mod zone;
+
+pub use array::array_of;
+pub use coerce::Operand;
+pub use digest::{Digest, DigestWriter};
+pub use error::{Error, ErrorKind, Position, Result, nearest};
+pub use evaluate::{Failure, constant, project, select};
+pub use expr::{Comparison, Expr, Op};
+pub use functions::{Function, functions};
+pub use nested::{list_array, struct_array};
+pub use nullness::rejects_nulls;
+pub use simplify::{conjuncts, simplify};
+pub use types::{Field, MAX_NESTING, Type};
+pub use value::{Interval, Value};
