@@ -1,0 +1,25 @@
+//! The relational plan, its builder, canonical form and hash.
+//!
+//! This crate is private to everview: its interface may change in any release.
+
+mod aggregate;
+pub mod builder;
+mod canonical;
+mod compose;
+mod condition;
+mod difference;
+mod node;
+mod print;
+mod query;
+#[cfg(test)]
+mod tests;
+mod traverse;
+mod window;
+
+pub use aggregate::{AggregateCall, AggregateFunction, Between, Directions, Quantile};
+pub use canonical::canonicalize;
+pub use difference::difference;
+pub use node::{JoinKind, Node, Plan, SortKey};
+pub use print::{column_names, print};
+pub use query::{Catalog, ColumnDefinition, Query, Source, TableDefinition};
+pub use window::{Amount, Edge, Exclude, WindowCall, WindowFrame, WindowFunction};

@@ -1,0 +1,63 @@
+//! Walks over a plan that visit each shared subplan once.
+
+use std::collections::BTreeMap;
+
+use everview_expr::Field;
+use foldhash::{HashSet, HashSetExt};
+
+use crate::{Node, Plan};
+
+impl Plan {
+    /// Every distinct subplan, this one included, each after its inputs.
+    pub fn subplans(&self) -> Vec<&Plan> {
+        let (mut seen, mut finished) = (HashSet::new(), Vec::new());
+        let mut pending = vec![(self, false)];
+        while let Some((plan, inputs_done)) = pending.pop() {
+            if inputs_done {
+                finished.push(plan);
+            } else if seen.insert(plan.digest()) {
+                pending.push((plan, true));
+                pending.extend(plan.node().inputs().into_iter().rev().map(|input| (input, false)));
+            }
+        }
+        finished
+    }
+
+    /// The tables and views that it scans, with the columns that it uses, both sorted by name.
+    pub fn sources(&self) -> Vec<(String, Vec<Field>)> {
+        let mut sources: BTreeMap<&str, BTreeMap<&str, &Field>> = BTreeMap::new();
+        for plan in self.subplans() {
+            if let Node::Scan { name, columns } = plan.node() {
+                let fields = columns.iter().map(|field| (field.name.as_str(), field));
+                sources.entry(name).or_default().extend(fields);
+            }
+        }
+        let owned = |fields: BTreeMap<_, &Field>| fields.into_values().cloned().collect();
+        sources.into_iter().map(|(name, fields)| (name.to_owned(), owned(fields))).collect()
+    }
+
+    /// The same operation on other inputs of the same types.
+    pub fn map_inputs(&self, mut rewrite: impl FnMut(&Plan) -> Plan) -> Plan {
+        let old = self.node().inputs();
+        let new: Vec<Plan> = old.iter().map(|input| rewrite(input)).collect();
+        if old.iter().zip(&new).all(|(old, new)| old.digest() == new.digest()) {
+            return self.clone();
+        }
+        let mut node = self.node().clone();
+        match &mut node {
+            Node::Scan { .. } | Node::Values { .. } | Node::Previous { .. } => {}
+            Node::Map { input, .. }
+            | Node::Aggregate { input, .. }
+            | Node::TopK { input, .. }
+            | Node::Window { input, .. }
+            | Node::Unnest { input, .. }
+            | Node::Repeat { input } => *input = new[0].clone(),
+            Node::Join { inputs, .. } | Node::Union { inputs } => *inputs = new,
+            Node::OuterJoin { left, right, .. }
+            | Node::Fixpoint { seed: left, step: right, .. } => {
+                (*left, *right) = (new[0].clone(), new[1].clone())
+            }
+        }
+        Plan::new(node)
+    }
+}
