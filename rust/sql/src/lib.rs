@@ -1,0 +1,45 @@
+//! The SQL front end: [`parse`] reads text as DuckDB does, and [`bind`] resolves one statement's
+//! names and types by calling the expression and plan builders.
+//!
+//! Every part of the syntax tree is either honoured or refused by name.
+//!
+//! This crate is private to everview: its interface may change in any release.
+
+mod binder;
+mod calls;
+mod columns;
+mod ctes;
+mod definitions;
+mod dialect;
+mod expressions;
+mod from;
+mod grouping;
+mod joins;
+mod keywords;
+mod literals;
+mod named_windows;
+mod names;
+mod nested;
+mod ordering;
+mod parser;
+mod pivot;
+mod pivot_syntax;
+mod predicates;
+mod queries;
+mod rewrites;
+mod scope;
+mod select;
+mod stage;
+mod statement;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod unnest;
+mod wildcards;
+mod windows;
+mod writes;
+
+pub use binder::{bind, bind_expression};
+pub use parser::{Parsed, parse};
+pub use statement::{Conflict, ObjectKind, Parameters, Statement};
