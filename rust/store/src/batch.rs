@@ -1,0 +1,198 @@
+//! A Z-set as Arrow columns: each row has a weight, its number of copies, negative if it leaves.
+
+use std::sync::LazyLock;
+
+use arrow_array::{Array, ArrayRef, UInt32Array, new_empty_array};
+use arrow_buffer::ScalarBuffer;
+use everview_expr::{Error, Result, Type};
+
+use crate::Groups;
+
+/// Rows handled at once: enough to hide the cost of a call, few enough to stay in cache.
+pub const BATCH_ROWS: usize = 16_384;
+
+/// Rows are addressed with 31 bits.
+pub(crate) const MOST_ROWS: usize = i32::MAX as usize;
+
+/// Weighted rows. The same row may occur more than once.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// One array for each column, each as long as `weights`.
+    pub columns: Vec<ArrayRef>,
+    /// One weight for each row.
+    pub weights: ScalarBuffer<i64>,
+}
+
+impl Batch {
+    /// Rows with the given weights.
+    pub fn new(columns: Vec<ArrayRef>, weights: impl Into<ScalarBuffer<i64>>) -> Self {
+        let weights = weights.into();
+        debug_assert!(columns.iter().all(|column| column.len() == weights.len()));
+        Self { columns, weights }
+    }
+
+    /// One copy each of `rows` rows.
+    pub fn ones(columns: Vec<ArrayRef>, rows: usize) -> Self {
+        static ONES: LazyLock<ScalarBuffer<i64>> = LazyLock::new(|| vec![1; BATCH_ROWS].into());
+        Self::new(
+            columns,
+            if rows <= BATCH_ROWS { ONES.slice(0, rows) } else { vec![1; rows].into() },
+        )
+    }
+
+    /// No rows.
+    pub fn empty<'a>(types: impl IntoIterator<Item = &'a Type>) -> Self {
+        Self::ones(types.into_iter().map(|ty| new_empty_array(&ty.arrow())).collect(), 0)
+    }
+
+    /// The number of entries, whatever their weights.
+    pub fn len(&self) -> usize {
+        self.weights.len()
+    }
+
+    /// Whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.weights.is_empty()
+    }
+
+    /// The sum of the weights.
+    pub fn total_weight(&self) -> Result<i64> {
+        self.weights.iter().try_fold(0, |total, &weight| add_weights(total, weight))
+    }
+
+    /// Only these columns.
+    pub fn project(&self, columns: &[usize]) -> Self {
+        let columns = columns.iter().map(|&column| self.columns[column].clone()).collect();
+        Self { columns, weights: self.weights.clone() }
+    }
+
+    /// `len` entries from `offset`, sharing memory.
+    pub fn slice(&self, offset: usize, len: usize) -> Self {
+        let columns = self.columns.iter().map(|column| column.slice(offset, len)).collect();
+        Self { columns, weights: self.weights.slice(offset, len) }
+    }
+
+    /// Slices of at most [`BATCH_ROWS`] entries, none empty.
+    pub fn chunks(self) -> Vec<Self> {
+        match self.len() {
+            0 => Vec::new(),
+            1..=BATCH_ROWS => vec![self],
+            len => (0..len)
+                .step_by(BATCH_ROWS)
+                .map(|offset| self.slice(offset, BATCH_ROWS.min(len - offset)))
+                .collect(),
+        }
+    }
+
+    /// The entries at `rows`, in that order.
+    pub fn take(&self, rows: &[u32]) -> Result<Self> {
+        if is_every_row(rows, self.len()) {
+            return Ok(self.clone());
+        }
+        let weights: Vec<i64> = rows.iter().map(|&row| self.weights[row as usize]).collect();
+        Ok(Self::new(take_all(&self.columns, rows)?, weights))
+    }
+
+    /// The entries for which `keep(position)` holds.
+    pub fn filter(&self, keep: impl Fn(usize) -> bool) -> Result<Self> {
+        let rows: Vec<u32> = (0..self.len() as u32).filter(|&row| keep(row as usize)).collect();
+        self.take(&rows)
+    }
+
+    /// The same rows with opposite weights.
+    pub fn negated(self) -> Result<Self> {
+        let weights = self.weights.iter().map(|&weight| multiply_weights(weight, -1));
+        Ok(Self::new(self.columns, weights.collect::<Result<Vec<i64>>>()?))
+    }
+
+    /// The entries of all `batches`, which have the same types, or `None` if there is no batch.
+    pub fn concat(mut batches: Vec<Self>) -> Result<Option<Self>> {
+        if batches.len() <= 1 {
+            return Ok(batches.pop());
+        }
+        require_addressable(batches.iter().map(Self::len).sum())?;
+        let column = |index: usize| {
+            let parts: Vec<&dyn Array> =
+                batches.iter().map(|b| b.columns[index].as_ref()).collect();
+            Ok(arrow_select::concat::concat(&parts)?)
+        };
+        let columns = (0..batches[0].columns.len()).map(column).collect::<Result<_>>()?;
+        let weights: Vec<&[i64]> = batches.iter().map(|batch| &batch.weights[..]).collect();
+        Ok(Some(Self::new(columns, weights.concat())))
+    }
+
+    /// The same Z-set with each row once and no weight zero, in order of first occurrence.
+    pub fn consolidated(self) -> Result<Self> {
+        if self.len() <= 1 && !self.weights.contains(&0) {
+            return Ok(self);
+        }
+        let groups = Groups::of(&self.columns, self.len())?;
+        if groups.first_rows.len() == self.len() && !self.weights.contains(&0) {
+            return Ok(self);
+        }
+        let mut sums = vec![0; groups.first_rows.len()];
+        for (&group, &weight) in groups.of_row.iter().zip(&self.weights) {
+            sums[group as usize] = add_weights(sums[group as usize], weight)?;
+        }
+        let (rows, weights): (Vec<u32>, Vec<i64>) =
+            groups.first_rows.into_iter().zip(sums).filter(|(_, sum)| *sum != 0).unzip();
+        Ok(Self::new(take_all(&self.columns, &rows)?, weights))
+    }
+
+    /// Each row as many times as its weight, which must not be negative, says.
+    pub fn expanded(self) -> Result<Self> {
+        if self.weights.iter().all(|&weight| weight == 1) {
+            return Ok(self);
+        }
+        require_addressable(self.total_weight()? as usize)?;
+        let copies = |(row, &weight)| std::iter::repeat_n(row as u32, weight as usize);
+        let rows: Vec<u32> = self.weights.iter().enumerate().flat_map(copies).collect();
+        Ok(Self::ones(take_all(&self.columns, &rows)?, rows.len()))
+    }
+}
+
+/// The values of `column` at `rows`.
+pub fn take(column: &ArrayRef, rows: &[u32]) -> Result<ArrayRef> {
+    Ok(take_all([column], rows)?.remove(0))
+}
+
+/// The values of each of `columns`, which are equally long, at `rows`.
+pub fn take_all<'a>(
+    columns: impl IntoIterator<Item = &'a ArrayRef>,
+    rows: &[u32],
+) -> Result<Vec<ArrayRef>> {
+    let mut columns = columns.into_iter().peekable();
+    if columns.peek().is_none_or(|first| is_every_row(rows, first.len())) {
+        return Ok(columns.cloned().collect());
+    }
+    let indices = UInt32Array::from(rows.to_vec());
+    columns.map(|column| Ok(arrow_select::take::take(column, &indices, None)?)).collect()
+}
+
+fn is_every_row(rows: &[u32], len: usize) -> bool {
+    rows.len() == len && rows.iter().zip(0..).all(|(&row, position)| row == position)
+}
+
+pub(crate) fn require_addressable(rows: usize) -> Result<()> {
+    if rows > MOST_ROWS {
+        return Err(Error::limit(format!("cannot handle more than {MOST_ROWS} rows at once")));
+    }
+    Ok(())
+}
+
+/// The sum of two weights, or an error if it overflows.
+#[inline]
+pub fn add_weights(a: i64, b: i64) -> Result<i64> {
+    a.checked_add(b).ok_or_else(too_many_copies)
+}
+
+/// The product of two weights, or an error if it overflows.
+#[inline]
+pub fn multiply_weights(a: i64, b: i64) -> Result<i64> {
+    a.checked_mul(b).ok_or_else(too_many_copies)
+}
+
+#[cold]
+fn too_many_copies() -> Error {
+    Error::limit(format!("a query would have more than {} rows", i64::MAX))
+}

@@ -1,0 +1,186 @@
+//! Finds the rows of a relation that have given keys, many keys at a time.
+
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use everview_expr::{Result, project};
+
+use crate::column::{compare_arrays, pairs};
+use crate::hash_index::{HashIndex, Link};
+use crate::{BATCH_ROWS, Batch, IndexKey, Relation, Workers, hash_rows, rows_identical};
+
+/// Rows of one segment, each with the position of the key that found it.
+pub struct Matches {
+    /// For each row found, the position of its key among those asked for, ascending.
+    pub probes: Vec<u32>,
+    pub(crate) segment: usize,
+    pub(crate) rows: Vec<u32>,
+}
+
+/// One version of a relation, opened on one index. Keys match when they are bitwise identical.
+pub struct Lookup {
+    relation: Relation,
+    key: Arc<IndexKey>,
+    /// Where the key's columns are in the relation.
+    columns: Vec<usize>,
+    indexes: Vec<Arc<HashIndex>>,
+}
+
+impl Lookup {
+    pub(crate) fn open(
+        relation: &Relation,
+        key: &Arc<IndexKey>,
+        keep: bool,
+        workers: Workers,
+    ) -> Result<Self> {
+        let columns = relation.positions(&key.columns)?;
+        let indexes =
+            relation.segments().iter().map(|s| s.index(key, &columns, keep, workers)?.hash());
+        let indexes = indexes.collect::<Result<_>>()?;
+        Ok(Self { relation: relation.clone(), key: key.clone(), columns, indexes })
+    }
+
+    /// Passes `found` every row that has one of the `count` `keys`, in batches of bounded size.
+    pub fn each(
+        &self,
+        keys: &[ArrayRef],
+        count: usize,
+        found: &mut dyn FnMut(Matches) -> Result<()>,
+    ) -> Result<()> {
+        let hashes = hash_rows(keys, count)?;
+        for segment in 0..self.indexes.len() {
+            self.each_in(segment, keys, self.indexes[segment].chains(&hashes), found)?;
+        }
+        Ok(())
+    }
+
+    /// Every row that has one of the `count` `keys`.
+    pub fn all(&self, keys: &[ArrayRef], count: usize) -> Result<Vec<Matches>> {
+        let mut found = Vec::new();
+        self.each(keys, count, &mut |matches| {
+            found.push(matches);
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// Like [`each`](Self::each), but from the newest segment to the oldest, and only for the keys
+    /// whose entry in `wanted` is still positive; `found` lowers those.
+    pub(crate) fn each_while_wanted(
+        &self,
+        keys: &[ArrayRef],
+        wanted: &mut [i64],
+        found: &mut dyn FnMut(Matches, &mut [i64]) -> Result<()>,
+    ) -> Result<()> {
+        let hashes = hash_rows(keys, wanted.len())?;
+        for segment in (0..self.indexes.len()).rev() {
+            let mut chains = self.indexes[segment].chains(&hashes);
+            chains.retain(|(probe, _)| wanted[*probe as usize] > 0);
+            self.each_in(segment, keys, chains, &mut |matches| found(matches, wanted))?;
+        }
+        Ok(())
+    }
+
+    fn each_in(
+        &self,
+        segment: usize,
+        keys: &[ArrayRef],
+        chains: Vec<(u32, Link)>,
+        found: &mut dyn FnMut(Matches) -> Result<()>,
+    ) -> Result<()> {
+        let index = &self.indexes[segment];
+        let room = chains.len().min(BATCH_ROWS);
+        let (mut probes, mut rows) = (Vec::with_capacity(room), Vec::with_capacity(room));
+        let mut flush =
+            |probes, rows| match self.verified(keys, Matches { probes, segment, rows })? {
+                matches if matches.rows.is_empty() => Ok(()),
+                matches => found(matches),
+            };
+        for (probe, mut link) in chains {
+            while let Some(row) = self.live_row(segment, &mut link) {
+                link = index.next(link);
+                probes.push(probe);
+                rows.push(row);
+                if rows.len() == BATCH_ROWS {
+                    flush(std::mem::take(&mut probes), std::mem::take(&mut rows))?;
+                }
+            }
+        }
+        if rows.is_empty() { Ok(()) } else { flush(probes, rows) }
+    }
+
+    /// Moves `link` on to a row that is not deleted, if its chain has one.
+    #[inline]
+    fn live_row(&self, segment: usize, link: &mut Link) -> Option<u32> {
+        let (stored, index) = (&self.relation.segments()[segment], &self.indexes[segment]);
+        if stored.deleted.contains(link.row()?) {
+            *link = stored.shortcuts.pass(self.key.id(), index, &stored.deleted, *link);
+        }
+        link.row()
+    }
+
+    /// Whether each key has a row that `accept` takes. It stops at a key's first such row, so its
+    /// cost does not follow the number of rows that a key has.
+    pub fn exists(
+        &self,
+        keys: &[ArrayRef],
+        count: usize,
+        accept: &dyn Fn(Matches) -> Result<Vec<u32>>,
+    ) -> Result<Vec<bool>> {
+        let hashes = hash_rows(keys, count)?;
+        let mut exists = vec![false; count];
+        for (segment, index) in self.indexes.iter().enumerate().rev() {
+            let mut chains = index.chains(&hashes);
+            loop {
+                let mut matches = Matches { probes: Vec::new(), segment, rows: Vec::new() };
+                chains.retain_mut(|(probe, link)| {
+                    let row =
+                        if exists[*probe as usize] { None } else { self.live_row(segment, link) };
+                    if let Some(row) = row {
+                        *link = index.next(*link);
+                        matches.probes.push(*probe);
+                        matches.rows.push(row);
+                    }
+                    row.is_some()
+                });
+                if chains.is_empty() {
+                    break;
+                }
+                let accepted = accept(self.verified(keys, matches)?)?;
+                accepted.into_iter().for_each(|probe| exists[probe as usize] = true);
+            }
+        }
+        Ok(exists)
+    }
+
+    /// The `columns` of the rows found, with their weights.
+    pub fn gather(&self, matches: &Matches, columns: &[usize]) -> Result<Batch> {
+        self.relation.segments()[matches.segment].gather(&matches.rows, columns)
+    }
+
+    /// Drops the rows that only share a hash with their key.
+    fn verified(&self, keys: &[ArrayRef], mut matches: Matches) -> Result<Matches> {
+        let segment = &self.relation.segments()[matches.segment];
+        let count = matches.rows.len();
+        let same = if self.key.key.iter().all(|expr| expr.as_column().is_some()) {
+            let mut same = vec![true; count];
+            for (key, column) in keys.iter().zip(self.key.key.iter().filter_map(|e| e.as_column()))
+            {
+                let stored = segment.column(self.columns[column]);
+                compare_arrays(key, stored, pairs(&matches.probes, &matches.rows), &mut same)?;
+            }
+            same
+        } else {
+            let gathered = segment.gather(&matches.rows, &self.columns)?;
+            let (stored, _) = project(&self.key.key, &gathered.columns, count)?;
+            rows_identical(keys, &matches.probes, &stored, &Vec::from_iter(0..count as u32))?
+        };
+        if same.contains(&false) {
+            for list in [&mut matches.probes, &mut matches.rows] {
+                let mut same = same.iter();
+                list.retain(|_| same.next() == Some(&true));
+            }
+        }
+        Ok(matches)
+    }
+}

@@ -1,0 +1,152 @@
+//! An immutable, sorted, consolidated list of weighted keys.
+
+use std::cmp::Ordering;
+
+use everview_expr::Result;
+
+use crate::{Keys, Workers, add_weights};
+
+/// Distinct keys in ascending order, each with a nonzero weight.
+#[derive(Debug)]
+pub struct Run {
+    keys: Keys,
+    /// The total weight before each position, and of all.
+    cumulative: Vec<i64>,
+}
+
+impl Run {
+    fn with_capacity(keys: usize, bytes: usize) -> Self {
+        let mut cumulative = Vec::with_capacity(keys + 1);
+        cumulative.push(0);
+        Self { keys: Keys::with_capacity(keys, bytes), cumulative }
+    }
+
+    /// Sorts `keys`, adding up the weights of equal ones.
+    pub fn sorted(keys: &Keys, weights: &[i64], workers: Workers) -> Result<Self> {
+        let mut run = Self::with_capacity(keys.len(), keys.bytes.len());
+        let mut current: Option<(&[u8], i64)> = None;
+        for position in keys.sorted_positions(workers)? {
+            let (key, weight) = (keys.get(position as usize), weights[position as usize]);
+            match &mut current {
+                Some((same, sum)) if *same == key => *sum = add_weights(*sum, weight)?,
+                _ => {
+                    if let Some((key, sum)) = current.replace((key, weight)) {
+                        run.push(key, sum)?;
+                    }
+                }
+            }
+        }
+        current.map_or(Ok(()), |(key, sum)| run.push(key, sum))?;
+        Ok(run)
+    }
+
+    /// Like [`sorted`](Self::sorted), for the keys and weights that several threads gathered.
+    pub fn of_parts(parts: Vec<(Keys, Vec<i64>)>, workers: Workers) -> Result<Self> {
+        let whole =
+            parts.into_iter().reduce(|(mut keys, mut weights), (more_keys, more_weights)| {
+                keys.append(more_keys);
+                weights.extend(more_weights);
+                (keys, weights)
+            });
+        let (keys, weights) = whole.unwrap_or_default();
+        Self::sorted(&keys, &weights, workers)
+    }
+
+    /// The sum of two runs.
+    pub(crate) fn merge(&self, other: &Self) -> Result<Self> {
+        let bytes = self.keys.bytes.len() + other.keys.bytes.len();
+        let mut merged = Self::with_capacity(self.len() + other.len(), bytes);
+        let (mut i, mut j) = (0, 0);
+        while i < self.len() && j < other.len() {
+            let order = self.key(i).cmp(other.key(j));
+            match order {
+                Ordering::Less => merged.push(self.key(i), self.weight(i))?,
+                Ordering::Greater => merged.push(other.key(j), other.weight(j))?,
+                Ordering::Equal => {
+                    merged.push(self.key(i), add_weights(self.weight(i), other.weight(j))?)?
+                }
+            }
+            i += usize::from(order.is_le());
+            j += usize::from(order.is_ge());
+        }
+        (i..self.len()).try_for_each(|i| merged.push(self.key(i), self.weight(i)))?;
+        (j..other.len()).try_for_each(|j| merged.push(other.key(j), other.weight(j)))?;
+        Ok(merged)
+    }
+
+    #[inline]
+    fn push(&mut self, key: &[u8], weight: i64) -> Result<()> {
+        if weight != 0 {
+            self.cumulative.push(add_weights(self.cumulative[self.len()], weight)?);
+            self.keys.push(key);
+        }
+        Ok(())
+    }
+
+    /// The number of keys.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// Whether there are no keys.
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
+    /// The key at `position`.
+    #[inline]
+    pub fn key(&self, position: usize) -> &[u8] {
+        self.keys.get(position)
+    }
+
+    /// The weight at `position`.
+    #[inline]
+    pub fn weight(&self, position: usize) -> i64 {
+        self.weight_between(position, position + 1)
+    }
+
+    #[inline]
+    pub(crate) fn weight_between(&self, start: usize, end: usize) -> i64 {
+        self.cumulative[end].wrapping_sub(self.cumulative[start])
+    }
+
+    /// The first position in `start..end` whose key is not `before`, or `end`.
+    #[inline]
+    pub fn seek(&self, mut start: usize, mut end: usize, before: impl Fn(&[u8]) -> bool) -> usize {
+        while start < end {
+            let middle = start + (end - start) / 2;
+            if before(self.key(middle)) {
+                start = middle + 1;
+            } else {
+                end = middle;
+            }
+        }
+        start
+    }
+
+    /// The positions of the keys that start with `prefix`.
+    pub fn with_prefix(&self, prefix: &[u8]) -> (usize, usize) {
+        if prefix.is_empty() {
+            return (0, self.len());
+        }
+        let start = self.seek(0, self.len(), |key| key < prefix);
+        (start, self.end_of_prefix(start, prefix))
+    }
+
+    /// The first position from `start` on whose key does not start with `prefix`.
+    pub fn end_of_prefix(&self, start: usize, prefix: &[u8]) -> usize {
+        // Most groups are small, so look close by first.
+        let mut reach = 1;
+        while start + reach < self.len() && self.key(start + reach).starts_with(prefix) {
+            reach *= 8;
+        }
+        self.seek(start, self.len().min(start + reach), |key| key.starts_with(prefix))
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.keys.bytes.len()
+            + size_of_val(&self.keys.offsets[..])
+            + size_of_val(&self.cumulative[..])
+    }
+}
