@@ -1,0 +1,125 @@
+//! Computes whole outputs, pulling from the root, and fills the state of new nodes on the way.
+//!
+//! A node that exists already replays its output from its state, so nothing beneath it runs.
+
+use everview_expr::Result;
+use everview_store::{Batch, Relation, Workers};
+use foldhash::{HashMap, HashSet};
+use recursive::recursive;
+
+use crate::failures::Reporter;
+use crate::graph::{Graph, NodeId};
+use crate::operator::{Fill, State, States, no_rows};
+use crate::stream::Stream;
+
+pub(crate) struct Backfill<'a> {
+    graph: &'a Graph,
+    states: &'a mut States,
+    /// New nodes, inputs first.
+    new_nodes: Vec<NodeId>,
+    unfilled: HashSet<NodeId>,
+    /// The outputs of nodes that are asked for more than once and cannot replay cheaply.
+    remembered: HashMap<NodeId, Vec<Batch>>,
+    keeps_state: bool,
+    workers: Workers,
+    /// The node whose operator is running.
+    current: Option<NodeId>,
+}
+
+impl<'a> Backfill<'a> {
+    pub fn new(
+        graph: &'a Graph,
+        states: &'a mut States,
+        new_nodes: Vec<NodeId>,
+        keeps_state: bool,
+        workers: Workers,
+    ) -> Self {
+        let (unfilled, remembered) = (new_nodes.iter().copied().collect(), HashMap::default());
+        Self { graph, states, new_nodes, unfilled, remembered, keeps_state, workers, current: None }
+    }
+
+    /// The whole output of `id`.
+    #[recursive]
+    pub fn contents(&mut self, id: NodeId) -> Result<Stream<'a>> {
+        if let Some(batches) = self.remembered.get(&id) {
+            return Ok(Stream::Ready(batches.clone()));
+        }
+        let graph = self.graph;
+        let operator = &graph.node(id).operator;
+        let caller = self.current.replace(id);
+        let is_new = self.unfilled.remove(&id);
+        let mut output = if is_new {
+            let mut state = operator.initial_state();
+            let output = operator.fill(self, state.as_mut().unwrap_or(&mut State::default()))?;
+            state.map(|state| self.states.insert(id, state));
+            output
+        } else {
+            let state = self.states.get(&id).cloned().unwrap_or_default();
+            operator.replay(self, &state)?
+        };
+        self.current = caller;
+        if is_new && graph.node(id).consumers.len() > 1 && !self.reads_stored_rows(id) {
+            let batches = output.collect(self.workers)?;
+            self.remembered.insert(id, batches.clone());
+            output = Stream::Ready(batches);
+        }
+        Ok(output)
+    }
+
+    /// Whether `id` is stored rows, or at most a scan and a map above them.
+    fn reads_stored_rows(&self, mut id: NodeId) -> bool {
+        for _ in 0..3 {
+            match (self.graph.node(id), self.states.get(&id)) {
+                (node, Some(_)) => return node.operator.is_store(),
+                (node, None) if node.inputs.len() == 1 => id = node.inputs[0],
+                _ => break,
+            }
+        }
+        false
+    }
+
+    /// Runs the new nodes that nobody asked for, if they keep state or could fail. A join reads
+    /// most inputs through indexes, which say nothing of rows that fail.
+    pub fn finish(mut self) -> Result<()> {
+        while let Some(id) = self.new_nodes.pop() {
+            let operator = &self.graph.node(id).operator;
+            let needed =
+                operator.can_fail() || self.keeps_state && operator.initial_state().is_some();
+            if needed && self.unfilled.contains(&id) {
+                self.contents(id)?.fold(self.workers, || (), |(), _| Ok(()))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn current(&self) -> NodeId {
+        self.current.expect("operators are only given the backfill while they run")
+    }
+}
+
+impl<'a> Fill<'a> for Backfill<'a> {
+    fn reporter(&self) -> Reporter<'a> {
+        let node = self.current();
+        let rows_processed = self.keeps_state.then_some(&*self.graph.node(node).rows_processed);
+        Reporter { node, log: None, rows_processed }
+    }
+
+    fn workers(&self) -> Workers {
+        self.workers
+    }
+
+    fn keeps_state(&self) -> bool {
+        self.keeps_state
+    }
+
+    fn input(&mut self, port: usize) -> Result<Stream<'a>> {
+        self.contents(self.graph.node(self.current()).inputs[port])
+    }
+
+    fn relation(&mut self, store: NodeId) -> Result<Relation> {
+        if self.unfilled.contains(&store) {
+            self.contents(store)?;
+        }
+        self.states.get(&store).ok_or_else(no_rows)?.relation().cloned()
+    }
+}

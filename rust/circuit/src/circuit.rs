@@ -1,0 +1,152 @@
+//! The circuit as its owner sees it: tables and views come and go, and queries are answered.
+
+use std::sync::Arc;
+
+use everview_expr::{Field, Result};
+use everview_plan::Plan;
+use everview_store::{Batch, Relation, Workers};
+use foldhash::HashSet;
+
+use crate::backfill::Backfill;
+use crate::failures::Failures;
+use crate::graph::{Graph, Identity, NodeId};
+use crate::instantiate::instantiate;
+use crate::operator::{State, States, no_rows};
+use crate::operators::{Store, stored};
+
+/// Tables, views, and the operators and state between them. Names are lowercase.
+#[derive(Clone, Default)]
+pub struct Circuit {
+    pub(crate) graph: Arc<Graph>,
+    pub(crate) states: States,
+    pub(crate) failures: Failures,
+}
+
+impl Circuit {
+    /// Adds a table that holds `rows`.
+    pub fn add_table(&mut self, name: &str, rows: Relation) {
+        self.add_named(name, rows, Vec::new());
+    }
+
+    /// Makes `plan`, which is canonical, the definition of the view `name`, and computes its rows,
+    /// whose columns are `fields`. Operators that exist already are shared, state and all.
+    ///
+    /// A view that existed keeps its old rows until a [`step`](Self::step) brings the new ones.
+    pub fn define_view(
+        &mut self,
+        name: &str,
+        plan: &Plan,
+        fields: Vec<Field>,
+        workers: Workers,
+    ) -> Result<Relation> {
+        let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan)?;
+        self.require_no_failure_above(root)?;
+        let mut backfill = Backfill::new(&self.graph, &mut self.states, new_nodes, true, workers);
+        let rows = stored(fields, backfill.contents(root)?, true, workers)?;
+        backfill.finish()?;
+        match self.graph.find(name) {
+            Some(view) => {
+                let sources = self.graph.upstream(view, false);
+                let removed = Arc::make_mut(&mut self.graph).connect(view, vec![root]);
+                self.forget(&removed, sources);
+            }
+            None => self.add_named(name, rows.clone(), vec![root]),
+        }
+        Ok(rows)
+    }
+
+    fn add_named(&mut self, name: &str, rows: Relation, inputs: Vec<NodeId>) {
+        let store = Arc::new(Store::new(rows.fields().to_vec()));
+        let id = Arc::make_mut(&mut self.graph).add(Identity::Named(name.into()), store, inputs);
+        self.states.insert(id, State::holding(rows));
+    }
+
+    /// Removes a table or view that no view reads.
+    pub fn remove(&mut self, name: &str) -> Result<()> {
+        let sources = self.graph.upstream(self.graph.named(name)?, false);
+        let removed = Arc::make_mut(&mut self.graph).remove(name)?;
+        self.forget(&removed, sources);
+        Ok(())
+    }
+
+    /// Frees the state of the `removed` nodes, and the indexes that only they used on `sources`.
+    fn forget(&mut self, removed: &[NodeId], sources: HashSet<NodeId>) {
+        removed.iter().for_each(|id| _ = self.states.remove(id));
+        self.failures.retain(|node| self.graph.contains(node));
+        for source in sources {
+            if let Some(rows) = self.states.get(&source).and_then(|state| state.rows.as_ref()) {
+                let used = self.indexes_of(self.graph.downstream(source));
+                rows.retain_indexes(|index| used.contains(&(source, index)));
+            }
+        }
+    }
+
+    /// The rows of a table or view as of the last step.
+    pub fn rows(&self, name: &str) -> Result<&Relation> {
+        self.require_no_failure_above(self.graph.named(name)?)?;
+        self.rows_despite_failures(name)
+    }
+
+    /// Like [`rows`](Self::rows), but a view gives the rows that did not fail.
+    pub fn rows_despite_failures(&self, name: &str) -> Result<&Relation> {
+        self.states.get(&self.graph.named(name)?).ok_or_else(no_rows)?.relation()
+    }
+
+    /// The rows of a canonical `plan`, with positive weights. It reads whatever state views
+    /// already keep for parts of the plan, and leaves none behind.
+    pub fn query(&self, plan: &Plan, workers: Workers) -> Result<Vec<Batch>> {
+        self.clone().answer(plan, workers)
+    }
+
+    /// Like [`query`](Self::query), but reads no operator's state, only the tables and views that
+    /// `plan` names. `tables` gives the rows of those that have changed since the last step.
+    pub fn recompute<'a>(
+        &self,
+        plan: &Plan,
+        tables: impl Iterator<Item = (&'a str, &'a Relation)>,
+        workers: Workers,
+    ) -> Result<Vec<Batch>> {
+        let mut scratch = self.clone();
+        for (name, rows) in tables {
+            scratch.states.insert(self.graph.named(name)?, State::holding(rows.clone()));
+        }
+        Arc::make_mut(&mut scratch.graph).stop_sharing();
+        scratch.answer(plan, workers)
+    }
+
+    fn answer(mut self, plan: &Plan, workers: Workers) -> Result<Vec<Batch>> {
+        let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan)?;
+        self.require_no_failure_above(root)?;
+        let mut backfill = Backfill::new(&self.graph, &mut self.states, new_nodes, false, workers);
+        let rows = backfill.contents(root)?.collect(workers)?;
+        backfill.finish()?;
+        Ok(rows)
+    }
+
+    /// Fails if an expression of any view fails on a row that it has now.
+    pub fn require_no_failure(&self) -> Result<()> {
+        self.require_no_failure_in(|_| true)
+    }
+
+    fn require_no_failure_above(&self, id: NodeId) -> Result<()> {
+        if self.failures.is_empty() {
+            return Ok(());
+        }
+        let upstream = self.graph.upstream(id, true);
+        self.require_no_failure_in(|node| upstream.contains(&node))
+    }
+
+    fn require_no_failure_in(&self, matters: impl Fn(NodeId) -> bool) -> Result<()> {
+        let Some(failed) = self.failures.iter().find(|failed| matters(failed.node)) else {
+            return Ok(());
+        };
+        let name = |id| match &self.graph.node(id).identity {
+            Identity::Named(name) => Some(name),
+            Identity::Subplan(_) => None,
+        };
+        Err(match self.graph.downstream(failed.node).into_iter().filter_map(name).min() {
+            Some(view) => failed.error().context(format!("cannot maintain view \"{view}\"")),
+            None => failed.error(),
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! What a view costs: the work that its operators have done and the state that they hold.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use everview_expr::{Digest, Result};
+use everview_plan::{Node, Plan, Query, print};
+use foldhash::{HashMap, HashSet};
+
+use crate::Circuit;
+use crate::graph::{Identity, NodeId};
+use crate::instantiate::{instantiate, join_beneath_picks, stored_digest};
+use crate::lower::lower;
+use crate::operator::State;
+use crate::operators::Inequality;
+
+/// The cost of a view. What it shares with other views is counted in full for each.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// The memory held by its rows, its operators and the indexes that they probe.
+    pub state_bytes: usize,
+    /// The rows that its operators have taken from their inputs and their state.
+    pub rows_processed: u64,
+}
+
+impl Circuit {
+    /// The cost of the view `name`.
+    pub fn usage(&self, name: &str) -> Result<Usage> {
+        let view = self.graph.named(name)?;
+        let mut nodes = self.graph.upstream(view, false);
+        nodes.retain(|&id| {
+            id == view || matches!(self.graph.node(id).identity, Identity::Subplan(_))
+        });
+        Ok(self.usage_of(nodes))
+    }
+
+    /// The memory held by the operators, and by `table` with its indexes. Other tables are borrowed.
+    pub(crate) fn bytes_with(&self, table: NodeId) -> usize {
+        let is_own = |id: &NodeId| {
+            *id == table || matches!(self.graph.node(*id).identity, Identity::Subplan(_))
+        };
+        let states = self.graph.ids().filter(is_own).filter_map(|id| self.states.get(&id));
+        let indexes =
+            |state: &State| state.rows.as_ref().map_or(0, |rows| rows.index_bytes(|_| true));
+        states.map(|state| state.bytes() + indexes(state)).sum()
+    }
+
+    fn usage_of(&self, nodes: HashSet<NodeId>) -> Usage {
+        let mut usage = Usage::default();
+        for id in &nodes {
+            usage.rows_processed += self.graph.node(*id).rows_processed.load(Ordering::Relaxed);
+            usage.state_bytes += self.states.get(id).map_or(0, State::bytes);
+        }
+        for (store, index) in self.indexes_of(nodes) {
+            let rows = self.states.get(&store).and_then(|state| state.rows.as_ref());
+            usage.state_bytes += rows.map_or(0, |rows| rows.index_bytes(|id| id == index));
+        }
+        usage
+    }
+
+    pub(crate) fn indexes_of(&self, nodes: HashSet<NodeId>) -> HashSet<(NodeId, Digest)> {
+        let stateless = State::default();
+        let indexes =
+            |id| self.graph.node(id).operator.indexes(self.states.get(&id).unwrap_or(&stateless));
+        nodes.into_iter().flat_map(indexes).collect()
+    }
+
+    /// The operators that maintain a canonical `query`, one to a line, with the state they hold.
+    /// With `analyze`, each also has its work and memory, for which the query is run if no view
+    /// maintains it.
+    pub fn explain(
+        &self,
+        query: &Query,
+        analyze: bool,
+        workers: everview_store::Workers,
+    ) -> Result<String> {
+        let mut scratch = self.clone();
+        let plan = lower(&query.plan);
+        if analyze && scratch.graph.subplan(plan.digest()).is_none() {
+            let fields = crate::operators::numbered_fields(plan.types());
+            scratch.define_view("", &query.plan, fields, workers)?;
+        } else {
+            instantiate(Arc::make_mut(&mut scratch.graph), &query.plan)?;
+        }
+        // A join and the picking of its columns are one operator, which is noted at the join.
+        let mut operator_of: HashMap<Digest, Option<Digest>> = HashMap::default();
+        for picks in plan.subplans().into_iter().filter(|plan| join_beneath_picks(plan).is_some()) {
+            operator_of.insert(picks.node().inputs()[0].digest(), Some(picks.digest()));
+            operator_of.insert(picks.digest(), None);
+        }
+        let annotate = |plan: &Plan| {
+            let operator = operator_of.get(&plan.digest()).copied().unwrap_or(Some(plan.digest()));
+            let digests = operator.into_iter().chain([stored_digest(plan)]);
+            let nodes: Vec<_> = digests.filter_map(|d| scratch.graph.subplan(d)).collect();
+            let mut notes: Vec<_> =
+                nodes.iter().flat_map(|&id| scratch.graph.node(id).operator.notes()).collect();
+            if ranks_unequal_pairs(plan) {
+                notes.push("it ranks every match: a change costs all the rows that it matches, not just the first".into());
+            }
+            if analyze {
+                let Usage { state_bytes, rows_processed } =
+                    scratch.usage_of(nodes.into_iter().collect());
+                notes.push(format!("{rows_processed} rows processed, {state_bytes} bytes"));
+            }
+            notes.iter().map(|note| format!("  [{note}]")).collect()
+        };
+        Ok(print(&Query { plan, ..query.clone() }, &annotate))
+    }
+}
+
+/// Whether `plan` keeps a few of the many matches that a join on an inequality finds for each row.
+fn ranks_unequal_pairs(plan: &Plan) -> bool {
+    let Node::TopK { input, partition, .. } = plan.node() else { return false };
+    let mut pairs = input;
+    while let Node::Map { input, .. } = pairs.node() {
+        pairs = input;
+    }
+    let Node::Join { on, .. } = pairs.node() else { return false };
+    !partition.is_empty() && on.iter().any(|condition| Inequality::of(condition).is_some())
+}

@@ -1,0 +1,25 @@
+//! Incremental operators and the step that runs them.
+//!
+//! A [`Circuit`] is a persistent value: the tables, the operators that views are made of, and all
+//! their state. Changing a clone leaves the original as it was. An operation that returns an error
+//! may leave the circuit half changed, so callers work on a clone and drop it.
+//!
+//! This crate is private to everview: its interface may change in any release.
+
+mod backfill;
+mod circuit;
+mod failures;
+mod graph;
+mod indexed;
+mod inspect;
+mod instantiate;
+mod lower;
+mod operator;
+mod operators;
+mod step;
+mod stream;
+
+pub use circuit::Circuit;
+pub use failures::describe;
+pub use inspect::Usage;
+pub use step::{Change, ViewChange};

@@ -1,0 +1,301 @@
+//! Grouping: for each group that the change touches, retracts its old row and emits its new one.
+//!
+//! State: one row for each group, holding its key and its counts and sums; and, for each order
+//! that calls need, every group's values in that order. The old row is computed again from
+//! the old state, so it is retracted exactly as it was emitted.
+//!
+//! Cost: constant for each changed row, or logarithmic where values are kept in order. A list costs
+//! its length.
+
+mod accumulator;
+mod derived;
+mod exact;
+mod linear;
+mod logarithm;
+mod ranked;
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, LargeBinaryArray, NullArray};
+use arrow_buffer::OffsetBuffer;
+use everview_expr::{Error, Expr, Field, Result, Type};
+use everview_plan::AggregateCall;
+use everview_store::{
+    BATCH_ROWS, Batch, Codec, Grouper, Keys, Relation, Run, Trace, Workers, take_all,
+};
+
+pub(super) use self::accumulator::{Accumulator, Term};
+pub(super) use self::exact::ExactSum;
+pub(super) use self::linear::Linear;
+use self::ranked::{Order, Ranked};
+use super::numbered_fields;
+use crate::failures::{Reporter, without_failed};
+use crate::operator::{Fill, Operator, State, Step};
+use crate::stream::{Sink, Stream};
+
+pub(crate) struct Aggregate {
+    keys: Vec<usize>,
+    key_fields: Vec<Field>,
+    key_types: Vec<Type>,
+    key_codec: Codec,
+    terms: Vec<Term>,
+    /// One for each trace.
+    ordered: Vec<Order>,
+    calls: Vec<Call>,
+}
+
+enum Call {
+    Linear(Linear),
+    Ranked(Ranked),
+}
+
+/// Some groups, with their terms.
+struct Summary {
+    keys: Vec<ArrayRef>,
+    terms: Vec<Accumulator>,
+}
+
+/// What one thread has made of its share of a change.
+struct Partial {
+    grouper: Grouper,
+    terms: Vec<Accumulator>,
+    ordered: Vec<(Keys, Vec<i64>)>,
+}
+
+impl Aggregate {
+    /// No call is `DISTINCT`.
+    pub fn new(input: &[Field], keys: &[usize], calls: &[AggregateCall]) -> Self {
+        let (mut terms, mut ordered) = (vec![Term::Rows], Vec::new());
+        let call = |call: &AggregateCall| {
+            let argument_type = call.args.first().map(|&column| &input[column].ty);
+            match Ranked::new(call, input, &mut ordered) {
+                Some(ranked) => Call::Ranked(ranked),
+                None => Call::Linear(Linear::new(call, argument_type, &mut terms)),
+            }
+        };
+        let calls = calls.iter().map(call).collect();
+        let key_fields: Vec<Field> = keys.iter().map(|&key| input[key].clone()).collect();
+        let key_types: Vec<Type> = key_fields.iter().map(|field| field.ty.clone()).collect();
+        let key_codec = Codec::ascending(&key_types);
+        Self { keys: keys.to_vec(), key_fields, key_types, key_codec, terms, ordered, calls }
+    }
+
+    /// Sums up `change` by group, and adds its ordered arguments to `traces`.
+    fn summarize(
+        &self,
+        change: Stream,
+        traces: &mut [Trace],
+        reporter: Reporter,
+        workers: Workers,
+    ) -> Result<Summary> {
+        let start = || Partial {
+            grouper: Grouper::new(&self.key_types),
+            terms: self.terms.iter().map(|&term| Accumulator::new(term)).collect(),
+            ordered: self.ordered.iter().map(|_| Default::default()).collect(),
+        };
+        let mut partials = change.fold(workers, start, |partial, rows| {
+            reporter.count(rows.len());
+            self.add(partial, &rows)
+        })?;
+        for (index, trace) in traces.iter_mut().enumerate() {
+            let parts =
+                partials.iter_mut().map(|partial| std::mem::take(&mut partial.ordered[index]));
+            trace.add(Run::of_parts(parts.collect(), workers)?)?;
+        }
+        partials.sort_by_key(|partial| partial.grouper.groups());
+        let Partial { mut grouper, mut terms, .. } = partials.pop().unwrap_or_else(start);
+        if self.keys.is_empty() {
+            grouper.assign(&[], 1)?;
+            terms.iter_mut().for_each(|term| term.resize(1));
+        }
+        for other in partials {
+            let count = other.grouper.groups();
+            let groups = grouper.assign(&other.grouper.into_keys()?, count)?;
+            for (term, more) in terms.iter_mut().zip(&other.terms) {
+                term.resize(grouper.groups());
+                term.merge(more, &groups)?;
+            }
+        }
+        Ok(Summary { keys: grouper.into_keys()?, terms })
+    }
+
+    fn add(&self, partial: &mut Partial, rows: &Batch) -> Result<()> {
+        let groups = partial.grouper.assign(&rows.project(&self.keys).columns, rows.len())?;
+        for (accumulator, &term) in partial.terms.iter_mut().zip(&self.terms) {
+            accumulator.resize(partial.grouper.groups());
+            accumulator.add(term, rows, &groups)?;
+        }
+        for (order, (keys, weights)) in self.ordered.iter().zip(&mut partial.ordered) {
+            let (encoded, rows) = order.encode(rows, &self.keys, &self.key_codec)?;
+            keys.append(encoded);
+            weights.extend_from_slice(&rows.weights);
+        }
+        Ok(())
+    }
+
+    /// The groups of `summary` that have rows. With no keys, the one group always counts.
+    fn occupied(&self, summary: &Summary) -> Vec<u32> {
+        let counts = (0..).zip(summary.terms[0].counts());
+        counts
+            .filter(|(_, count)| **count != 0 || self.keys.is_empty())
+            .map(|(group, _)| group)
+            .collect()
+    }
+
+    /// The output rows for `groups`, each with `weight`.
+    fn output(
+        &self,
+        summary: &Summary,
+        groups: &[u32],
+        traces: &[Trace],
+        weight: i64,
+        reporter: Reporter,
+    ) -> Result<Batch> {
+        let mut columns = take_all(&summary.keys, groups)?;
+        let encoded = match self.ordered.is_empty() {
+            true => None,
+            false => Some(self.key_codec.encode(&columns, groups.len())?),
+        };
+        let mut failures = Vec::new();
+        for call in &self.calls {
+            columns.push(match (call, &encoded) {
+                (Call::Linear(call), _) => call.finish(&summary.terms, groups, &mut failures),
+                (Call::Ranked(call), Some(encoded)) => {
+                    call.finish(&traces[call.trace], &self.ordered[call.trace], encoded, reporter)?
+                }
+                (Call::Ranked(_), None) => unreachable!("a ranked call has an ordered argument"),
+            });
+        }
+        let rows = Batch::new(columns, vec![weight; groups.len()]);
+        failures.sort_by_key(|failure| failure.row);
+        reporter.fail(&self.key_fields, &rows, &failures)?;
+        without_failed(rows, &failures)
+    }
+
+    /// The stored key of `count` groups. A relation needs a key column even for a global aggregate.
+    fn stored_keys(&self, keys: Vec<ArrayRef>, count: usize) -> Vec<ArrayRef> {
+        if self.keys.is_empty() { vec![Arc::new(NullArray::new(count))] } else { keys }
+    }
+
+    fn save(&self, summary: &Summary, groups: &[u32], stored: &mut Relation) -> Result<()> {
+        let (mut bytes, mut offsets) = (Vec::new(), Vec::with_capacity(groups.len() + 1));
+        offsets.push(0);
+        for &group in groups {
+            summary.terms.iter().for_each(|term| term.write(group as usize, &mut bytes));
+            if offsets.len() == 1 {
+                bytes.reserve(bytes.len() * (groups.len() - 1));
+            }
+            offsets.push(bytes.len() as i64);
+        }
+        let mut columns = self.stored_keys(take_all(&summary.keys, groups)?, groups.len());
+        columns.push(Arc::new(LargeBinaryArray::try_new(
+            OffsetBuffer::new(offsets.into()),
+            bytes.into(),
+            None,
+        )?));
+        stored.append(Batch::ones(columns, groups.len()))
+    }
+
+    fn load(&self, stored: Batch) -> Result<Summary> {
+        let mut terms: Vec<Accumulator> =
+            self.terms.iter().map(|&term| Accumulator::new(term)).collect();
+        let mut keys = stored.columns;
+        for mut bytes in keys[keys.len() - 1].as_binary::<i64>().iter().flatten() {
+            let read = terms.iter_mut().try_for_each(|term| term.read(&mut bytes));
+            read.ok_or_else(|| Error::internal("a group's stored sums are cut short"))?;
+        }
+        keys.truncate(self.keys.len());
+        Ok(Summary { keys, terms })
+    }
+}
+
+impl Operator for Aggregate {
+    fn initial_state(&self) -> Option<State> {
+        let keys = if self.keys.is_empty() { &[Type::Null] } else { &self.key_types[..] };
+        let unique_key =
+            keys.iter().enumerate().map(|(i, ty)| Expr::column(i, ty.clone())).collect();
+        let groups = Relation::new(numbered_fields(&[keys, &[Type::Blob]].concat()), unique_key);
+        let traces = vec![Trace::default(); self.ordered.len()];
+        Some(State { rows: Some(groups), traces, ..State::default() })
+    }
+
+    fn step<'a>(
+        &'a self,
+        step: &Step<'a, '_>,
+        state: &mut State,
+        mut changes: Vec<Stream<'a>>,
+    ) -> Result<Stream<'a>> {
+        let Step { reporter, workers, .. } = *step;
+        let old_traces = state.traces.clone();
+        let mut new = self.summarize(changes.remove(0), &mut state.traces, reporter, workers)?;
+        let touched = new.terms[0].counts().len();
+        if touched == 0 {
+            return Ok(Stream::default());
+        }
+        reporter.count(touched);
+        let mut output = Vec::new();
+        let stored = state.relation_mut()?;
+        let found = stored.find(&self.stored_keys(new.keys.clone(), touched), touched, workers)?;
+        if !found.is_empty() {
+            let (groups, rows) = stored.gather(&found, stored.every_column())?;
+            stored.remove(&found)?;
+            let old = self.load(rows)?;
+            output.push(self.output(&old, &self.occupied(&old), &old_traces, -1, reporter)?);
+            new.terms
+                .iter_mut()
+                .zip(&old.terms)
+                .try_for_each(|(new, old)| new.merge(old, &groups))?;
+        }
+        let occupied = self.occupied(&new);
+        if !occupied.is_empty() {
+            self.save(&new, &occupied, stored)?;
+            output.push(self.output(&new, &occupied, &state.traces, 1, reporter)?);
+        }
+        let is_update = output.len() == 2;
+        let Some(output) = Batch::concat(output)? else { return Ok(Stream::default()) };
+        Ok(if is_update { output.consolidated()? } else { output }.into())
+    }
+
+    fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &mut State) -> Result<Stream<'a>> {
+        let (reporter, workers) = (fill.reporter(), fill.workers());
+        let summary = self.summarize(fill.input(0)?, &mut state.traces, reporter, workers)?;
+        let groups = self.occupied(&summary);
+        if fill.keeps_state() {
+            self.save(&summary, &groups, state.relation_mut()?)?;
+            state.relation()?.by_identity(workers)?;
+        }
+        let (traces, expected_rows) = (state.traces.clone(), groups.len());
+        let produce = move |part: usize, sink: Sink| {
+            let groups = &groups[part * BATCH_ROWS..expected_rows.min((part + 1) * BATCH_ROWS)];
+            sink(self.output(&summary, groups, &traces, 1, reporter)?)
+        };
+        Ok(Stream::Deferred {
+            parts: expected_rows.div_ceil(BATCH_ROWS),
+            expected_rows,
+            produce: Box::new(produce),
+        })
+    }
+
+    fn replay<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &State) -> Result<Stream<'a>> {
+        let (stored, traces, reporter) = (state.relation()?, state.traces.clone(), fill.reporter());
+        Stream::scan(stored, stored.every_column().to_vec())?.map(move |rows| {
+            reporter.count(rows.len());
+            let summary = self.load(rows)?;
+            self.output(&summary, &self.occupied(&summary), &traces, 1, reporter)
+        })
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let ordered = if self.ordered.is_empty() { "" } else { ", and its values in order" };
+        let mut notes = vec![format!("state: a row for each group{ordered}")];
+        if self
+            .calls
+            .iter()
+            .any(|call| matches!(call, Call::Ranked(call) if call.reads_whole_group()))
+        {
+            notes.push("its output holds whole groups: a change reads all of its group".into());
+        }
+        notes
+    }
+}

@@ -1,0 +1,111 @@
+//! Filters and projects: `Δout = project(filter(Δin))`. No state.
+//!
+//! A row on which an expression fails is reported and left out.
+
+use everview_expr::{Expr, Failure, Field, Result, project, select};
+use everview_store::Batch;
+
+use super::PointRead;
+use crate::failures::{Reporter, without_failed};
+use crate::operator::{Fill, Operator, State, Step};
+use crate::stream::Stream;
+
+/// Expressions rewritten over just the columns that they read, so that no others are gathered.
+pub(crate) struct Projection {
+    columns: Vec<usize>,
+    exprs: Vec<Expr>,
+    /// Set if every expression is a bare column.
+    picks: Option<Vec<usize>>,
+}
+
+impl Projection {
+    pub fn new(exprs: &[Expr]) -> Self {
+        let columns: Vec<usize> = Expr::columns_of(exprs).into_iter().collect();
+        let compact = |expr: &Expr| expr.remap(|column| columns.partition_point(|&c| c < column));
+        let exprs: Vec<Expr> = exprs.iter().map(compact).collect();
+        Self { picks: exprs.iter().map(Expr::as_column).collect(), columns, exprs }
+    }
+
+    /// The input columns that it reads, ascending.
+    pub fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    pub fn can_fail(&self) -> bool {
+        self.exprs.iter().any(Expr::can_fail)
+    }
+
+    /// The output for `rows`, which have just [`columns`](Self::columns), less those that fail.
+    pub fn apply_to_gathered(&self, rows: Batch) -> Result<(Batch, Vec<Failure>)> {
+        if let Some(picks) = &self.picks {
+            return Ok((rows.project(picks), Vec::new()));
+        }
+        let (columns, failures) = project(&self.exprs, &rows.columns, rows.len())?;
+        Ok((without_failed(Batch::new(columns, rows.weights), &failures)?, failures))
+    }
+}
+
+pub(crate) struct Map {
+    /// The input's columns, for describing a row that fails.
+    fields: Vec<Field>,
+    filter: Vec<Expr>,
+    projection: Projection,
+    point_read: Option<PointRead>,
+}
+
+impl Map {
+    pub fn new(
+        fields: Vec<Field>,
+        filter: &[Expr],
+        project: &[Expr],
+        point_read: Option<PointRead>,
+    ) -> Self {
+        Self { fields, filter: filter.to_vec(), projection: Projection::new(project), point_read }
+    }
+
+    fn apply<'a>(&'a self, input: Stream<'a>, reporter: Reporter<'a>) -> Result<Stream<'a>> {
+        input.map(move |rows| {
+            reporter.count(rows.len());
+            let mut gathered = rows.project(self.projection.columns());
+            let mut kept = None;
+            if !self.filter.is_empty() {
+                let (passed, failures) = select(&self.filter, &rows.columns, rows.len())?;
+                reporter.fail(&self.fields, &rows, &failures)?;
+                if passed.is_empty() {
+                    return Ok(Batch::ones(Vec::new(), 0));
+                }
+                gathered = gathered.take(kept.insert(passed))?;
+            }
+            let (output, mut failures) = self.projection.apply_to_gathered(gathered)?;
+            if let Some(kept) = kept {
+                failures.iter_mut().for_each(|failure| failure.row = kept[failure.row as usize]);
+            }
+            reporter.fail(&self.fields, &rows, &failures)?;
+            Ok(output)
+        })
+    }
+}
+
+impl Operator for Map {
+    fn step<'a>(
+        &'a self,
+        step: &Step<'a, '_>,
+        _: &mut State,
+        mut changes: Vec<Stream<'a>>,
+    ) -> Result<Stream<'a>> {
+        self.apply(changes.remove(0), step.reporter)
+    }
+
+    fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, _: &mut State) -> Result<Stream<'a>> {
+        let candidates = self.point_read.as_ref().map(|read| read.candidates(fill)).transpose()?;
+        let input = match candidates.flatten() {
+            Some(rows) => rows.into(),
+            None => fill.input(0)?,
+        };
+        self.apply(input, fill.reporter())
+    }
+
+    fn can_fail(&self) -> bool {
+        self.projection.can_fail() || self.filter.iter().any(Expr::can_fail)
+    }
+}

@@ -1,0 +1,31 @@
+//! The operators, one to a file. Each file opens with its equation, state and cost.
+
+mod aggregate;
+mod fixpoint;
+mod join;
+mod map;
+mod outer_join;
+mod point_read;
+mod repeat;
+mod scan;
+mod store;
+mod top_k;
+mod union;
+mod unnest;
+mod values;
+mod window;
+
+pub(crate) use aggregate::Aggregate;
+pub(crate) use fixpoint::{Fixpoint, Recursion, exceeded};
+pub(crate) use join::{Inequality, Join, JoinPaths, order_comparison};
+pub(crate) use map::{Map, Projection};
+pub(crate) use outer_join::OuterJoin;
+pub(crate) use point_read::PointRead;
+pub(crate) use repeat::Repeat;
+pub(crate) use scan::Scan;
+pub(crate) use store::{Store, numbered_fields, stored};
+pub(crate) use top_k::TopK;
+pub(crate) use union::Union;
+pub(crate) use unnest::Unnest;
+pub(crate) use values::Values;
+pub(crate) use window::{SummaryTree, Window};

@@ -1,0 +1,130 @@
+//! One step: changes to tables go in, and changes to views come out.
+//!
+//! Nodes run in order of rank, and only if an input changed, so idle views cost nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use everview_expr::Result;
+use everview_store::{Batch, Relation, Workers};
+
+use crate::Circuit;
+use crate::failures::{FailureLog, Reporter};
+use crate::graph::{Graph, Identity, NodeId};
+use crate::operator::{State, Step};
+use crate::operators::exceeded;
+use crate::stream::Stream;
+
+/// New rows for a table, or for a view that was just redefined.
+pub struct Change<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// All its rows from now on.
+    pub rows: &'a Relation,
+    /// Those rows less the ones it had, in the columns of `rows`. A column that is new counts as
+    /// NULL in the rows it had.
+    pub difference: Vec<Batch>,
+}
+
+/// What a step did to a view.
+pub struct ViewChange {
+    /// The view's name.
+    pub name: Arc<str>,
+    /// The consolidated change of its rows.
+    pub difference: Batch,
+}
+
+/// The inputs gathered so far for each node that is due, lowest rank first.
+struct Agenda<'a> {
+    graph: &'a Graph,
+    due: BTreeMap<(usize, NodeId), Vec<Stream<'a>>>,
+    most_entries: Option<usize>,
+    workers: Workers,
+}
+
+impl<'a> Agenda<'a> {
+    fn deliver(&mut self, from: NodeId, mut change: Stream<'a>) -> Result<()> {
+        if let Some(most) = self.most_entries.filter(|_| change.is_large()) {
+            change = at_most(most, change)?;
+        }
+        match self.graph.node(from).consumers[..] {
+            _ if change.is_empty() => {}
+            [consumer] => self.hand(consumer, change),
+            ref consumers => {
+                let batches = change.collect(self.workers)?;
+                consumers.iter().for_each(|&to| self.hand(to, Stream::Ready(batches.clone())));
+            }
+        }
+        Ok(())
+    }
+
+    fn hand(&mut self, (consumer, port): (NodeId, usize), change: Stream<'a>) {
+        let node = self.graph.node(consumer);
+        let unchanged = || node.inputs.iter().map(|_| Stream::default()).collect();
+        self.due.entry((node.rank, consumer)).or_insert_with(unchanged)[port] = change;
+    }
+}
+
+/// `rows`, which fail as soon as there are more than `most`, before anything has gathered them.
+fn at_most(most: usize, rows: Stream) -> Result<Stream> {
+    let seen = AtomicUsize::new(0);
+    rows.map(move |rows| match seen.fetch_add(rows.len(), Ordering::Relaxed) > most {
+        true => Err(exceeded(format!("{most} rows in a round"))),
+        false => Ok(rows),
+    })
+}
+
+impl Circuit {
+    /// Brings every view up to date with `changes`, and gives those that changed.
+    pub fn step(&mut self, changes: Vec<Change>, workers: Workers) -> Result<Vec<ViewChange>> {
+        self.step_within(changes, None, workers)
+    }
+
+    /// A [`step`](Self::step) in which no operator may give more than `most_entries`.
+    pub(crate) fn step_within(
+        &mut self,
+        changes: Vec<Change>,
+        most_entries: Option<usize>,
+        workers: Workers,
+    ) -> Result<Vec<ViewChange>> {
+        let (graph, before, log) = (self.graph.clone(), self.states.clone(), FailureLog::default());
+        let mut agenda = Agenda { graph: &graph, due: BTreeMap::new(), most_entries, workers };
+        let mut reshaped = false;
+        for Change { name, rows, difference } in changes {
+            let id = graph.named(name)?;
+            let former = self.states.insert(id, State::holding(rows.clone()));
+            reshaped |=
+                former.and_then(|state| state.rows).is_some_and(|old| !old.has_layout_of(rows));
+            agenda.deliver(id, Stream::of(difference))?;
+        }
+        let mut views = Vec::new();
+        while let Some(((_, id), changes)) = agenda.due.pop_first() {
+            let node = graph.node(id);
+            let reporter =
+                Reporter { node: id, log: Some(&log), rows_processed: Some(&node.rows_processed) };
+            let step = Step { reporter, workers, before: &before, after: &self.states, reshaped };
+            let mut state = before.get(&id).cloned();
+            let mut change = node.operator.step(
+                &step,
+                state.as_mut().unwrap_or(&mut State::default()),
+                changes,
+            )?;
+            if let Some(state) = state {
+                self.states.insert(id, state);
+            }
+            if let Identity::Named(name) = &node.identity {
+                let batches = change.collect(workers)?;
+                let difference = Batch::concat(batches.clone())?;
+                views.extend(
+                    difference.map(|difference| ViewChange { name: name.clone(), difference }),
+                );
+                change = Stream::Ready(batches);
+            }
+            agenda.deliver(id, change)?;
+        }
+        drop(agenda);
+        self.failures.add(log)?;
+        Ok(views)
+    }
+}
