@@ -1,0 +1,250 @@
+//! The tables and views by name, and which depends on which.
+
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+use everview_expr::{Digest, Error, Field, Result};
+use everview_plan::{Node, Plan, Query, Source, TableDefinition, builder, canonicalize};
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+use recursive::recursive;
+
+use crate::Defined;
+
+/// A name as it is looked up and stored.
+pub(crate) fn folded(name: &str) -> String {
+    name.to_lowercase()
+}
+
+/// `fields` under the names that they are stored by.
+pub(crate) fn stored_fields<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Vec<Field> {
+    fields.into_iter().map(|field| Field::new(folded(&field.name), field.ty.clone())).collect()
+}
+
+pub(crate) struct Entry {
+    /// The folded name.
+    pub key: Arc<str>,
+    pub source: Source,
+    /// The visible columns under folded names, then one for each sort key of a view.
+    pub stored: Vec<Field>,
+    pub view: Option<View>,
+}
+
+pub(crate) struct View {
+    /// Lasts through redefinitions, but not through a drop.
+    pub id: u64,
+    /// If not, it has no rows of its own: its query takes its place wherever it is read.
+    pub is_materialized: bool,
+    /// Canonical.
+    pub definition: Query,
+    /// The same, with the stored columns.
+    pub stored_query: Query,
+    /// The tables and views that it reads, with the columns that it uses.
+    pub reads: Vec<(String, Vec<Field>)>,
+    /// The visible columns, then `_weight`.
+    pub change_schema: SchemaRef,
+    /// Outside the versioned state, because defining a view again unchanged makes no commit.
+    pub last_defined: Mutex<Defined>,
+}
+
+impl Entry {
+    pub fn kind(&self) -> &'static str {
+        if self.view.is_some() { "view" } else { "table" }
+    }
+
+    pub fn as_view(&self) -> Result<&View> {
+        self.view
+            .as_ref()
+            .ok_or_else(|| Error::plan(format!("\"{}\" is a table, not a view", self.source.name)))
+    }
+
+    pub fn as_materialized(&self) -> Result<&View> {
+        let plain = || Error::plan(format!("view \"{}\" is not materialized", self.source.name));
+        self.as_view().and_then(|view| view.is_materialized.then_some(view).ok_or_else(plain))
+    }
+
+    pub fn as_table(&self) -> Result<&Arc<TableDefinition>> {
+        let not_a_table =
+            || Error::plan(format!("\"{}\" is a view, not a table", self.source.name));
+        self.source.table.as_ref().ok_or_else(not_a_table)
+    }
+
+    /// All its rows, in a view's order.
+    pub fn scan(&self) -> Query {
+        let plan =
+            Plan::new(Node::Scan { name: self.key.to_string(), columns: self.stored.clone() });
+        let names = self.source.fields.iter().map(|field| field.name.clone()).collect();
+        let order = self.view.as_ref().map(|view| view.stored_query.order.clone());
+        Query { plan, names, order: order.unwrap_or_default() }
+    }
+}
+
+/// The first of `used` that `stored` does not have with that type.
+pub(crate) fn first_missing<'a>(used: &'a [Field], stored: &[Field]) -> Option<&'a Field> {
+    let stored: HashSet<_> = stored.iter().map(|field| (&field.name, &field.ty)).collect();
+    used.iter().find(|field| !stored.contains(&(&field.name, &field.ty)))
+}
+
+/// Whether `stored` holds a sort key of a view. No other stored name has capitals.
+pub(crate) fn is_sort_column(stored: &Field) -> bool {
+    stored.name.starts_with("ORDER ")
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Catalog(imbl::OrdMap<Arc<str>, Arc<Entry>>);
+
+impl Catalog {
+    pub fn find(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.0.get(name).or_else(|| self.0.get(&*folded(name)))
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Arc<Entry>> {
+        self.find(name).ok_or_else(|| {
+            let names = self.entries().map(|entry| &*entry.source.name);
+            Error::plan(format!("no table or view named \"{name}\"")).suggesting(name, names)
+        })
+    }
+
+    /// Whether this is known to be the very same version.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.0.values()
+    }
+
+    pub fn insert(&mut self, entry: Entry) {
+        self.0.insert(entry.key.clone(), Arc::new(entry));
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        self.0.remove(key);
+    }
+
+    /// The views that read `key`, each with the columns that it uses.
+    pub fn readers<'a>(
+        &'a self,
+        key: &'a str,
+    ) -> impl Iterator<Item = (&'a Arc<Entry>, &'a [Field])> {
+        self.entries().filter_map(move |entry| {
+            let (_, used) = entry.view.as_ref()?.reads.iter().find(|(name, _)| name == key)?;
+            Some((entry, &used[..]))
+        })
+    }
+
+    /// Whether any of `reads` is `key`, or a view that reads it however indirectly.
+    pub fn reaches(&self, reads: &[(String, Vec<Field>)], key: &str) -> bool {
+        let mut open: Vec<&str> = reads.iter().map(|(name, _)| &**name).collect();
+        let mut seen = HashSet::default();
+        while let Some(name) = open.pop() {
+            let view = self
+                .0
+                .get(name)
+                .and_then(|entry| entry.view.as_ref())
+                .filter(|_| seen.insert(name));
+            open.extend(view.iter().flat_map(|view| &view.reads).map(|(name, _)| &**name));
+            if name == key {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The materialized views whose operators hold the query of the view `key`: itself or, if it is
+    /// plain, those that it is inlined into. Each comes after all that it reads.
+    pub fn built_from<'a>(&'a self, key: &'a str) -> Result<Vec<&'a Arc<Entry>>> {
+        let entry = self.get(key)?;
+        if entry.as_view()?.is_materialized {
+            return Ok(vec![entry]);
+        }
+        let mut above = Vec::new();
+        self.add_readers(key, &mut HashSet::default(), &mut above);
+        let (mut inlined, mut built) = (HashSet::from_iter([key]), Vec::new());
+        for reader in above.into_iter().rev() {
+            let view = reader.as_view()?;
+            match view.reads.iter().any(|(name, _)| inlined.contains(&**name)) {
+                true if view.is_materialized => built.push(reader),
+                true => _ = inlined.insert(&reader.key),
+                false => {}
+            }
+        }
+        Ok(built)
+    }
+
+    /// Adds to `found` the views that read `key` however indirectly, each after its own readers.
+    #[recursive]
+    fn add_readers<'a>(
+        &'a self,
+        key: &'a str,
+        seen: &mut HashSet<&'a str>,
+        found: &mut Vec<&'a Arc<Entry>>,
+    ) {
+        for (reader, _) in self.readers(key) {
+            if seen.insert(&reader.key) {
+                self.add_readers(&reader.key, seen, found);
+                found.push(reader);
+            }
+        }
+    }
+
+    /// A canonical `plan` with each plain view that it reads replaced by that view's query.
+    pub fn inlined(&self, plan: &Plan) -> Result<Plan> {
+        match self.inline(plan, &mut HashMap::default())? {
+            same if same.digest() == plan.digest() => Ok(plan.clone()),
+            inlined => canonicalize(&inlined),
+        }
+    }
+
+    /// `done` holds the result for each subplan so far, as a view may be read along many paths.
+    #[recursive]
+    fn inline(&self, plan: &Plan, done: &mut HashMap<Digest, Plan>) -> Result<Plan> {
+        if let Some(known) = done.get(&plan.digest()) {
+            return Ok(known.clone());
+        }
+        for subplan in plan.subplans() {
+            let mut inlined = subplan.map_inputs(|input| done[&input.digest()].clone());
+            if let Node::Scan { name, columns } = subplan.node()
+                && let Entry { view: Some(view), stored, .. } = &**self.get(name)?
+                && !view.is_materialized
+            {
+                let rows = self.inline(&view.stored_query.plan, done)?;
+                let positions =
+                    columns.iter().filter_map(|used| stored.iter().position(|c| c == used));
+                inlined =
+                    builder::project(rows.clone(), positions.map(|at| rows.column(at)).collect())?;
+            }
+            done.insert(subplan.digest(), inlined);
+        }
+        Ok(done[&plan.digest()].clone())
+    }
+
+    /// Fails unless all that a query `reads` is still there: it may have been built long ago.
+    pub fn require(&self, reads: &[(String, Vec<Field>)]) -> Result<()> {
+        for (name, used) in reads {
+            let entry = self.get(name)?;
+            if let Some(missing) = first_missing(used, &entry.stored) {
+                let lost = match is_sort_column(missing) {
+                    true => "is not ordered in the same way".to_owned(),
+                    false => format!("has no {} column \"{}\"", missing.ty, missing.name),
+                };
+                let (kind, name) = (entry.kind(), &entry.source.name);
+                let error = Error::plan(format!("{kind} \"{name}\" {lost} any more"));
+                return Err(error.with_hint(
+                    "It was redefined after this query was built. Build the query again.",
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl everview_plan::Catalog for Catalog {
+    fn source(&self, name: &str) -> Result<Source> {
+        Ok(self.get(name)?.source.clone())
+    }
+
+    fn query(&self, name: &str) -> Result<Query> {
+        Ok(self.get(name)?.scan())
+    }
+}

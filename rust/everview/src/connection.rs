@@ -1,0 +1,254 @@
+//! The calls by which a database is read and written.
+
+use std::time::Duration;
+
+use everview_expr::{Error, Result};
+use everview_plan::{Query, Source};
+
+use crate::catalog::Catalog;
+use crate::database::WaitCheck;
+use crate::draft::Draft;
+use crate::transaction::{Transaction, misuse};
+use crate::{Data, Database, Defined, Feed, Status, TableOptions, ViewOptions};
+
+/// A way into a [`Database`], with at most one open transaction. Outside one, each call is a
+/// transaction of its own. A call that fails changes nothing, and dropping the connection rolls
+/// back.
+pub struct Connection {
+    database: Database,
+    transaction: Option<Transaction>,
+    wait_check: WaitCheck,
+}
+
+/// Transactions.
+impl Connection {
+    pub(crate) fn new(database: Database) -> Self {
+        Self { database, transaction: None, wait_check: || Ok(()) }
+    }
+
+    /// Whether a transaction is open.
+    pub fn in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
+    /// Whether a transaction is open that keeps other writers waiting.
+    pub fn is_writer(&self) -> bool {
+        self.transaction.as_ref().is_some_and(Transaction::is_writer)
+    }
+
+    /// Calls `check` before any wait for another writer, and often during it. If that fails, so
+    /// does the call that was waiting.
+    pub fn while_waiting(&mut self, check: fn() -> Result<()>) {
+        self.wait_check = check;
+    }
+
+    /// Opens a transaction. Unless it is `read_only`, this waits for any other writer to finish.
+    pub fn begin(&mut self, read_only: bool, timeout: Option<Duration>) -> Result<()> {
+        if self.in_transaction() {
+            return Err(
+                misuse("a transaction is already open").with_hint("Use a savepoint to nest.")
+            );
+        }
+        self.transaction =
+            Some(Transaction::begin(&self.database, read_only, timeout, self.wait_check)?);
+        Ok(())
+    }
+
+    /// Commits the open transaction or, if a view fails on its writes, rolls it back.
+    pub fn commit(&mut self) -> Result<()> {
+        self.transaction.take().ok_or_else(no_transaction)?.commit()
+    }
+
+    /// Undoes the open transaction.
+    pub fn rollback(&mut self) -> Result<()> {
+        self.transaction.take().map(drop).ok_or_else(no_transaction)
+    }
+
+    /// Marks the present state of the open transaction.
+    pub fn savepoint(&mut self, name: &str) -> Result<()> {
+        self.transaction.as_mut().map(|open| open.savepoint(name)).ok_or_else(no_transaction)
+    }
+
+    /// Undoes all since the savepoint `name`, which stays.
+    pub fn rollback_to(&mut self, name: &str) -> Result<()> {
+        self.transaction.as_mut().ok_or_else(no_transaction)?.rollback_to(name)
+    }
+
+    /// Forgets the savepoint `name` and all later ones, keeping their writes.
+    pub fn release(&mut self, name: &str) -> Result<()> {
+        self.transaction.as_mut().ok_or_else(no_transaction)?.release(name)
+    }
+
+    pub(crate) fn writing<T>(&mut self, write: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+        if let Some(open) = &mut self.transaction {
+            open.require_writable()?;
+            return open.attempt(write);
+        }
+        let mut own = Transaction::begin(&self.database, false, None, self.wait_check)?;
+        let result = write(&mut own.draft)?;
+        own.commit().map(|()| result)
+    }
+
+    fn reading<T>(&mut self, read: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+        match &mut self.transaction {
+            Some(open) => open.attempt(read),
+            None => read(&mut self.database.draft()?),
+        }
+    }
+
+    pub(crate) fn catalog(&self) -> Result<Catalog> {
+        let last_commit = self.database.draft()?;
+        Ok(self
+            .transaction
+            .as_ref()
+            .map_or(&last_commit, |open| &open.draft)
+            .snapshot
+            .catalog
+            .clone())
+    }
+}
+
+fn no_transaction() -> Error {
+    misuse("no transaction is open")
+}
+
+/// Reading.
+impl Connection {
+    /// The rows of `query`.
+    pub fn read(&mut self, query: &Query) -> Result<Data> {
+        self.reading(|draft| draft.read(query))
+    }
+
+    /// The operators that maintain `query` and the state they hold; with `analyze`, their work too.
+    pub fn explain(&mut self, query: &Query, analyze: bool) -> Result<String> {
+        self.reading(|draft| draft.explain(query, analyze))
+    }
+
+    /// The table or view `name`.
+    pub fn source(&self, name: &str) -> Result<Source> {
+        Ok(self.catalog()?.get(name)?.source.clone())
+    }
+
+    /// A query for all of the table or view `name`, in a view's order.
+    pub fn scan(&self, name: &str) -> Result<Query> {
+        Ok(self.catalog()?.get(name)?.scan())
+    }
+
+    /// The names of the tables, in alphabetical order.
+    pub fn tables(&self) -> Result<Vec<String>> {
+        self.names(false)
+    }
+
+    /// The names of the views, in alphabetical order.
+    pub fn views(&self) -> Result<Vec<String>> {
+        self.names(true)
+    }
+
+    fn names(&self, of_views: bool) -> Result<Vec<String>> {
+        let catalog = self.catalog()?;
+        let entries = catalog.entries().filter(|entry| entry.view.is_some() == of_views);
+        Ok(entries.map(|entry| entry.source.name.clone()).collect())
+    }
+}
+
+/// Tables. Columns of data match by name, and each write gives the number of rows affected.
+impl Connection {
+    /// Creates a table with the columns and rows of `data`.
+    pub fn create_table(&mut self, name: &str, data: &Data, options: TableOptions) -> Result<()> {
+        self.writing(|draft| draft.create_table_from(name, data, &options))
+    }
+
+    /// Adds rows.
+    pub fn insert(&mut self, table: &str, data: &Data) -> Result<u64> {
+        self.writing(|draft| {
+            draft.write_rows(table, "insert into", data, |table, rows| table.insert(rows))
+        })
+    }
+
+    /// Adds rows, replacing those with the same primary key. Of two with one key, the last wins.
+    pub fn upsert(&mut self, table: &str, data: &Data) -> Result<u64> {
+        self.writing(|draft| {
+            draft.write_rows(table, "write to", data, |table, rows| table.upsert(rows))
+        })
+    }
+
+    /// Makes the table equal to `data`. Views receive only the difference.
+    pub fn sync(&mut self, table: &str, data: &Data) -> Result<u64> {
+        self.writing(|draft| draft.write_rows(table, "sync", data, |table, rows| table.sync(rows)))
+    }
+
+    /// Removes the rows with these primary keys or, if the table has none, one copy of each whole
+    /// row. Absent ones are ignored.
+    pub fn delete(&mut self, table: &str, data: &Data) -> Result<u64> {
+        self.writing(|draft| draft.delete(table, data))
+    }
+
+    /// Adds and removes whole rows according to their `_weight` column.
+    pub fn apply(&mut self, table: &str, data: &Data) -> Result<u64> {
+        self.writing(|draft| draft.apply(table, data))
+    }
+
+    /// Removes `rows`, a query for whole rows of the table.
+    pub fn delete_where(&mut self, table: &str, rows: &Query) -> Result<u64> {
+        self.writing(|draft| draft.rewrite(table, rows, false))
+    }
+
+    /// Changes `rows`, a query for whole rows of the table followed by all their new columns.
+    pub fn update(&mut self, table: &str, rows: &Query) -> Result<u64> {
+        self.writing(|draft| draft.rewrite(table, rows, true))
+    }
+}
+
+/// Views.
+impl Connection {
+    /// Creates the view `name`, or redefines it if its plan differs.
+    pub fn create_view(
+        &mut self,
+        name: &str,
+        query: &Query,
+        options: ViewOptions,
+    ) -> Result<Defined> {
+        self.writing(|draft| draft.define_view(name, query, true, &options))
+    }
+
+    /// Drops a table or view and, if `cascade`, the views that read it.
+    pub fn drop_object(&mut self, name: &str, cascade: bool) -> Result<()> {
+        self.writing(|draft| draft.drop_objects(&[name], cascade))
+    }
+
+    /// The canonical query of `view`.
+    pub fn definition(&self, view: &str) -> Result<Query> {
+        Ok(self.catalog()?.get(view)?.as_view()?.definition.clone())
+    }
+
+    /// What the latest call or statement that defined `view` did.
+    pub fn last_defined(&self, view: &str) -> Result<Defined> {
+        Ok(self.catalog()?.get(view)?.as_view()?.last_defined.lock().clone())
+    }
+
+    /// The size and cost of `view`.
+    pub fn status(&mut self, view: &str) -> Result<Status> {
+        self.reading(|draft| draft.status(view))
+    }
+
+    /// A feed of the changes that commits make to `view`, after its committed rows if `snapshot`.
+    pub fn subscribe(&mut self, view: &str, snapshot: bool) -> Result<Feed> {
+        let id = self.catalog()?.get(view)?.as_view()?.id;
+        let committed = self.database.draft()?.snapshot.catalog;
+        if committed
+            .find(view)
+            .and_then(|entry| entry.view.as_ref())
+            .is_none_or(|view| view.id != id)
+        {
+            return Err(misuse(format!(
+                "cannot subscribe to view \"{view}\" before it is committed"
+            )));
+        }
+        self.database.subscribe(view, snapshot)
+    }
+
+    /// Recomputes every view, and fails if one differs from what was maintained.
+    pub fn verify(&mut self) -> Result<()> {
+        self.reading(Draft::verify)
+    }
+}

@@ -1,0 +1,101 @@
+//! A version of the database in the making.
+//!
+//! Tables change at once, and views catch up only when one is read or at commit. A draft is a
+//! persistent value: a savepoint is a clone, and a failed statement is a clone that was dropped.
+
+use std::sync::Arc;
+
+use everview_circuit::Change;
+use everview_expr::Result;
+use everview_store::{BATCH_ROWS, Batch, Relation, Workers};
+
+use crate::database::Snapshot;
+
+/// A table's rows, and how they differ from those that the views have seen.
+#[derive(Clone)]
+struct Pending {
+    rows: Relation,
+    difference: imbl::Vector<Batch>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Draft {
+    pub snapshot: Snapshot,
+    pub workers: Workers,
+    pub is_changed: bool,
+    /// Whether a view was dropped or redefined.
+    pub has_altered_views: bool,
+    pending: imbl::OrdMap<Arc<str>, Pending>,
+    /// What each step so far did to each view.
+    pub view_changes: imbl::Vector<(Arc<str>, Batch)>,
+}
+
+impl Draft {
+    pub fn new(snapshot: Snapshot, workers: Workers) -> Self {
+        let (pending, view_changes) = Default::default();
+        Self {
+            snapshot,
+            workers,
+            is_changed: false,
+            has_altered_views: false,
+            pending,
+            view_changes,
+        }
+    }
+
+    /// The rows of the table `key` as they are now.
+    pub fn table_rows(&self, key: &str) -> Result<&Relation> {
+        self.pending
+            .get(key)
+            .map_or_else(|| self.snapshot.circuit.rows(key), |pending| Ok(&pending.rows))
+    }
+
+    /// The tables that have changed since the last step.
+    pub fn pending_tables(&self) -> impl Iterator<Item = (&str, &Relation)> {
+        self.pending.iter().map(|(key, pending)| (&**key, &pending.rows))
+    }
+
+    /// Records that the table `key` now has `rows`, having changed by `difference`.
+    pub fn change_table(&mut self, key: &Arc<str>, rows: Relation, difference: Vec<Batch>) {
+        if difference.is_empty() {
+            return;
+        }
+        self.is_changed = true;
+        let mut all =
+            self.pending.remove(key).map(|pending| pending.difference).unwrap_or_default();
+        all.extend(difference);
+        self.pending.insert(key.clone(), Pending { rows, difference: all });
+    }
+
+    /// Brings every view up to date with the tables.
+    pub fn step(&mut self) -> Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        let change =
+            |(name, pending): (_, &'_ Pending)| Ok((name, coalesced(&pending.difference)?));
+        let differences: Vec<(&Arc<str>, _)> = pending.iter().map(change).collect::<Result<_>>()?;
+        let changes = differences.into_iter().zip(pending.values());
+        let changes = changes.map(|((name, difference), Pending { rows, .. })| Change {
+            name,
+            rows,
+            difference,
+        });
+        self.step_by(changes.collect())
+    }
+
+    /// Passes `changes` through the views.
+    pub fn step_by(&mut self, changes: Vec<Change>) -> Result<()> {
+        if !changes.is_empty() {
+            let changed = self.snapshot.circuit.step(changes, self.workers)?;
+            self.view_changes.extend(changed.into_iter().map(|view| (view.name, view.difference)));
+        }
+        Ok(())
+    }
+}
+
+/// The same rows, with the small batches of many statements made one.
+fn coalesced(batches: &imbl::Vector<Batch>) -> Result<Vec<Batch>> {
+    let (small, mut large): (Vec<_>, Vec<_>) =
+        batches.iter().cloned().partition(|b| b.len() < BATCH_ROWS / 4);
+    large.extend(Batch::concat(small)?);
+    Ok(large)
+}

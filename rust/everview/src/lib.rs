@@ -1,0 +1,45 @@
+//! An embedded database of incrementally maintained views.
+//!
+//! ```
+//! use everview::{Database, Options, Parameters};
+//!
+//! let mut connection = Database::open(Options::default())?.connect();
+//! let total = connection.sql(
+//!     "CREATE TABLE sale (amount INTEGER);
+//!      CREATE MATERIALIZED VIEW total AS SELECT sum(amount) FROM sale;
+//!      INSERT INTO sale VALUES (2), (3);
+//!      FROM total",
+//!     &Parameters::None,
+//! )?;
+//! let rows = connection.read(&total)?;
+//! assert_eq!(everview::Value::at(rows.batches[0].column(0), 0), everview::Value::Int(5));
+//! # Ok::<(), everview::Error>(())
+//! ```
+
+mod catalog;
+mod connection;
+mod data;
+mod database;
+mod difference;
+mod draft;
+mod feed;
+mod read;
+mod statement;
+mod table;
+mod tables;
+mod transaction;
+mod views;
+
+pub use connection::Connection;
+pub use data::Data;
+pub use database::{Database, Options};
+pub use everview_expr::{Error, ErrorKind, Field, Interval, Position, Result, Type, Value};
+#[doc(hidden)]
+pub use everview_expr::{array_of, interchange};
+#[doc(hidden)]
+pub use everview_frame as frame;
+pub use everview_plan::{Query, Source};
+pub use everview_sql::Parameters;
+pub use feed::Feed;
+pub use tables::TableOptions;
+pub use views::{Defined, Outcome, Status, ViewOptions};

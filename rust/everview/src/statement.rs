@@ -1,0 +1,134 @@
+//! Runs SQL text, one statement after another.
+
+use everview_expr::{Error, Result, Type, Value};
+use everview_plan::{Node, Plan, Query};
+use everview_sql::{Conflict, ObjectKind, Parameters, Parsed, Statement, bind, parse};
+use everview_store::Batch;
+
+use crate::draft::Draft;
+use crate::{Connection, ViewOptions};
+
+impl Connection {
+    /// Runs the statements in `text`, and gives the result of the last. A query is not run until
+    /// it is [`read`](Self::read); a write gives one row, `count`.
+    ///
+    /// Outside a transaction each statement commits by itself, so a failure leaves earlier ones.
+    pub fn sql(&mut self, text: &str, parameters: &Parameters) -> Result<Query> {
+        let mut run = || {
+            let mut result = counted(None);
+            for parsed in parse(text)? {
+                result = self.run(&parsed, parameters)?;
+            }
+            Ok(result)
+        };
+        run().map_err(|error: Error| error.in_source(text))
+    }
+
+    fn run(&mut self, parsed: &Parsed, parameters: &Parameters) -> Result<Query> {
+        let catalog = self.catalog()?;
+        match bind(parsed, &catalog, parameters)? {
+            Statement::Query(query) => return Ok(query),
+            Statement::Explain { query, analyze } => {
+                let text = self.explain(&query, analyze)?;
+                return Ok(one_column("plan", Type::Text, Some(Value::Text(text.into()))));
+            }
+            Statement::Begin { read_only } => self.begin(read_only, None)?,
+            Statement::Commit => self.commit()?,
+            Statement::Rollback => self.rollback()?,
+            Statement::Savepoint(name) => self.savepoint(&name)?,
+            Statement::RollbackTo(name) => self.rollback_to(&name)?,
+            Statement::Release(name) => self.release(&name)?,
+            write => {
+                return self
+                    .writing(|draft| match draft.snapshot.catalog.is_same_as(&catalog) {
+                        true => draft.execute(write),
+                        // Another writer changed a definition while this one waited.
+                        false => draft.execute(bind(parsed, &draft.snapshot.catalog, parameters)?),
+                    })
+                    .map(counted);
+            }
+        }
+        Ok(counted(None))
+    }
+}
+
+impl Draft {
+    /// Runs a statement that writes, and gives the number of rows if it affects any.
+    fn execute(&mut self, statement: Statement) -> Result<Option<u64>> {
+        match statement {
+            Statement::Insert { table, rows, conflict } => {
+                let rows = self.rows_of(&rows)?;
+                let insert = self.write(&table, "insert into", |table| match &conflict {
+                    Conflict::Fail => table.insert(rows),
+                    Conflict::Ignore => table.insert_or_merge(rows, None),
+                    Conflict::Update { row, filter } => {
+                        table.insert_or_merge(rows, Some((row, filter)))
+                    }
+                });
+                return insert.map(Some);
+            }
+            Statement::Update { table, rows } => {
+                let rows = self.rows_of(&rows)?;
+                return self.write(&table, "update", |table| table.update(rows)).map(Some);
+            }
+            Statement::Delete { table, rows } => {
+                let rows = self.rows_of(&rows)?;
+                return self.write(&table, "delete from", |table| table.delete(rows)).map(Some);
+            }
+            Statement::CreateTable { name, definition, rows, replace, if_not_exists } => {
+                if self.should_define(&name, replace, if_not_exists)? {
+                    let empty = || Ok(Batch::empty(definition.columns.iter().map(|c| &c.field.ty)));
+                    let rows = rows.map_or_else(empty, |rows| self.rows_of(&rows))?;
+                    self.define_table(&name, definition, rows)?;
+                }
+            }
+            Statement::CreateMaterializedView { name, query, options, replace, if_not_exists } => {
+                options.iter().try_for_each(|(key, value)| require_default_option(key, value))?;
+                if self.should_define(&name, replace, if_not_exists)? {
+                    self.define_view(&name, &query, true, &ViewOptions::default())?;
+                }
+            }
+            Statement::CreateView { name, query, replace, if_not_exists } => {
+                if self.should_define(&name, replace, if_not_exists)? {
+                    self.define_view(&name, &query, false, &ViewOptions::default())?;
+                }
+            }
+            Statement::Drop { kind, names, if_exists, cascade } => {
+                let catalog = &self.snapshot.catalog;
+                let names = names.iter().filter(|name| !if_exists || catalog.find(name).is_some());
+                let names: Vec<&str> = names.map(String::as_str).collect();
+                for name in &names {
+                    match kind {
+                        ObjectKind::Table => catalog.get(name)?.as_table().map(drop)?,
+                        ObjectKind::MaterializedView => {
+                            catalog.get(name)?.as_materialized().map(drop)?
+                        }
+                        ObjectKind::View => catalog.get(name)?.as_view().map(drop)?,
+                    }
+                }
+                self.drop_objects(&names, cascade)?;
+            }
+            _ => return Err(Error::internal("a statement that does not write was run as one")),
+        }
+        Ok(None)
+    }
+}
+
+fn require_default_option(key: &str, value: &str) -> Result<()> {
+    match (key, &*value.to_lowercase()) {
+        ("refresh", "immediate") | ("on_error", "reject") => Ok(()),
+        ("refresh" | "on_error", _) => Err(Error::unsupported(format!("{key} = '{value}'"))),
+        _ => Err(Error::plan(format!("no view option named \"{key}\""))
+            .suggesting(key, ["refresh", "on_error"])),
+    }
+}
+
+fn counted(count: Option<u64>) -> Query {
+    one_column("count", Type::Int64, count.map(|count| Value::Int(count.into())))
+}
+
+fn one_column(name: &str, ty: Type, value: Option<Value>) -> Query {
+    let rows = value.into_iter().map(|value| vec![value]).collect();
+    let plan = Plan::new(Node::Values { types: vec![ty], rows });
+    Query { plan, names: vec![name.to_owned()], order: Vec::new() }
+}

@@ -1,0 +1,320 @@
+//! Writes to one table, which keep its constraints and note the difference that they make.
+//!
+//! A row's *identity* is its primary key or, in a table with no key, all its columns.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::{Array, ArrayRef};
+use everview_circuit::describe;
+use everview_expr::{Error, ErrorKind, Expr, Failure, Result, Value, project, select};
+use everview_plan::TableDefinition;
+use everview_store::{Batch, Groups, IndexKey, Matches, Relation, Workers, rows_identical};
+
+use crate::catalog::stored_fields;
+use crate::difference::difference;
+
+pub(crate) struct Table<'a> {
+    pub definition: &'a TableDefinition,
+    pub rows: Relation,
+    /// No batch of it is empty.
+    pub difference: Vec<Batch>,
+    pub workers: Workers,
+}
+
+impl<'a> Table<'a> {
+    pub fn empty(definition: &'a TableDefinition, workers: Workers) -> Self {
+        let fields = stored_fields(definition.columns.iter().map(|column| &column.field));
+        let key = definition
+            .primary_key
+            .iter()
+            .map(|&c| Expr::column(c, fields[c].ty.clone()).normalized());
+        let rows = Relation::new(fields.clone(), key.collect());
+        Self { definition, rows, difference: Vec::new(), workers }
+    }
+
+    /// The positions of the columns that make up a row's identity.
+    pub fn identity(&self) -> &[usize] {
+        if self.has_key() { &self.definition.primary_key } else { self.rows.every_column() }
+    }
+
+    fn has_key(&self) -> bool {
+        !self.definition.primary_key.is_empty()
+    }
+
+    /// Adds `rows`, whose weights are positive.
+    pub fn insert(&mut self, rows: Batch) -> Result<u64> {
+        self.require_values(&rows, |row| row)?;
+        if self.has_key() {
+            let keys = self.rows.identity_of(&rows)?;
+            let groups = Groups::of(&keys, rows.len())?;
+            let is_repeat =
+                |&row: &usize| groups.first_rows[groups.of_row[row] as usize] as usize != row;
+            if let Some(row) = (0..rows.len()).find(|row| is_repeat(row) || rows.weights[*row] > 1)
+            {
+                return Err(self.duplicate_key(&rows, row, "an earlier row has too"));
+            }
+            let taken = self.rows.find(&keys, rows.len(), self.workers)?;
+            if let Some(&row) = taken.iter().flat_map(|matches| &matches.probes).min() {
+                return Err(self.duplicate_key(&rows, row as usize, "the table has already"));
+            }
+        }
+        self.append(rows)
+    }
+
+    /// Adds `rows`, replacing those with the same keys. Of two with one key, the last wins.
+    pub fn upsert(&mut self, rows: Batch) -> Result<u64> {
+        self.require_key("upsert")?;
+        self.require_values(&rows, |row| row)?;
+        let groups = Groups::of(&self.rows.identity_of(&rows)?, rows.len())?;
+        let mut last_rows = groups.first_rows;
+        (0..).zip(groups.of_row).for_each(|(row, group)| last_rows[group as usize] = row);
+        let rows = rows.take(&last_rows)?;
+        self.remove(&self.find(&rows)?)?;
+        self.append(rows)
+    }
+
+    /// Adds the `rows` whose keys are free. `merge`, if any, is a row and a filter over a stored row
+    /// and then the new one with its key. Of two new rows with one key, the first counts.
+    pub fn insert_or_merge(
+        &mut self,
+        rows: Batch,
+        merge: Option<(&[Expr], &[Expr])>,
+    ) -> Result<u64> {
+        self.require_key("ON CONFLICT")?;
+        let firsts = Groups::of(&self.rows.identity_of(&rows)?, rows.len())?.first_rows;
+        let rows = rows.take(&firsts)?;
+        let (taken, mut pairs) = self.rows.gather(&self.find(&rows)?, self.rows.every_column())?;
+        let mut is_free = vec![true; rows.len()];
+        taken.iter().for_each(|&row| is_free[row as usize] = false);
+        let free: Vec<u32> = (0..rows.len() as u32).filter(|&row| is_free[row as usize]).collect();
+        let added = rows.take(&free)?;
+        // A row that conflicts is not stored, so it may leave out a column that needs a value.
+        self.require_values(&added, |row| firsts[free[row] as usize] as usize)?;
+        let mut merged = 0;
+        if let Some((row, filter)) = merge {
+            let check = |pairs: &Batch, failures: Vec<Failure>| {
+                let Some(failure) = failures.first() else { return Ok(()) };
+                let key = self.describe(pairs, failure.row as usize, self.identity());
+                Err(Error::data(&*failure.message).with_detail(format!("The row has {key}.")))
+            };
+            pairs.columns.extend(rows.take(&taken)?.columns);
+            let (passed, failures) = select(filter, &pairs.columns, pairs.len())?;
+            check(&pairs, failures)?;
+            let pairs = pairs.take(&passed)?;
+            let (columns, failures) = project(row, &pairs.columns, pairs.len())?;
+            check(&pairs, failures)?;
+            self.delete(pairs.project(self.identity()))?;
+            merged = self.insert(Batch::ones(columns, pairs.len()))?;
+        }
+        Ok(merged + self.insert(added)?)
+    }
+
+    /// Changes rows, given as their identity and then all their new columns.
+    pub fn update(&mut self, mut rows: Batch) -> Result<u64> {
+        let new = Batch::new(rows.columns.split_off(self.identity().len()), rows.weights.clone());
+        self.delete(rows)?;
+        self.insert(new)
+    }
+
+    /// Removes one row for each of `identities` that has one.
+    pub fn delete(&mut self, identities: Batch) -> Result<u64> {
+        if self.has_key() {
+            // The key's expressions read no other column, so any will do in the other places.
+            let mut rows = identities.project(&vec![0; self.rows.fields().len()]);
+            for (&column, values) in self.identity().iter().zip(identities.columns) {
+                rows.columns[column] = values;
+            }
+            let keys = Batch::new(self.rows.identity_of(&rows)?, rows.weights).consolidated()?;
+            return self.remove(&self.rows.find(&keys.columns, keys.len(), self.workers)?);
+        }
+        let (mut count, absent) = self.retract(with_one_nan(identities).consolidated()?)?;
+        if !absent.is_empty()
+            && self.rows.fields().iter().any(|field| !field.ty.equal_means_identical())
+        {
+            count += self.retract(self.equal_rows(absent)?)?.0;
+        }
+        Ok(count)
+    }
+
+    /// Removes the distinct, whole `rows`. Gives how many went, and the copies that were absent.
+    fn retract(&mut self, rows: Batch) -> Result<(u64, Batch)> {
+        let missing = self.rows.retract(&rows, self.workers)?;
+        let weights = rows.weights.iter().zip(&missing).map(|(wanted, missing)| missing - wanted);
+        let removed = Batch::new(rows.columns.clone(), weights.collect::<Vec<i64>>());
+        let count = self.note(removed.filter(|row| removed.weights[row] != 0)?)?;
+        let absent = Batch::new(rows.columns, missing);
+        Ok((count, absent.filter(|row| absent.weights[row] != 0)?))
+    }
+
+    /// Stored rows that equal `rows` without being identical, as `24 hours` equals `1 day`: for
+    /// each, as many copies as its weight.
+    fn equal_rows(&self, rows: Batch) -> Result<Batch> {
+        let fields = self.rows.fields();
+        let names: Vec<String> = fields.iter().map(|field| field.name.clone()).collect();
+        let key = fields
+            .iter()
+            .enumerate()
+            .map(|(i, field)| Expr::column(i, field.ty.clone()).normalized());
+        let key: Vec<Expr> = key.collect();
+        let keys =
+            Batch::new(project(&key, &rows.columns, rows.len())?.0, rows.weights).consolidated()?;
+        let lookup =
+            self.rows.lookup(&Arc::new(IndexKey::new(&names, &[], &key)), true, self.workers)?;
+        let (probes, found) =
+            self.rows.gather(&lookup.all(&keys.columns, keys.len())?, self.rows.every_column())?;
+        let mut wanted = keys.weights.to_vec();
+        let copies = probes.iter().zip(&found.weights).map(|(&probe, &stored)| {
+            let copies = stored.min(wanted[probe as usize]);
+            wanted[probe as usize] -= copies;
+            copies
+        });
+        Batch::new(found.columns, copies.collect::<Vec<i64>>()).consolidated()
+    }
+
+    /// Adds a change in which every row with a negative weight must be there to leave.
+    pub fn apply(&mut self, change: Batch) -> Result<u64> {
+        let change = with_one_nan(change).consolidated()?;
+        let leaving = change.filter(|row| change.weights[row] < 0)?.negated()?;
+        let mut missing = Vec::new();
+        if self.has_key() {
+            let (found, stored) =
+                self.rows.gather(&self.find(&leaving)?, self.rows.every_column())?;
+            let same = rows_identical(
+                &leaving.columns,
+                &found,
+                &stored.columns,
+                &Vec::from_iter(0..found.len() as u32),
+            )?;
+            missing.extend_from_slice(&leaving.weights);
+            found
+                .iter()
+                .zip(same)
+                .for_each(|(&row, same)| missing[row as usize] -= i64::from(same));
+            self.remove(&self.find(&leaving)?)?;
+        } else if !leaving.is_empty() {
+            missing = self.rows.retract(&leaving, self.workers)?;
+            self.note(leaving.clone().negated()?)?;
+        }
+        if let Some(row) = missing.iter().position(|&missing| missing > 0) {
+            let values = self.describe(&leaving, row, self.rows.every_column());
+            let error = Error::data("a row with a negative weight is not in the table");
+            return Err(
+                error.with_detail(format!("The row has {values}. No changes were applied."))
+            );
+        }
+        Ok(leaving.total_weight()? as u64
+            + self.insert(change.filter(|row| change.weights[row] > 0)?)?)
+    }
+
+    /// Makes the table equal to `rows`. A keyed row that changes counts once.
+    pub fn sync(&mut self, rows: Batch) -> Result<u64> {
+        let mut wanted = Table::empty(self.definition, self.workers);
+        wanted.insert(rows)?;
+        let change = difference(&self.rows, &wanted.rows, self.rows.fields().len())?;
+        let keys = Groups::of(&self.rows.identity_of(&change)?, change.len())?.first_rows.len();
+        let copies = self.apply(change)?;
+        Ok(if self.has_key() { keys as u64 } else { copies })
+    }
+
+    fn find(&self, rows: &Batch) -> Result<Vec<Matches>> {
+        self.rows.find(&self.rows.identity_of(rows)?, rows.len(), self.workers)
+    }
+
+    fn remove(&mut self, found: &[Matches]) -> Result<u64> {
+        if found.is_empty() {
+            return Ok(0);
+        }
+        let (_, removed) = self.rows.gather(found, self.rows.every_column())?;
+        self.rows.remove(found)?;
+        self.note(removed.negated()?)
+    }
+
+    fn append(&mut self, rows: Batch) -> Result<u64> {
+        let rows = with_one_nan(rows);
+        self.rows.append(rows.clone())?;
+        if self.has_key() && rows.len() > everview_store::BATCH_ROWS {
+            // Otherwise the next small write would pay for this large one.
+            self.rows.by_identity(self.workers)?;
+        }
+        self.note(rows)
+    }
+
+    /// Records a change whose weights have one sign, and gives its number of rows.
+    fn note(&mut self, change: Batch) -> Result<u64> {
+        let count = change.total_weight()?.unsigned_abs();
+        self.difference.extend((!change.is_empty()).then_some(change));
+        Ok(count)
+    }
+
+    fn require_key(&self, action: &str) -> Result<()> {
+        if self.has_key() {
+            Ok(())
+        } else {
+            Err(Error::plan(format!("{action} needs a primary key")))
+        }
+    }
+
+    /// `given_at` tells where each of `rows` was among those that the user gave.
+    fn require_values(&self, rows: &Batch, given_at: impl Fn(usize) -> usize) -> Result<()> {
+        for (position, (column, values)) in
+            self.definition.columns.iter().zip(&rows.columns).enumerate()
+        {
+            let is_key = self.definition.primary_key.contains(&position);
+            if (column.not_null || is_key) && values.logical_null_count() > 0 {
+                let row =
+                    values.logical_nulls().and_then(|nulls| nulls.iter().position(|valid| !valid));
+                let (row, name) = (row.unwrap_or(0), &column.field.name);
+                let role = if is_key { "primary key column" } else { "column" };
+                let values = self.describe(rows, row, self.rows.every_column());
+                let error =
+                    Error::new(ErrorKind::Constraint, format!("{role} \"{name}\" cannot be NULL"));
+                return Err(error.with_detail(format!(
+                    "Row {} has {values}. No changes were applied.",
+                    given_at(row) + 1
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn duplicate_key(&self, rows: &Batch, row: usize, clash: &str) -> Error {
+        let key = self.describe(rows, row, &self.definition.primary_key);
+        Error::new(ErrorKind::Constraint, format!("duplicate primary key {key}")).with_detail(
+            format!("Row {} has a key that {clash}. No changes were applied.", row + 1),
+        )
+    }
+
+    fn describe(&self, rows: &Batch, row: usize, columns: &[usize]) -> String {
+        let value = |&c: &usize| {
+            describe(&self.definition.columns[c].field, &Value::at(&rows.columns[c], row))
+        };
+        columns.iter().map(value).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// Rows are matched by their bits, and users cannot tell one NaN from another.
+fn with_one_nan(mut rows: Batch) -> Batch {
+    for column in &mut rows.columns {
+        let replaced: Option<ArrayRef> = if let Some(floats) =
+            column.as_primitive_opt::<Float64Type>()
+        {
+            let has_nan = floats.values().iter().any(|value| value.is_nan());
+            has_nan.then(|| {
+                Arc::new(floats.unary::<_, Float64Type>(|v| if v.is_nan() { f64::NAN } else { v }))
+                    as _
+            })
+        } else if let Some(floats) = column.as_primitive_opt::<Float32Type>() {
+            let has_nan = floats.values().iter().any(|value| value.is_nan());
+            has_nan.then(|| {
+                Arc::new(floats.unary::<_, Float32Type>(|v| if v.is_nan() { f32::NAN } else { v }))
+                    as _
+            })
+        } else {
+            None
+        };
+        *column = replaced.unwrap_or_else(|| column.clone());
+    }
+    rows
+}

@@ -1,0 +1,288 @@
+//! Creating, redefining and writing to tables.
+
+use std::sync::Arc;
+
+use everview_circuit::Change;
+use everview_expr::{Error, Field, Result, Type, interchange};
+use everview_plan::{ColumnDefinition, Query, Source, TableDefinition, builder};
+use everview_store::Batch;
+use foldhash::{HashMap, HashSet};
+
+use crate::Data;
+use crate::catalog::{Entry, folded};
+use crate::data::{WEIGHT, default_of};
+use crate::difference::difference;
+use crate::draft::Draft;
+use crate::table::Table;
+
+/// How [`Connection::create_table`](crate::Connection::create_table) treats its data and a table
+/// that exists.
+#[derive(Clone, Debug, Default)]
+pub struct TableOptions {
+    /// The columns of the primary key, if any.
+    pub primary_key: Vec<String>,
+    /// Redefine the table. Its views receive only the difference.
+    pub replace: bool,
+    /// Leave the table as it is.
+    pub if_not_exists: bool,
+    /// With `replace`: the data gives only the columns, and the table keeps its rows.
+    pub keep_rows: bool,
+}
+
+impl Draft {
+    /// Runs `write` on the table `name`. Errors say that it could not `action` the table.
+    pub fn write(
+        &mut self,
+        name: &str,
+        action: &str,
+        write: impl FnOnce(&mut Table) -> Result<u64>,
+    ) -> Result<u64> {
+        let entry = self.snapshot.catalog.get(name)?.clone();
+        let (definition, rows) = (entry.as_table()?, self.table_rows(&entry.key)?.clone());
+        let mut table = Table { definition, rows, difference: Vec::new(), workers: self.workers };
+        let count = write(&mut table)
+            .map_err(|error| error.context(format!("cannot {action} table \"{name}\"")))?;
+        self.change_table(&entry.key, table.rows, table.difference);
+        Ok(count)
+    }
+
+    /// Like [`write`](Self::write), with `data` as whole rows of the table.
+    pub fn write_rows(
+        &mut self,
+        name: &str,
+        action: &str,
+        data: &Data,
+        write: fn(&mut Table, Batch) -> Result<u64>,
+    ) -> Result<u64> {
+        let fields = self.snapshot.catalog.get(name)?.source.fields.clone();
+        self.write(name, action, |table| {
+            write(table, data.whole_rows(&table.definition.columns, &data.locate(&fields)?)?)
+        })
+    }
+
+    /// Deletes the rows whose identities `data` holds.
+    pub fn delete(&mut self, name: &str, data: &Data) -> Result<u64> {
+        let fields = self.snapshot.catalog.get(name)?.source.fields.clone();
+        self.write(name, "delete from", |table| {
+            let positions = data.locate(&fields)?;
+            if data.rows() == 0 {
+                return Ok(0);
+            }
+            let column = |&column: &usize| match positions[column] {
+                Some(position) => data.import(position, &fields[column]),
+                None => {
+                    Err(Error::data(format!("the data has no column \"{}\"", fields[column].name))
+                        .with_hint("Give the primary key or, for a table without one, whole rows."))
+                }
+            };
+            let identities = table.identity().iter().map(column).collect::<Result<_>>()?;
+            table.delete(Batch::ones(identities, data.rows()))
+        })
+    }
+
+    /// Applies the weighted rows of `data`.
+    pub fn apply(&mut self, name: &str, data: &Data) -> Result<u64> {
+        let weight = Field::new(WEIGHT, Type::Int64);
+        let fields =
+            [&self.snapshot.catalog.get(name)?.source.fields[..], std::slice::from_ref(&weight)]
+                .concat();
+        self.write(name, "apply changes to", |table| {
+            let mut positions = data.locate(&fields)?;
+            let weights = match positions.pop().flatten() {
+                Some(position) => data.import(position, &weight)?,
+                None if data.rows() == 0 => return Ok(0),
+                None => return Err(Error::data(format!("the data has no \"{WEIGHT}\" column"))),
+            };
+            let weights =
+                arrow_array::cast::as_primitive_array::<arrow_array::types::Int64Type>(&weights);
+            if let Some(row) = weights.iter().position(|weight| weight.is_none()) {
+                return Err(Error::data(format!("\"{WEIGHT}\" is NULL in row {}", row + 1)));
+            }
+            let rows = data.whole_rows(&table.definition.columns, &positions)?;
+            table.apply(Batch::new(rows.columns, weights.values().clone()))
+        })
+    }
+
+    /// Deletes the whole `rows` that a query gives or, if `is_update`, replaces them with the
+    /// columns that follow.
+    pub fn rewrite(&mut self, name: &str, rows: &Query, is_update: bool) -> Result<u64> {
+        let entry = self.snapshot.catalog.get(name)?.clone();
+        let (key, width) = (&entry.as_table()?.primary_key, entry.stored.len());
+        let expected = entry
+            .stored
+            .iter()
+            .map(|field| &field.ty)
+            .cycle()
+            .take(width * (1 + usize::from(is_update)));
+        if !rows.plan.types()[..rows.names.len()].iter().eq(expected) {
+            return Err(Error::plan(format!(
+                "the rows to change do not have the columns of table \"{name}\""
+            )));
+        }
+        let identity = if key.is_empty() { (0..width).collect() } else { key.clone() };
+        let columns =
+            identity.into_iter().chain(width..rows.names.len()).map(|c| rows.plan.column(c));
+        let rows = self.rows_of(&builder::project(rows.plan.clone(), columns.collect())?)?;
+        match is_update {
+            true => self.write(name, "update", |table| table.update(rows)),
+            false => self.write(name, "delete from", |table| table.delete(rows)),
+        }
+    }
+
+    /// Creates or redefines a table with the columns of `data`.
+    pub fn create_table_from(
+        &mut self,
+        name: &str,
+        data: &Data,
+        options: &TableOptions,
+    ) -> Result<()> {
+        if !self.should_define(name, options.replace, options.if_not_exists)? {
+            return Ok(());
+        }
+        let context = |error: Error| error.context(format!("cannot create table \"{name}\""));
+        let mut definition = definition_of(data, &options.primary_key).map_err(context)?;
+        if let Some(old) =
+            self.snapshot.catalog.find(name).and_then(|entry| entry.source.table.as_ref())
+        {
+            keep_constraints(old, &mut definition);
+        }
+        let rows = match self.snapshot.catalog.find(name).filter(|_| options.keep_rows) {
+            Some(entry) => self.converted_rows(entry, &definition),
+            None => data.whole_rows(
+                &definition.columns,
+                &Vec::from_iter((0..definition.columns.len()).map(Some)),
+            ),
+        };
+        self.define_table(name, definition, rows.map_err(context)?)
+    }
+
+    /// Whether a statement that creates `name` has anything to do.
+    pub fn should_define(&self, name: &str, replace: bool, if_not_exists: bool) -> Result<bool> {
+        match self.snapshot.catalog.find(name) {
+            _ if name.is_empty() => Err(Error::plan("a name cannot be empty")),
+            _ if replace && if_not_exists => {
+                Err(Error::plan("cannot both replace and keep what exists"))
+            }
+            Some(_) if if_not_exists => Ok(false),
+            Some(entry) if !replace => {
+                Err(Error::plan(format!("{} \"{name}\" already exists", entry.kind())))
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// The rows of the table `entry` in the columns of `definition`, matched by name.
+    fn converted_rows(&self, entry: &Entry, definition: &TableDefinition) -> Result<Batch> {
+        entry.as_table()?;
+        let stored = self.table_rows(&entry.key)?;
+        let rows = Batch::concat(stored.read(stored.every_column())?)?;
+        let rows =
+            rows.unwrap_or_else(|| Batch::empty(stored.fields().iter().map(|field| &field.ty)));
+        let column =
+            |column: &ColumnDefinition| match stored.positions(&[folded(&column.field.name)]) {
+                Ok(at) => interchange::reimport(
+                    &rows.columns[at[0]],
+                    &stored.fields()[at[0]].ty,
+                    &column.field.ty,
+                    &column.field.name,
+                ),
+                Err(_) => default_of(column, rows.len()),
+            };
+        Ok(Batch::new(
+            definition.columns.iter().map(column).collect::<Result<_>>()?,
+            rows.weights.clone(),
+        ))
+    }
+
+    /// Makes `name` a table of `definition` that holds `rows`.
+    pub fn define_table(
+        &mut self,
+        name: &str,
+        definition: TableDefinition,
+        rows: Batch,
+    ) -> Result<()> {
+        let existing = self.snapshot.catalog.find(name).cloned();
+        if existing
+            .as_ref()
+            .map(|entry| entry.as_table())
+            .transpose()?
+            .is_some_and(|old| **old == definition)
+        {
+            return self.write(name, "replace", |table| table.sync(rows)).map(drop);
+        }
+        let mut table = Table::empty(&definition, self.workers);
+        table
+            .insert(rows)
+            .map_err(|error| error.context(format!("cannot create table \"{name}\"")))?;
+        let (key, rows): (Arc<str>, _) = (folded(name).into(), table.rows);
+        if existing.is_some() {
+            self.step()?;
+            self.clear_readers(&key, rows.fields(), false)?;
+            let change = difference(self.snapshot.circuit.rows(&key)?, &rows, rows.fields().len())?;
+            self.step_by(vec![Change { name: &key, rows: &rows, difference: vec![change] }])?;
+        } else {
+            self.snapshot.circuit.add_table(&key, rows.clone());
+        }
+        let fields = definition.columns.iter().map(|column| column.field.clone()).collect();
+        let source = Source { name: name.to_owned(), fields, table: Some(Arc::new(definition)) };
+        self.snapshot.catalog.insert(Entry {
+            key,
+            source,
+            stored: rows.fields().to_vec(),
+            view: None,
+        });
+        self.is_changed = true;
+        Ok(())
+    }
+}
+
+/// Data cannot state defaults or `NOT NULL`, so a column that stays keeps those that it had.
+fn keep_constraints(old: &TableDefinition, new: &mut TableDefinition) {
+    let known: HashMap<_, _> =
+        old.columns.iter().map(|c| (folded(&c.field.name), &c.field.ty)).zip(0..).collect();
+    for column in &mut new.columns {
+        if let Some(&position) = known.get(&(folded(&column.field.name), &column.field.ty.clone()))
+        {
+            column.default = old.columns[position].default.clone();
+            column.not_null |=
+                old.columns[position].not_null && !old.primary_key.contains(&position);
+        }
+    }
+}
+
+fn definition_of(data: &Data, primary_key: &[String]) -> Result<TableDefinition> {
+    let mut names = HashSet::default();
+    let mut columns = Vec::new();
+    for given in data.schema.fields() {
+        let name = given.name();
+        if !names.insert(folded(name)) {
+            return Err(Error::data(format!(
+                "the data has two columns named \"{name}\", ignoring case"
+            )));
+        }
+        let ty = interchange::type_of_field(given)
+            .map_err(|e| e.context(format!("column \"{name}\"")))?;
+        columns.push(ColumnDefinition {
+            field: Field::new(name, ty),
+            not_null: false,
+            default: None,
+        });
+    }
+    if columns.is_empty() {
+        return Err(Error::data("the data has no columns"));
+    }
+    let mut key = Vec::new();
+    for name in primary_key {
+        let Some(position) =
+            columns.iter().position(|column| folded(&column.field.name) == folded(name))
+        else {
+            let error = Error::plan(format!("the primary key names no column \"{name}\""));
+            return Err(error.suggesting(name, columns.iter().map(|column| &*column.field.name)));
+        };
+        if std::mem::replace(&mut columns[position].not_null, true) {
+            return Err(Error::plan(format!("the primary key names \"{name}\" twice")));
+        }
+        key.push(position);
+    }
+    Ok(TableDefinition { columns, primary_key: key })
+}

@@ -1,0 +1,80 @@
+//! An open transaction: a draft, its savepoints, and the right to commit it.
+
+use std::time::Duration;
+
+use everview_expr::{Error, ErrorKind, Result};
+
+use crate::Database;
+use crate::catalog::folded;
+use crate::database::{WaitCheck, Writer};
+use crate::draft::Draft;
+
+pub(crate) struct Transaction {
+    pub draft: Draft,
+    /// Absent if it is read-only.
+    writer: Option<Writer>,
+    savepoints: Vec<(String, Draft)>,
+}
+
+pub(crate) fn misuse(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Transaction, message)
+}
+
+impl Transaction {
+    pub fn begin(
+        database: &Database,
+        read_only: bool,
+        timeout: Option<Duration>,
+        check: WaitCheck,
+    ) -> Result<Self> {
+        let writer = (!read_only).then(|| database.lock_for_writing(timeout, check)).transpose()?;
+        Ok(Self { draft: database.draft()?, writer, savepoints: Vec::new() })
+    }
+
+    pub fn commit(self) -> Result<()> {
+        self.writer.map_or(Ok(()), |writer| writer.commit(self.draft))
+    }
+
+    pub fn is_writer(&self) -> bool {
+        self.writer.is_some()
+    }
+
+    pub fn require_writable(&self) -> Result<()> {
+        self.writer
+            .as_ref()
+            .map(drop)
+            .ok_or_else(|| misuse("cannot write in a read-only transaction"))
+    }
+
+    /// Runs one statement, which changes nothing if it fails.
+    pub fn attempt<T>(&mut self, statement: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+        let mut draft = self.draft.clone();
+        let result = statement(&mut draft)?;
+        self.draft = draft;
+        Ok(result)
+    }
+
+    pub fn savepoint(&mut self, name: &str) {
+        self.savepoints.push((folded(name), self.draft.clone()));
+    }
+
+    /// Undoes all since the latest savepoint called `name`, which stays.
+    pub fn rollback_to(&mut self, name: &str) -> Result<()> {
+        let position = self.position(name)?;
+        self.savepoints.truncate(position + 1);
+        self.draft = self.savepoints[position].1.clone();
+        Ok(())
+    }
+
+    /// Forgets the latest savepoint called `name`, and all later ones.
+    pub fn release(&mut self, name: &str) -> Result<()> {
+        self.savepoints.truncate(self.position(name)?);
+        Ok(())
+    }
+
+    fn position(&self, name: &str) -> Result<usize> {
+        let key = folded(name);
+        let position = self.savepoints.iter().rposition(|(saved, _)| *saved == key);
+        position.ok_or_else(|| misuse(format!("no savepoint named \"{name}\"")))
+    }
+}
