@@ -1,0 +1,98 @@
+"""Views in SQL or dataframe code that stay right as their tables change.
+
+>>> import everview as ev
+>>> db = ev.connect()
+>>> sales = db.create_table("sales", {"shop": ["a", "a", "b"], "amount": [1, 2, 5]})
+>>> @db.materialized_view
+... def totals():
+...     return sales.group_by("shop").agg(ev.col("amount").sum()).sort("shop")
+>>> sales.insert([{"shop": "b", "amount": 10}])
+1
+>>> totals.rows()
+[('a', 3), ('b', 15)]
+"""
+
+from everview._combine import concat, recursive
+from everview._database import Database, connect
+from everview._errors import (
+    ConstraintError,
+    DataError,
+    Error,
+    InternalError,
+    LimitError,
+    ParseError,
+    PlanError,
+    StorageError,
+    TransactionError,
+)
+from everview._everview import __version__
+from everview._expr import Expr
+from everview._feed import Feed
+from everview._frame import Frame
+from everview._functions import (
+    all,
+    all_horizontal,
+    any_horizontal,
+    coalesce,
+    col,
+    concat_list,
+    concat_str,
+    corr,
+    cov,
+    date,
+    exclude,
+    len,
+    lit,
+    max_horizontal,
+    min_horizontal,
+    sql_expr,
+    struct,
+    sum_horizontal,
+    when,
+)
+from everview._grouping import GroupBy
+from everview._table import Table
+from everview._view import Status, View
+
+__all__ = [
+    "ConstraintError",
+    "DataError",
+    "Database",
+    "Error",
+    "Expr",
+    "Feed",
+    "Frame",
+    "GroupBy",
+    "InternalError",
+    "LimitError",
+    "ParseError",
+    "PlanError",
+    "Status",
+    "StorageError",
+    "Table",
+    "TransactionError",
+    "View",
+    "__version__",
+    "all",
+    "all_horizontal",
+    "any_horizontal",
+    "coalesce",
+    "col",
+    "concat",
+    "concat_list",
+    "concat_str",
+    "connect",
+    "corr",
+    "cov",
+    "date",
+    "exclude",
+    "len",
+    "lit",
+    "max_horizontal",
+    "min_horizontal",
+    "recursive",
+    "sql_expr",
+    "struct",
+    "sum_horizontal",
+    "when",
+]

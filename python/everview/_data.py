@@ -1,0 +1,51 @@
+"""Rows on their way in. The extension reads them, once dataframes have had their quirks settled."""
+
+import sys
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from everview._errors import DataError
+
+Data: TypeAlias = Any
+"""A `Frame`, a dict of columns, a list of dicts, or anything that exports Arrow data."""
+
+
+def readable(data: Data) -> Data:
+    """`data` in a form that the extension reads."""
+    if polars := sys.modules.get("polars"):
+        if isinstance(data, polars.LazyFrame):
+            raise DataError("cannot read a Polars LazyFrame\nhint: Call its collect method first.")
+        if isinstance(data, polars.DataFrame):
+            return _from_polars(data, polars)
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(data, pandas.DataFrame):
+        return _from_pandas(data)
+    return data
+
+
+def _from_polars(data: Data, polars: ModuleType) -> Data:
+    for name, dtype in zip(data.columns, data.dtypes, strict=True):
+        if dtype == polars.Object:  # Polars would export their addresses
+            raise DataError(f'column "{name}" holds Python objects\nhint: Give it a type.')
+    return data
+
+
+def _from_pandas(data: Data) -> pa.Table:
+    index = data.index
+    row_numbers = index.names == [None] and (index.dtype.kind in "iu" or len(index) == 0)
+    try:
+        if not row_numbers:
+            repeated = all(name in data.columns for name in index.names)  # set_index(drop=False)
+            data = data.reset_index(drop=repeated)
+        table = pa.Table.from_pandas(data, preserve_index=False)
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+        raise DataError(f"cannot read the pandas dataframe: {error}") from error
+    for field in table.schema:
+        if getattr(field.type, "extension_name", None) == "pandas.period":  # stored as ordinals
+            raise DataError(
+                f'column "{field.name}" holds pandas periods\n'
+                "hint: Convert it with to_timestamp() or astype(str)."
+            )
+    return table

@@ -1,0 +1,203 @@
+"""The database: its catalog, SQL and transactions."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Self, overload
+
+from everview._arguments import flattened
+from everview._data import Data, readable
+from everview._errors import PlanError, StorageError
+from everview._everview import Engine
+from everview._frame import Frame, query_of
+from everview._sessions import Sessions
+from everview._table import Table
+from everview._view import View
+
+
+class Database:
+    """Tables, and the views that follow them. Threads may share it; `connect` opens one."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._sessions = Sessions(engine)
+
+    def sql(
+        self, text: str, params: Sequence[object] | Mapping[str, object] | None = None
+    ) -> Frame:
+        """Runs statements, and gives the result of the last. A query is lazy.
+
+        `params` is a list for `?` and `$1`, or a dict for `$name`.
+
+        >>> connect().sql("SELECT $n + 1 AS next", {"n": 41}).rows()
+        [(42,)]
+        """
+        connection = self._sessions.current()
+        try:
+            return Frame(self._sessions, connection.sql(text, params))
+        finally:
+            self._sessions.track(connection)
+
+    def create_table(
+        self,
+        name: str,
+        data: Data,
+        *,
+        primary_key: str | Sequence[str] | None = None,
+        replace: bool = False,
+        if_not_exists: bool = False,
+    ) -> Table:
+        """Creates a table with the columns and rows of `data`, which may be just a schema.
+
+        With `replace`, an existing table is made equal to `data`, so its views receive only the
+        difference; given just a schema, it keeps its rows.
+        """
+        if replace and if_not_exists:
+            raise PlanError("replace and if_not_exists exclude each other")
+        key = [] if primary_key is None else list(flattened([primary_key]))
+        with self.transaction() if isinstance(data, Frame) else nullcontext():
+            self._sessions.current().create_table(name, readable(data), key, replace, if_not_exists)
+        return self.table(name)
+
+    def create_view(self, name: str, query: Frame | str, *, cascade: bool = False) -> View:
+        """Creates or replaces a materialized view. If its meaning is the same, nothing is done.
+
+        With `cascade`, views that need a column that it no longer has are dropped.
+        """
+        connection = self._sessions.current()
+        plan = (
+            connection.query(query) if isinstance(query, str) else query_of(query, self._sessions)
+        )
+        return View(self._sessions, name, connection.create_view(name, plan, cascade))
+
+    @overload
+    def materialized_view(self, function: Callable[..., Frame], /) -> View: ...
+
+    @overload
+    def materialized_view(
+        self, /, *, name: str | None = None, cascade: bool = False
+    ) -> Callable[[Callable[..., Frame]], View]: ...
+
+    def materialized_view(
+        self,
+        function: Callable[..., Frame] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        cascade: bool = False,
+    ) -> View | Callable[[Callable[..., Frame]], View]:
+        """Decorates a function that returns a frame: calls it once, and gives the view.
+
+        Each parameter is filled with the table or view of its name, or else keeps its default.
+
+        >>> db = connect()
+        >>> _ = db.create_table("orders", {"amount": [5, 50]})
+        >>> @db.materialized_view
+        ... def counted(orders):
+        ...     return orders.group_by("amount").len()
+        >>> counted.outcome
+        'created'
+        """
+        if function is None:
+            return partial(self.materialized_view, name=name, cascade=cascade)
+        if not callable(function):
+            raise PlanError("materialized_view decorates a function\nhint: Give a name as name=.")
+        name = getattr(function, "__name__", None) if name is None else name
+        if name is None or name == "<lambda>":
+            raise PlanError("the function has no name for the view\nhint: Give one as name=.")
+        frame = self._call_with_sources(function)
+        if frame is None:
+            raise PlanError(f'the function of view "{name}" returned None, not a Frame')
+        return self.create_view(name, frame, cascade=cascade)
+
+    def _call_with_sources(self, function: Callable[..., Frame]) -> Frame | None:
+        signature = inspect.signature(function)
+        call = signature.bind_partial()
+        for name, parameter in signature.parameters.items():
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                continue
+            required = parameter.default is parameter.empty
+            call.arguments[name] = self[name] if required or name in self else parameter.default
+        return function(*call.args, **call.kwargs)
+
+    def __getitem__(self, name: str) -> Table | View:
+        spelled, is_table = self._sessions.current().source(name)
+        return Table(self._sessions, spelled) if is_table else View(self._sessions, spelled)
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            self[name]
+        except PlanError:
+            return False
+        return True
+
+    def table(self, name: str) -> Table:
+        """The table called `name`."""
+        if not isinstance(found := self[name], Table):
+            raise PlanError(f'"{name}" is a view, not a table')
+        return found
+
+    def view(self, name: str) -> View:
+        """The view called `name`."""
+        if not isinstance(found := self[name], View):
+            raise PlanError(f'"{name}" is a table, not a view')
+        return found
+
+    def tables(self) -> list[str]:
+        """The names of the tables."""
+        return self._sessions.current().tables()
+
+    def views(self) -> list[str]:
+        """The names of the views."""
+        return self._sessions.current().views()
+
+    def drop(self, name: str, cascade: bool = False) -> None:
+        """Drops a table or view; with `cascade`, also the views that read it."""
+        self._sessions.current().drop(name, cascade)
+
+    def transaction(
+        self, read_only: bool = False, timeout: float | None = None
+    ) -> AbstractContextManager[None]:
+        """A block that commits at its end, or rolls back on an exception. Blocks nest.
+
+        Inside it, views already show its writes. It belongs to the thread or asyncio task that
+        began it. `timeout` bounds, in seconds, the wait for another writer.
+
+        >>> db = connect()
+        >>> t = db.create_table("t", {"a": [1]})
+        >>> with db.transaction():
+        ...     t.delete({"a": [1]}), t.insert({"a": [2]})
+        (1, 1)
+        """
+        return self._sessions.transaction(read_only, timeout)
+
+    @property
+    def version(self) -> int:
+        """The number of the last commit."""
+        return self._sessions.engine.version()
+
+    def verify(self) -> None:
+        """Recomputes every view from the tables, and raises `Error` on a difference."""
+        self._sessions.current().verify()
+
+    def close(self) -> None:
+        """Frees the data and ends all feeds. Closing again does nothing."""
+        self._sessions.engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def connect(path: str | os.PathLike[str] | None = None, *, threads: int | None = None) -> Database:
+    """Opens a new database in memory. Large changes use `threads` threads, or one per core."""
+    if path is not None:
+        raise StorageError(
+            "databases in files are not supported\nhint: Call connect() for one in memory."
+        )
+    if threads is not None and threads < 1:
+        raise PlanError(f"threads must be at least 1, not {threads}")
+    return Database(Engine(threads))

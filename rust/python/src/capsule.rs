@@ -1,0 +1,212 @@
+//! Arrow's C data interface, in and out. All the crate's `unsafe` is here.
+
+#![expect(unsafe_code, reason = "the C data interface passes raw pointers")]
+
+use std::sync::Arc;
+
+use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
+use arrow_array::{Array, RecordBatch, RecordBatchIterator, StructArray};
+use arrow_data::ArrayData;
+use arrow_schema::{ArrowError, DataType, Field, Fields, SchemaRef};
+use everview::Data;
+use everview_expr::{Error, Result};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyCapsule;
+
+use crate::engine_call::raise;
+use crate::validate::validate;
+
+/// Arrow data that we now own but have not read. Reading needs no GIL.
+pub enum Exported {
+    Stream(FFI_ArrowArrayStream),
+    Array(Field, FFI_ArrowArray),
+}
+
+impl Exported {
+    /// Takes the data of an object that has `__arrow_c_stream__` or `__arrow_c_array__`.
+    pub fn take(object: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
+        let py = object.py();
+        if let Some(export) = object.getattr_opt(intern!(py, "__arrow_c_stream__"))? {
+            let capsule = export.call0()?.cast_into::<PyCapsule>()?;
+            let pointer = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
+            // SAFETY: a capsule of this name holds a stream; moving out marks it released.
+            let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) };
+            return Ok(Some(Self::Stream(stream)));
+        }
+        let Some(export) = object.getattr_opt(intern!(py, "__arrow_c_array__"))? else {
+            return Ok(None);
+        };
+        let (schema, array): (Bound<'_, PyCapsule>, Bound<'_, PyCapsule>) =
+            export.call0()?.extract()?;
+        let field = take_field(&schema)?;
+        let pointer = array.pointer_checked(Some(c"arrow_array"))?;
+        // SAFETY: a capsule of this name holds an array; moving out marks it released.
+        Ok(Some(Self::Array(field, unsafe { FFI_ArrowArray::from_raw(pointer.as_ptr().cast()) })))
+    }
+
+    /// The type and the validated chunks.
+    pub fn read(self) -> Result<(Field, Vec<ArrayData>)> {
+        let (field, arrays) = match self {
+            Self::Stream(stream) => drain(stream)?,
+            Self::Array(field, array) => (field, vec![array]),
+        };
+        let chunks = arrays.into_iter().map(|array| {
+            if array.is_released() {
+                return Err(consumed());
+            }
+            import(array, field.data_type()).map_err(unreadable)
+        });
+        let chunks = chunks.collect::<Result<_>>()?;
+        Ok((field, chunks))
+    }
+}
+
+fn import(array: FFI_ArrowArray, ty: &DataType) -> Result<ArrayData, ArrowError> {
+    let readable = readable_type(&array, ty);
+    let is_stand_in = readable != *ty;
+    // SAFETY: the producer vouches for the buffers' addresses; their contents are checked next.
+    let data = unsafe { from_ffi_and_data_type(array, readable) }?;
+    let data = if is_stand_in { with_null_columns(data, ty)? } else { data };
+    validate(&data).map(|()| data)
+}
+
+/// Polars gives a column of type null a validity buffer, which Arrow's reader refuses. An empty
+/// struct has just that layout, so it stands in.
+fn readable_type(array: &FFI_ArrowArray, ty: &DataType) -> DataType {
+    match ty {
+        DataType::Null if array.num_buffers() == 1 => DataType::Struct(Fields::empty()),
+        DataType::Struct(fields)
+            if fields.len() == array.num_children()
+                && fields.iter().any(|field| field.data_type().is_null()) =>
+        {
+            let fields = fields.iter().enumerate().map(|(index, field)| {
+                let ty = readable_type(array.child(index), field.data_type());
+                field.as_ref().clone().with_data_type(ty)
+            });
+            DataType::Struct(fields.collect())
+        }
+        _ => ty.clone(),
+    }
+}
+
+/// Undoes [`readable_type`].
+fn with_null_columns(data: ArrayData, ty: &DataType) -> Result<ArrayData, ArrowError> {
+    match ty {
+        DataType::Null => Ok(ArrayData::new_null(ty, data.len())),
+        DataType::Struct(fields) if ty != data.data_type() => {
+            let children = data.child_data().iter().zip(fields);
+            let children =
+                children.map(|(child, field)| with_null_columns(child.clone(), field.data_type()));
+            let children = children.collect::<Result<_, _>>()?;
+            data.into_builder().data_type(ty.clone()).child_data(children).build()
+        }
+        _ => Ok(data),
+    }
+}
+
+fn drain(mut stream: FFI_ArrowArrayStream) -> Result<(Field, Vec<FFI_ArrowArray>)> {
+    let (Some(_), Some(get_schema), Some(get_next)) =
+        (stream.release(), stream.get_schema(), stream.get_next())
+    else {
+        return Err(consumed());
+    };
+    let mut schema = FFI_ArrowSchema::empty();
+    // SAFETY: the stream is live, and the callback fills an empty struct.
+    if unsafe { get_schema(&raw mut stream, &raw mut schema) } != 0 {
+        return Err(last_error(&mut stream));
+    }
+    let (field, mut arrays) = (Field::try_from(&schema).map_err(unreadable)?, Vec::new());
+    loop {
+        let mut array = FFI_ArrowArray::empty();
+        // SAFETY: as above.
+        if unsafe { get_next(&raw mut stream, &raw mut array) } != 0 {
+            return Err(last_error(&mut stream));
+        }
+        if array.is_released() {
+            return Ok((field, arrays));
+        }
+        arrays.push(array);
+    }
+}
+
+fn last_error(stream: &mut FFI_ArrowArrayStream) -> Error {
+    // SAFETY: the stream has just failed, so this gives null or a string that outlives the call.
+    let message = stream.get_last_error().and_then(|callback| unsafe {
+        let text = callback(stream);
+        (!text.is_null()).then(|| std::ffi::CStr::from_ptr(text).to_string_lossy().into_owned())
+    });
+    Error::data(format!("the Arrow stream failed: {}", message.as_deref().unwrap_or("no reason")))
+}
+
+fn consumed() -> Error {
+    Error::data("the Arrow data has already been consumed")
+}
+
+fn unreadable(error: ArrowError) -> Error {
+    Error::data("the Arrow data is not valid").with_detail(error.to_string())
+}
+
+/// The type or schema of an object that has `__arrow_c_schema__`.
+pub fn field_of(object: &Bound<'_, PyAny>) -> PyResult<Option<Field>> {
+    match object.getattr_opt(intern!(object.py(), "__arrow_c_schema__"))? {
+        Some(export) => take_field(&export.call0()?.cast_into()?).map(Some),
+        None => Ok(None),
+    }
+}
+
+fn take_field(capsule: &Bound<'_, PyCapsule>) -> PyResult<Field> {
+    let pointer = capsule.pointer_checked(Some(c"arrow_schema"))?;
+    // SAFETY: a capsule of this name holds a schema; moving out marks it released.
+    let schema = unsafe { FFI_ArrowSchema::from_raw(pointer.as_ptr().cast()) };
+    if schema.release().is_none() {
+        return Err(raise(consumed()));
+    }
+    Field::try_from(&schema).map_err(|error| raise(unreadable(error)))
+}
+
+/// What `__arrow_c_stream__` returns.
+pub fn stream<'py>(py: Python<'py>, data: &Data) -> PyResult<Bound<'py, PyCapsule>> {
+    let batches = RecordBatchIterator::new(
+        data.batches.clone().into_iter().map(Ok),
+        Arc::clone(&data.schema),
+    );
+    let stream = FFI_ArrowArrayStream::new(Box::new(batches));
+    PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
+}
+
+/// A `pyarrow.Schema`.
+pub fn pyarrow_schema<'py>(py: Python<'py>, schema: &SchemaRef) -> PyResult<Bound<'py, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let schema = FFI_ArrowSchema::try_from(schema.as_ref())
+        .map_err(|error| raise(Error::data(format!("cannot export the columns: {error}"))))?;
+    let capsule = PyCapsule::new_with_value(py, schema, c"arrow_schema")?;
+    CLASS.import(py, "pyarrow", "Schema")?.call_method1("_import_from_c_capsule", (capsule,))
+}
+
+/// A `pyarrow.Table`. `schema` must be the [`pyarrow_schema`] of the batches.
+///
+/// Batches go by address, because a capsule must bring its own schema, which for one row costs
+/// about as much again.
+pub fn pyarrow_table<'py>(
+    schema: &Bound<'py, PyAny>,
+    batches: Vec<RecordBatch>,
+) -> PyResult<Bound<'py, PyAny>> {
+    static CONSTRUCTORS: PyOnceLock<(Py<PyAny>, Py<PyAny>)> = PyOnceLock::new();
+    let py = schema.py();
+    let (import_batch, from_batches) = CONSTRUCTORS.get_or_try_init(py, || {
+        let pyarrow = py.import("pyarrow")?;
+        let import_batch = pyarrow.getattr("RecordBatch")?.getattr("_import_from_c")?;
+        PyResult::Ok((
+            import_batch.unbind(),
+            pyarrow.getattr("Table")?.getattr("from_batches")?.unbind(),
+        ))
+    })?;
+    let batches = batches.into_iter().map(|batch| {
+        let mut array = FFI_ArrowArray::new(&StructArray::from(batch).into_data());
+        import_batch.call1(py, ((&raw mut array).expose_provenance(), schema))
+    });
+    from_batches.bind(py).call1((batches.collect::<PyResult<Vec<_>>>()?, schema))
+}

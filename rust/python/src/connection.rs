@@ -1,0 +1,255 @@
+//! The database, and the connections through which it is read and written.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use everview::{Database, Defined, Options, TableOptions, ViewOptions};
+use everview_expr::{Error, Result};
+use everview_frame::Frame;
+use everview_plan::{Catalog, Source};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::engine_call::{patience, run, wait_or_be_interrupted};
+use crate::incoming::Incoming;
+use crate::query::Query;
+use crate::rows::Rows;
+use crate::scalar::parameters;
+use crate::subscription::Subscription;
+use crate::term::Term;
+
+#[pyclass(frozen, module = "everview._everview")]
+pub struct Engine(Database);
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(py: Python<'_>, threads: Option<usize>) -> PyResult<Self> {
+        run(py, || Database::open(Options { threads })).map(Self)
+    }
+
+    /// Unless it `may_wait`, the connection fails where it would wait for another writer.
+    fn connect(&self, may_wait: bool) -> Connection {
+        let mut connection = self.0.connect();
+        connection.while_waiting(if may_wait { wait_or_be_interrupted } else { refuse_to_wait });
+        Connection(Mutex::new(connection))
+    }
+
+    fn version(&self) -> u64 {
+        self.0.version()
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        run(py, || {
+            self.0.close();
+            Ok(())
+        })
+    }
+}
+
+fn refuse_to_wait() -> Result<()> {
+    Err(Error::new(
+        everview::ErrorKind::Transaction,
+        "another task on this thread is in a transaction",
+    )
+    .with_detail("Waiting for it would block the thread that it needs in order to finish.")
+    .with_hint("Guard transactions with an asyncio.Lock, or do not await inside one."))
+}
+
+/// It has one owner, a thread or task, so its lock is never contended.
+#[pyclass(frozen, module = "everview._everview")]
+pub struct Connection(Mutex<everview::Connection>);
+
+impl Connection {
+    fn lock(&self) -> MutexGuard<'_, everview::Connection> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Catalog for Connection {
+    fn source(&self, name: &str) -> Result<Source> {
+        self.lock().source(name)
+    }
+
+    fn query(&self, name: &str) -> Result<everview::Query> {
+        self.lock().scan(name)
+    }
+}
+
+fn outcome_and_reason(defined: Defined) -> (String, String) {
+    (defined.outcome.to_string(), defined.reason)
+}
+
+#[pymethods]
+impl Connection {
+    fn sql(&self, py: Python<'_>, text: &str, params: &Bound<'_, PyAny>) -> PyResult<Query> {
+        let params = parameters(params)?;
+        run(py, || self.lock().sql(text, &params)).map(Query::new)
+    }
+
+    /// Like `sql`, but refuses to run anything.
+    fn query(&self, py: Python<'_>, text: &str) -> PyResult<Query> {
+        run(py, || Frame::from_sql(text, self)).map(Query)
+    }
+
+    fn read(&self, py: Python<'_>, query: &Query) -> PyResult<Rows> {
+        run(py, || self.lock().read(query.inner())).map(Rows)
+    }
+
+    fn explain(&self, py: Python<'_>, query: &Query, analyze: bool) -> PyResult<String> {
+        run(py, || self.lock().explain(query.inner(), analyze))
+    }
+
+    /// The name as it was spelled when created, and whether it is a table's.
+    #[pyo3(name = "source")]
+    fn describe(&self, py: Python<'_>, name: &str) -> PyResult<(String, bool)> {
+        run(py, || self.source(name)).map(|source| (source.name, source.table.is_some()))
+    }
+
+    fn scan(&self, py: Python<'_>, name: &str) -> PyResult<Query> {
+        run(py, || self.lock().scan(name)).map(Query::new)
+    }
+
+    fn tables(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        run(py, || self.lock().tables())
+    }
+
+    fn views(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        run(py, || self.lock().views())
+    }
+
+    fn in_transaction(&self) -> bool {
+        self.lock().in_transaction()
+    }
+
+    fn is_writer(&self) -> bool {
+        self.lock().is_writer()
+    }
+
+    fn begin(&self, py: Python<'_>, read_only: bool, timeout: Option<f64>) -> PyResult<()> {
+        let timeout = patience(timeout)?;
+        run(py, || self.lock().begin(read_only, timeout))
+    }
+
+    fn commit(&self, py: Python<'_>) -> PyResult<()> {
+        run(py, || self.lock().commit())
+    }
+
+    /// Rolls back the open transaction, if there is one.
+    fn abandon(&self, py: Python<'_>) -> PyResult<()> {
+        if self.in_transaction() { run(py, || self.lock().rollback()) } else { Ok(()) }
+    }
+
+    fn savepoint(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        run(py, || self.lock().savepoint(name))
+    }
+
+    fn rollback_to(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        run(py, || self.lock().rollback_to(name))
+    }
+
+    fn release(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        run(py, || self.lock().release(name))
+    }
+
+    fn create_table(
+        &self,
+        name: &str,
+        data: &Bound<'_, PyAny>,
+        primary_key: Vec<String>,
+        replace: bool,
+        if_not_exists: bool,
+    ) -> PyResult<()> {
+        let incoming = Incoming::take(data)?;
+        let keep_rows = matches!(incoming, Incoming::Schema(_));
+        let options = TableOptions { primary_key, replace, if_not_exists, keep_rows };
+        run(data.py(), || {
+            let data = incoming.read(|| None)?;
+            self.lock().create_table(name, &data, options)
+        })
+    }
+
+    fn write(&self, verb: &str, table: &str, data: &Bound<'_, PyAny>) -> PyResult<u64> {
+        let incoming = Incoming::take(data)?;
+        run(data.py(), || {
+            if matches!(incoming, Incoming::Schema(_)) {
+                return Err(Error::data(format!("{verb} takes rows, not a schema")));
+            }
+            // Read before locking: a stream may run Python code that uses this connection.
+            let data = incoming.read(|| self.source(table).ok()?.table)?;
+            match verb {
+                "insert" => self.lock().insert(table, &data),
+                "upsert" => self.lock().upsert(table, &data),
+                "delete" => self.lock().delete(table, &data),
+                "apply" => self.lock().apply(table, &data),
+                "sync" => self.lock().sync(table, &data),
+                _ => Err(Error::unsupported(verb)),
+            }
+        })
+    }
+
+    fn delete_where(&self, py: Python<'_>, table: &str, condition: Term) -> PyResult<u64> {
+        run(py, || {
+            let mut connection = self.lock();
+            let rows = Frame(connection.scan(table)?).filter(&condition.0)?;
+            connection.delete_where(table, &rows.0)
+        })
+    }
+
+    fn update(
+        &self,
+        py: Python<'_>,
+        table: &str,
+        condition: Term,
+        values: Vec<(String, Term)>,
+    ) -> PyResult<u64> {
+        let values: Vec<_> = values.into_iter().map(|(name, Term(term))| (name, term)).collect();
+        run(py, || {
+            let mut connection = self.lock();
+            let rows = Frame(connection.scan(table)?).assignments(&condition.0, &values)?;
+            connection.update(table, &rows.0)
+        })
+    }
+
+    fn create_view(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        query: &Query,
+        cascade: bool,
+    ) -> PyResult<(String, String)> {
+        run(py, || self.lock().create_view(name, query.inner(), ViewOptions { cascade }))
+            .map(outcome_and_reason)
+    }
+
+    fn drop(&self, py: Python<'_>, name: &str, cascade: bool) -> PyResult<()> {
+        run(py, || self.lock().drop_object(name, cascade))
+    }
+
+    fn definition(&self, py: Python<'_>, view: &str) -> PyResult<Query> {
+        run(py, || self.lock().definition(view)).map(Query::new)
+    }
+
+    fn last_defined(&self, py: Python<'_>, view: &str) -> PyResult<(String, String)> {
+        run(py, || self.lock().last_defined(view)).map(outcome_and_reason)
+    }
+
+    fn status<'py>(&self, py: Python<'py>, view: &str) -> PyResult<Bound<'py, PyDict>> {
+        let status = run(py, || self.lock().status(view))?;
+        let fields = PyDict::new(py);
+        fields.set_item("version", status.version)?;
+        fields.set_item("pending_rows", status.pending_rows)?;
+        fields.set_item("rows", status.rows)?;
+        fields.set_item("state_bytes", status.state_bytes)?;
+        fields.set_item("rows_processed", status.rows_processed)?;
+        fields.set_item("error", status.error)?;
+        Ok(fields)
+    }
+
+    fn subscribe(&self, py: Python<'_>, view: &str, snapshot: bool) -> PyResult<Subscription> {
+        run(py, || self.lock().subscribe(view, snapshot)).map(Subscription::new)
+    }
+
+    fn verify(&self, py: Python<'_>) -> PyResult<()> {
+        run(py, || self.lock().verify())
+    }
+}

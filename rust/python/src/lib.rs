@@ -1,0 +1,34 @@
+//! The private extension module `everview._everview`.
+//!
+//! It converts arguments, releases the GIL, calls the engine and maps errors. The public interface
+//! is the Python package around it.
+
+mod capsule;
+mod cells;
+mod connection;
+mod engine_call;
+mod incoming;
+mod query;
+mod reference;
+mod rows;
+mod scalar;
+mod subscription;
+mod term;
+mod validate;
+
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pymodule]
+fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(reference::function_reference, module)?)?;
+    module.add_class::<connection::Connection>()?;
+    module.add_class::<connection::Engine>()?;
+    module.add_class::<query::Query>()?;
+    module.add_class::<rows::Rows>()?;
+    module.add_class::<subscription::Subscription>()?;
+    module.add_class::<term::Term>()
+}

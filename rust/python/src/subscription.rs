@@ -1,0 +1,67 @@
+//! A view's feed.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use arrow_schema::SchemaRef;
+use everview::Feed;
+use pyo3::prelude::*;
+
+use crate::capsule::{pyarrow_schema, pyarrow_table};
+use crate::engine_call::{SIGNAL_INTERVAL, patience, run};
+
+#[pyclass(frozen, module = "everview._everview")]
+pub struct Subscription {
+    feed: Feed,
+    /// The last change's schema on both sides: converting it costs as much as a small change does.
+    schema: Mutex<Option<(SchemaRef, Py<PyAny>)>>,
+}
+
+impl Subscription {
+    pub fn new(feed: Feed) -> Self {
+        Self { feed, schema: Mutex::new(None) }
+    }
+
+    fn converted<'py>(&self, py: Python<'py>, schema: SchemaRef) -> PyResult<Bound<'py, PyAny>> {
+        if let Ok(Some((known, converted))) = self.schema.try_lock().as_deref()
+            && *known == schema
+        {
+            return Ok(converted.bind(py).clone());
+        }
+        let converted = pyarrow_schema(py, &schema)?;
+        if let Ok(mut cached) = self.schema.try_lock() {
+            *cached = Some((schema, converted.clone().unbind()));
+        }
+        Ok(converted)
+    }
+}
+
+#[pymethods]
+impl Subscription {
+    fn poll<'py>(
+        &self,
+        py: Python<'py>,
+        timeout: Option<f64>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (timeout, started) = (patience(timeout)?.unwrap_or(Duration::MAX), Instant::now());
+        loop {
+            let left = timeout.saturating_sub(started.elapsed());
+            if let Some(change) = run(py, || self.feed.poll(left.min(SIGNAL_INTERVAL)))? {
+                return pyarrow_table(&self.converted(py, change.schema)?, change.batches)
+                    .map(Some);
+            }
+            if left <= SIGNAL_INTERVAL || self.feed.is_closed() {
+                return Ok(None);
+            }
+            py.check_signals()?;
+        }
+    }
+
+    fn version(&self) -> u64 {
+        self.feed.version()
+    }
+
+    fn close(&self) {
+        self.feed.close();
+    }
+}
