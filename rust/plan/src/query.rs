@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use everview_expr::{Digest, DigestWriter, Expr, Field, Result};
+use everview_expr::{Digest, DigestWriter, Error, Expr, Field, Result};
 use foldhash::{HashMap, HashMapExt};
 
 use crate::compose::position_or_push;
@@ -158,5 +158,10 @@ pub trait Catalog {
         let source = self.source(name)?;
         let names = source.fields.iter().map(|field| field.name.clone()).collect();
         Ok(Query { plan: crate::builder::scan(&source)?, names, order: Vec::new() })
+    }
+
+    /// The rows of a table function that the database answers, such as `stored(v)`.
+    fn table_function(&self, function: &str, _argument: Option<&str>) -> Result<Query> {
+        Err(Error::unsupported(function))
     }
 }

@@ -14,7 +14,7 @@ use sqlparser::ast::{self, Ident};
 use crate::columns::Repetition;
 use crate::ctes::Cte;
 use crate::literals::parameter_values;
-use crate::parser::{Parsed, with_select_item};
+use crate::parser::{Parsed, Tree, with_select_item};
 use crate::rewrites::numbered;
 use crate::scope::{Scope, unknown_column, unknown_table};
 use crate::syntax::{Placed, is_default_schema, key, object};
@@ -23,9 +23,30 @@ use crate::{Parameters, Statement};
 /// Resolves the names in a statement and plans its queries. Errors carry a position.
 pub fn bind(parsed: &Parsed, catalog: &dyn Catalog, parameters: &Parameters) -> Result<Statement> {
     let parameters = parameter_values(&parsed.placeholders, parameters)?;
-    Binder::new(catalog, parameters)
-        .statement(parsed.tree())
-        .map_err(|error| error.at(parsed.start))
+    let (tree, replaced) = match parsed.tree() {
+        Tree::Standard(tree, replaced) => (tree, replaced.clone()),
+        Tree::Command(command) => return Ok(command.clone()),
+    };
+    let mut binder = Binder::new(catalog, parameters);
+    Ok(match (binder.statement(tree).map_err(|error| error.at(parsed.start))?, replaced) {
+        (Statement::CreateMaterializedView { name, query, options, .. }, Some(view)) => {
+            let text = defining_text(parsed, &binder.parameters);
+            Statement::CreateReplacement { name, view, query, text, options }
+        }
+        (statement, _) => statement,
+    })
+}
+
+/// The text of the query in a `CREATE MATERIALIZED VIEW`, with any names that it gives the columns.
+fn defining_text(parsed: &Parsed, parameters: &HashMap<String, (Value, Type)>) -> String {
+    let text = parsed.query_text.with_values(parameters);
+    match parsed.tree() {
+        Tree::Standard(ast::Statement::CreateView(view), _) if !view.columns.is_empty() => {
+            let names = view.columns.iter().map(|column| crate::quoted(&column.name.value));
+            format!("SELECT * FROM ({text}) AS named({})", Vec::from_iter(names).join(", "))
+        }
+        _ => text,
+    }
 }
 
 /// Binds a scalar expression over `fields`, and gives its alias or default name with it.

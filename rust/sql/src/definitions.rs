@@ -59,6 +59,8 @@ impl Binder<'_> {
             S::Truncate(truncate) => self.truncate(truncate),
             S::CreateTable(create) => self.create_table(create),
             S::CreateView(create) => self.create_view(create),
+            S::CreateIndex(create) => self.create_index(create),
+            S::AlterTable(alter) => self.alter_table(alter),
             S::Drop {
                 object_type,
                 if_exists,
@@ -69,16 +71,19 @@ impl Binder<'_> {
                 temporary: false,
                 table: None,
             } => {
+                let names = names
+                    .iter()
+                    .map(|name| Ok(object_name(name)?.value.clone()))
+                    .collect::<Result<_>>()?;
                 let kind = match object_type {
+                    ObjectType::Index => {
+                        return Ok(Statement::DropIndex { names, if_exists: *if_exists });
+                    }
                     ObjectType::Table => ObjectKind::Table,
                     ObjectType::View => ObjectKind::View,
                     ObjectType::MaterializedView => ObjectKind::MaterializedView,
                     other => return Err(Error::unsupported(format!("DROP {other}"))),
                 };
-                let names = names
-                    .iter()
-                    .map(|name| Ok(object_name(name)?.value.clone()))
-                    .collect::<Result<_>>()?;
                 Ok(Statement::Drop { kind, names, if_exists: *if_exists, cascade: *cascade })
             }
             // Every transaction is serializable, which satisfies any isolation level.
@@ -173,7 +178,7 @@ impl Binder<'_> {
     }
 
     /// Adds the column to `keys` if it says that it is the primary key.
-    fn column_definition<'c>(
+    pub fn column_definition<'c>(
         &mut self,
         column: &'c ast::ColumnDef,
         keys: &mut Vec<Vec<&'c Ident>>,
@@ -300,7 +305,7 @@ fn check_modes(replace: bool, if_not_exists: bool) -> Result<()> {
     Ok(())
 }
 
-fn view_option(option: &SqlOption) -> Result<(String, String)> {
+pub(crate) fn view_option(option: &SqlOption) -> Result<(String, String)> {
     let (name, value) = match option {
         SqlOption::KeyValue { key, value: ast::Expr::Identifier(word) } => {
             (key, word.value.clone())
@@ -335,15 +340,18 @@ fn key_columns(constraint: &ast::PrimaryKeyConstraint) -> Result<Vec<&Ident>> {
         ),
         (characteristics.is_some(), "a deferrable or unenforced PRIMARY KEY"),
     ])?;
-    let names = columns.iter().map(|column| match &column.column {
+    columns.iter().map(key_column).collect()
+}
+
+pub(crate) fn key_column(column: &ast::IndexColumn) -> Result<&Ident> {
+    match &column.column {
         ast::OrderByExpr {
             expr: ast::Expr::Identifier(name),
             options: ast::OrderByOptions { sort: None, nulls_first: None },
             with_fill: None,
         } if column.operator_class.is_none() => Ok(name),
         _ => Err(unsupported("key column", column)),
-    });
-    names.collect()
+    }
 }
 
 /// Where each of `wanted` is among `columns`. None may be missing, or wanted twice.

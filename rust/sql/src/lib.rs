@@ -5,9 +5,12 @@
 //!
 //! This crate is private to everview: its interface may change in any release.
 
+mod alterations;
 mod binder;
 mod calls;
+mod catalog_functions;
 mod columns;
+mod commands;
 mod ctes;
 mod definitions;
 mod dialect;
@@ -26,9 +29,11 @@ mod pivot;
 mod pivot_syntax;
 mod predicates;
 mod queries;
+mod query_text;
 mod rewrites;
 mod scope;
 mod select;
+mod show_syntax;
 mod stage;
 mod statement;
 mod syntax;
@@ -41,5 +46,6 @@ mod windows;
 mod writes;
 
 pub use binder::{bind, bind_expression};
+pub use names::quoted;
 pub use parser::{Parsed, parse};
-pub use statement::{Conflict, ObjectKind, Parameters, Statement};
+pub use statement::{Alteration, Conflict, ObjectKind, Parameters, Statement};

@@ -383,7 +383,8 @@ fn symbol(op: &BinaryOperator) -> String {
     if *op == BinaryOperator::NotEq { "!=".into() } else { op.to_string() }
 }
 
-fn quoted(name: &str) -> String {
+/// `name` as SQL must spell it: in quotes, unless it is a plain word.
+pub fn quoted(name: &str) -> String {
     let is_plain = name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if is_plain && !is_keyword(name) {

@@ -10,8 +10,11 @@ use sqlparser::ast;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use crate::Statement;
+use crate::commands::{command, respell_replacement};
 use crate::dialect::Syntax;
 use crate::named_windows::inline_named_windows;
+use crate::query_text::{Cursor, QueryText};
 use crate::syntax::position;
 use crate::tokens::{self, Placeholders, is_word};
 
@@ -22,15 +25,25 @@ const MAX_JOINS: usize = 2_000;
 /// One well-formed statement, whose names are not yet resolved.
 pub struct Parsed {
     /// Only `drop` takes it out.
-    tree: Option<Box<ast::Statement>>,
+    tree: Option<Box<Tree>>,
+    /// What follows `AS`, if it creates something.
+    pub(crate) query_text: QueryText,
     tokens: usize,
     pub(crate) start: Position,
     /// Those of the whole text, which has one set of parameters.
     pub(crate) placeholders: Arc<Placeholders>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is always boxed")]
+pub(crate) enum Tree {
+    /// With the view that it is a replacement for, if it is one.
+    Standard(ast::Statement, Option<String>),
+    /// One that has nothing to resolve.
+    Command(Statement),
+}
+
 impl Parsed {
-    pub(crate) fn tree(&self) -> &ast::Statement {
+    pub(crate) fn tree(&self) -> &Tree {
         self.tree.as_ref().expect("present until dropped")
     }
 }
@@ -45,10 +58,23 @@ impl Drop for Parsed {
 pub fn parse(text: &str) -> Result<Vec<Parsed>> {
     let (statements, placeholders) = tokens::statements(text)?;
     let placeholders = Arc::new(placeholders);
-    let parse_one = |tokens: Vec<TokenWithSpan>| {
+    let mut cursor = Cursor::new(text);
+    let parse_one = |mut tokens: Vec<TokenWithSpan>| {
         let (length, start) = (tokens.len(), position(tokens[0].span.start));
-        let tree = parse_all(tokens, |parser| parser.parse_statement(), |tree| Ok(Box::new(tree)))?;
-        Ok(Parsed { tree: Some(tree), tokens: length, start, placeholders: placeholders.clone() })
+        let replaced = respell_replacement(&mut tokens)?;
+        let query_text = cursor.defining_query(&tokens);
+        let boxed = |tree| Ok(Box::new(Tree::Standard(tree, replaced)));
+        let tree = match command(&tokens)? {
+            Some(command) => Box::new(Tree::Command(command)),
+            None => parse_all(tokens, |parser| parser.parse_statement(), boxed)?,
+        };
+        Ok(Parsed {
+            tree: Some(tree),
+            query_text,
+            tokens: length,
+            start,
+            placeholders: placeholders.clone(),
+        })
     };
     statements.into_iter().map(parse_one).collect()
 }
@@ -65,10 +91,10 @@ pub(crate) fn with_select_item<T>(
 }
 
 /// Reads all of `tokens` by `rule`, and runs `consume` where it is safe to drop the tree.
-fn parse_all<Tree: ast::VisitMut, T>(
+pub(crate) fn parse_all<Read: ast::VisitMut, T>(
     tokens: Vec<TokenWithSpan>,
-    rule: fn(&mut Parser) -> Result<Tree, ParserError>,
-    consume: impl FnOnce(Tree) -> Result<T>,
+    rule: fn(&mut Parser) -> Result<Read, ParserError>,
+    consume: impl FnOnce(Read) -> Result<T>,
 ) -> Result<T> {
     let joins = tokens.iter().filter(|token| is_word(token, "join")).count();
     if joins > MAX_JOINS {

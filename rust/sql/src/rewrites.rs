@@ -11,6 +11,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::pivot_syntax::wrap_pivots;
+use crate::show_syntax::respell_shows;
 use crate::tokens::{is_any_word, is_word};
 
 const MARK: char = '`';
@@ -18,7 +19,7 @@ const RULE: char = '[';
 
 pub(crate) fn rewrite(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     mark_asof_joins(&mut tokens);
-    wrap_pivots(move_exclusions(respell_containment(tokens)))
+    wrap_pivots(move_exclusions(respell_containment(respell_shows(tokens))))
 }
 
 pub(crate) fn marker(rule: &str) -> Token {
@@ -33,8 +34,17 @@ pub(crate) fn rule(token: &Token) -> Option<&str> {
     }
 }
 
+/// A name in quotes that no text can have.
+pub(crate) fn unspellable(name: &str) -> Token {
+    Token::make_word(name, Some(MARK))
+}
+
+pub(crate) fn is_unspellable(name: &ast::Ident) -> bool {
+    name.quote_style == Some(MARK)
+}
+
 pub(crate) fn column_number(digits: &str) -> Token {
-    Token::make_word(&format!("#{digits}"), Some(MARK))
+    unspellable(&format!("#{digits}"))
 }
 
 /// The digits of `#1`.

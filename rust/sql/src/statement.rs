@@ -3,7 +3,7 @@
 //! A row's *identity* is its primary key or, in a table with no key, all its columns.
 
 use everview_expr::{Expr, Type, Value};
-use everview_plan::{Plan, Query, TableDefinition};
+use everview_plan::{ColumnDefinition, Plan, Query, TableDefinition};
 
 /// What the database is asked to do.
 #[derive(Clone, Debug)]
@@ -31,7 +31,31 @@ pub enum Statement {
     },
     /// `CREATE VIEW`, which stores a query and no rows.
     CreateView { name: String, query: Query, replace: bool, if_not_exists: bool },
-    /// `DROP`.
+    /// `REFRESH MATERIALIZED VIEW`.
+    Refresh { name: String },
+    /// `ALTER MATERIALIZED VIEW … SET`, with lowercase keys.
+    AlterView { name: String, options: Vec<(String, String)> },
+    /// `CREATE REPLACEMENT`, with its query's `text`, in which parameters have become literals.
+    CreateReplacement {
+        name: String,
+        view: String,
+        query: Query,
+        text: String,
+        options: Vec<(String, String)>,
+    },
+    /// `ALTER MATERIALIZED VIEW … APPLY REPLACEMENT`.
+    ApplyReplacement { view: String, replacement: String },
+    /// `DROP REPLACEMENT`.
+    DropReplacement { name: String, if_exists: bool },
+    /// `SHOW CREATE REPLACEMENT`. Every other `SHOW` is a query.
+    ShowCreateReplacement { name: String },
+    /// `CREATE INDEX`, `on` a table or view.
+    CreateIndex { name: Option<String>, on: String, columns: Vec<String>, if_not_exists: bool },
+    /// `DROP INDEX`.
+    DropIndex { names: Vec<String>, if_exists: bool },
+    /// `ALTER TABLE`.
+    AlterTable { name: String, if_exists: bool, changes: Vec<Alteration> },
+    /// `DROP` of tables or views.
     Drop { kind: ObjectKind, names: Vec<String>, if_exists: bool, cascade: bool },
     /// `INSERT`. `rows` has all the table's columns, in its order and types.
     Insert { table: String, rows: Plan, conflict: Conflict },
@@ -51,6 +75,20 @@ pub enum Statement {
     RollbackTo(String),
     /// `RELEASE name`.
     Release(String),
+}
+
+/// One change to a table's definition.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Alteration {
+    /// `ADD COLUMN`. The rows that exist take its default.
+    AddColumn { column: ColumnDefinition, if_not_exists: bool },
+    /// `DROP COLUMN` and, if `cascade`, the views and indexes that use it.
+    DropColumn { name: String, if_exists: bool, cascade: bool },
+    /// `RENAME COLUMN`.
+    RenameColumn { from: String, to: String },
+    /// `RENAME TO`.
+    RenameTable { to: String },
 }
 
 /// What a `DROP` names.

@@ -232,3 +232,21 @@ fn long_chains_bind_and_deep_nesting_is_refused() {
         assert_eq!(failure(&text).kind(), ErrorKind::Limit);
     }
 }
+
+#[test]
+fn both_spellings_of_a_replacement_keep_its_text() {
+    for start in ["r FOR MATERIALIZED VIEW cheap", "MATERIALIZED VIEW r FOR main.cheap"] {
+        let text = format!(
+            "COMMIT;\nCREATE REPLACEMENT {start} WITH (auto_apply = true) AS FROM items\n\
+             WHERE label = ? AND price > -? -- the end"
+        );
+        let values = vec![(Value::Text("it's".into()), Type::Text), (Value::Int(-1), Type::Int32)];
+        let bound = bind(&parse(&text).unwrap()[1], &Shop, &Parameters::Positional(values));
+        let Ok(Statement::CreateReplacement { name, view, text, options, .. }) = bound else {
+            panic!("{bound:?}")
+        };
+        assert_eq!((&*name, &*view), ("r", "cheap"));
+        assert_eq!(text, "FROM items\nWHERE label = 'it''s' AND price > -(-1)");
+        assert_eq!(options, [("auto_apply".to_owned(), "true".to_owned())]);
+    }
+}

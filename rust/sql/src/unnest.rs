@@ -24,14 +24,21 @@ impl Binder<'_> {
         alias: Option<&TableAlias>,
     ) -> Result<Relation> {
         let function = key(&name.value);
-        if !matches!(function.as_str(), "range" | "generate_series" | "unnest") {
-            return Err(unsupported("table function", name));
-        }
         let args = args.iter().map(|arg| match arg {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
             _ => Err(unsupported("argument", arg)),
         });
-        let args = args.collect::<Result<Vec<_>>>()?;
+        let args = args.collect::<Result<Vec<_>>>();
+        if let Ok(args) = &args
+            && let Some(rows) = self.catalog_function(name, args)?
+        {
+            refuse(&[(with_ordinality, "WITH ORDINALITY")])?;
+            return aliased(rows, &function, alias);
+        }
+        if !matches!(function.as_str(), "range" | "generate_series" | "unnest") {
+            return Err(unsupported("table function", name));
+        }
+        let args = args?;
         let mut rows = self.elements(&function, &args, with_ordinality)?;
         let is_named_after_alias = alias.filter(|alias| alias.columns.is_empty());
         if let Some(alias) = is_named_after_alias {
