@@ -23,6 +23,7 @@ mod nested;
 mod nullness;
 mod parse;
 mod simplify;
+pub mod stored;
 #[cfg(test)]
 mod tests;
 mod types;

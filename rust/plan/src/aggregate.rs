@@ -90,8 +90,8 @@ pub enum Between {
 /// Which way each sort key of a call goes. Any past the first [`MOST`](Self::MOST) is ascending.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Directions {
-    descending: u64,
-    nulls_first: u64,
+    pub(crate) descending: u64,
+    pub(crate) nulls_first: u64,
 }
 
 impl Directions {

@@ -11,6 +11,7 @@ mod difference;
 mod node;
 mod print;
 mod query;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod traverse;

@@ -1,0 +1,121 @@
+//! The stored forms of types, values and expressions.
+
+use super::{Json, PartReader, PartWriter, Stored, unreadable};
+use crate::{
+    Comparison, Expr, Field, Function, Interval, Op, Result, Type, Value, stored_enum,
+    stored_struct,
+};
+
+stored_enum!(Type {
+    "null" => Null,
+    "boolean" => Bool,
+    "int8" => Int8,
+    "int16" => Int16,
+    "int32" => Int32,
+    "int64" => Int64,
+    "uint8" => UInt8,
+    "uint16" => UInt16,
+    "uint32" => UInt32,
+    "uint64" => UInt64,
+    "float32" => Float32,
+    "float64" => Float64,
+    "decimal" => Decimal(precision, scale),
+    "text" => Text,
+    "blob" => Blob,
+    "date" => Date,
+    "time" => Time,
+    "timestamp" => Timestamp,
+    "timestamptz" => TimestampTz,
+    "interval" => Interval,
+    "list" => List(element),
+    "struct" => Struct(fields),
+    "map" => Map(key_and_value),
+    "json" => Json,
+    "uuid" => Uuid,
+} parts if Type::List(_) | Type::Struct(_) | Type::Map(_));
+
+stored_struct!(Field { "name" => name, "type" => ty });
+
+stored_enum!(Value {
+    "null" => Null,
+    "boolean" => Bool(value),
+    "integer" => Int(value),
+    "float" => Float(value),
+    "text" => Text(value),
+    "blob" => Blob(value),
+    "interval" => Interval(value),
+    "list" => List(items),
+    "struct" => Struct(items),
+} parts if Value::List(_) | Value::Struct(_));
+
+stored_struct!(Interval { "months" => months, "days" => days, "microseconds" => micros });
+
+stored_enum!(Comparison {
+    "=" => Eq,
+    "<>" => NotEq,
+    "<" => Lt,
+    "<=" => LtEq,
+    ">" => Gt,
+    ">=" => GtEq,
+    "distinct" => Distinct,
+    "not distinct" => NotDistinct,
+    "identical" => Identical,
+});
+
+stored_enum!(Op {
+    "column" => Column(position),
+    "outer" => Outer { level, index },
+    "literal" => Literal(value),
+    "cast" => Cast,
+    "compare" => Compare(comparison),
+    "and" => And,
+    "or" => Or,
+    "not" => Not,
+    "is null" => IsNull,
+    "in" => InList,
+    "case" => Case,
+    "coalesce" => Coalesce,
+    "try" => Try,
+    "normalize" => Normalize,
+    "parameter" => Parameter(number),
+    "transform" => Transform(first_parameter),
+    "call" => Call(function),
+});
+
+/// By name, so a function that is renamed must keep its old name as an alias.
+impl Stored for &'static Function {
+    fn write(&self, _: &mut PartWriter) -> Json {
+        self.name().into()
+    }
+
+    fn read(json: &Json, _: &mut PartReader) -> Result<Self> {
+        json.as_str().and_then(crate::functions::named).ok_or_else(|| unreadable("function", json))
+    }
+}
+
+impl Stored for Expr {
+    fn write(&self, parts: &mut PartWriter) -> Json {
+        parts.part(Some(self.digest()), &|parts| {
+            let args = self.args().iter().map(|arg| arg.write(parts)).collect();
+            Json::Array(vec![self.op().write(parts), self.ty().write(parts), args])
+        })
+    }
+
+    fn read(json: &Json, parts: &mut PartReader) -> Result<Self> {
+        parts.part(json, |json, parts| {
+            let (op, ty) = (Op::read(&json[0], parts)?, Type::read(&json[1], parts)?);
+            Ok(Self::new(op, Vec::read(&json[2], parts)?, ty))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_function_is_found_by_its_name() {
+        for (_, function) in crate::functions() {
+            let found = crate::functions::named(function.name()).unwrap();
+            assert!(std::ptr::eq(found, function), "two functions are called {function:?}");
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The [stored forms](everview_expr::stored) of plans, queries and tables' definitions.
+
+use everview_expr::stored::{Json, PartReader, PartWriter, Stored};
+use everview_expr::{Result, stored_enum, stored_struct};
+
+use crate::{
+    AggregateCall, AggregateFunction, Amount, Between, ColumnDefinition, Directions, Edge, Exclude,
+    JoinKind, Node, Plan, Quantile, Query, SortKey, TableDefinition, WindowCall, WindowFrame,
+    WindowFunction,
+};
+
+stored_struct!(TableDefinition { "columns" => columns, "primary key" => primary_key });
+
+stored_struct!(ColumnDefinition { "field" => field, "not null" => not_null, "default" => default });
+
+stored_struct!(Query { "plan" => plan, "names" => names, "order" => order });
+
+impl Stored for Plan {
+    fn write(&self, parts: &mut PartWriter) -> Json {
+        parts.part(Some(self.digest()), &|parts| self.node().write(parts))
+    }
+
+    fn read(json: &Json, parts: &mut PartReader) -> Result<Self> {
+        parts.part(json, |json, parts| Node::read(json, parts).map(Self::new))
+    }
+}
+
+stored_enum!(Node {
+    "scan" => Scan { name, columns },
+    "values" => Values { types, rows },
+    "map" => Map { input, filter, project },
+    "join" => Join { inputs, on },
+    "outer join" => OuterJoin { kind, left, right, on },
+    "aggregate" => Aggregate { input, keys, calls },
+    "top-k" => TopK { input, partition, order, offset, limit },
+    "union" => Union { inputs },
+    "repeat" => Repeat { input },
+    "window" => Window { input, partition, order, ties, calls },
+    "fixpoint" => Fixpoint { id, seed, step, distinct },
+    "previous" => Previous { id, types },
+    "unnest" => Unnest { input, lists },
+});
+
+stored_enum!(JoinKind {
+    "left" => Left,
+    "full" => Full,
+    "semi" => Semi,
+    "anti" => Anti,
+    "mark" => Mark,
+});
+
+stored_struct!(SortKey {
+    "column" => column,
+    "descending" => descending,
+    "nulls first" => nulls_first,
+});
+
+stored_struct!(AggregateCall {
+    "function" => function,
+    "arguments" => args,
+    "distinct" => distinct,
+    "type" => ty,
+});
+
+stored_enum!(AggregateFunction {
+    "count rows" => CountRows,
+    "count" => Count,
+    "sum" => Sum,
+    "avg" => Avg,
+    "avg instant" => AvgInstant,
+    "product" => Product,
+    "var samp" => VarSamp,
+    "var pop" => VarPop,
+    "moment" => Moment(power),
+    "covar pop" => CovarPop,
+    "bit and" => BitAnd,
+    "bit or" => BitOr,
+    "bit xor" => BitXor,
+    "min" => Min,
+    "max" => Max,
+    "quantile" => Quantile(quantile),
+    "first" => First(directions),
+    "last" => Last(directions),
+    "list" => List(directions, limit),
+    "mode" => Mode { descending },
+    "frequencies" => Frequencies,
+    "information" => Information,
+});
+
+stored_struct!(Quantile {
+    "fraction" => fraction,
+    "descending" => descending,
+    "between" => between,
+});
+
+stored_enum!(Between {
+    "interpolated" => Interpolated,
+    "covering" => Covering,
+    "lower" => Lower,
+    "higher" => Higher,
+    "nearest" => Nearest,
+});
+
+stored_struct!(Directions { "descending" => descending, "nulls first" => nulls_first });
+
+stored_struct!(WindowCall {
+    "function" => function,
+    "arguments" => args,
+    "frame" => frame,
+    "type" => ty,
+});
+
+stored_enum!(WindowFunction {
+    "row number" => RowNumber,
+    "rank" => Rank,
+    "dense rank" => DenseRank,
+    "percent rank" => PercentRank,
+    "cume dist" => CumeDist,
+    "ntile" => Ntile(buckets),
+    "pick" => Pick { nth, from_end, ignore_nulls },
+    "locate" => Locate { from_end },
+    "aggregate" => Aggregate(function),
+});
+
+stored_struct!(WindowFrame { "start" => start, "end" => end, "exclude" => exclude });
+
+stored_enum!(Edge {
+    "unbounded" => Unbounded,
+    "rows" => Rows(amount),
+    "groups" => Groups(amount),
+    "value" => Value { column, reach },
+});
+
+stored_enum!(Amount { "constant" => Constant(amount), "column" => Column(column) });
+
+stored_enum!(Exclude {
+    "no others" => NoOthers,
+    "current row" => CurrentRow,
+    "group" => Group,
+    "ties" => Ties,
+});
