@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use everview_expr::{Field, Result};
+use everview_expr::{Digest, Field, Result};
 use everview_plan::Plan;
 use everview_store::{Batch, Relation, Workers};
 use foldhash::HashSet;
@@ -45,11 +45,7 @@ impl Circuit {
         let rows = stored(fields, backfill.contents(root)?, true, workers)?;
         backfill.finish()?;
         match self.graph.find(name) {
-            Some(view) => {
-                let sources = self.graph.upstream(view, false);
-                let removed = Arc::make_mut(&mut self.graph).connect(view, vec![root]);
-                self.forget(&removed, sources);
-            }
+            Some(view) => self.redirect(view, root),
             None => self.add_named(name, rows.clone(), vec![root]),
         }
         Ok(rows)
@@ -61,24 +57,67 @@ impl Circuit {
         self.states.insert(id, State::holding(rows));
     }
 
+    /// Makes `root` the input of `view`, in place of the one that it had.
+    pub(crate) fn redirect(&mut self, view: NodeId, root: NodeId) {
+        let former = self.graph.upstream(view, false);
+        let removed = Arc::make_mut(&mut self.graph).connect(view, vec![root]);
+        self.forget(&removed, former);
+    }
+
     /// Removes a table or view that no view reads.
     pub fn remove(&mut self, name: &str) -> Result<()> {
-        let sources = self.graph.upstream(self.graph.named(name)?, false);
+        let former = self.graph.upstream(self.graph.named(name)?, false);
         let removed = Arc::make_mut(&mut self.graph).remove(name)?;
-        self.forget(&removed, sources);
+        self.forget(&removed, former);
         Ok(())
     }
 
-    /// Frees the state of the `removed` nodes, and the indexes that only they used on `sources`.
-    fn forget(&mut self, removed: &[NodeId], sources: HashSet<NodeId>) {
+    /// Frees the state of the `removed` nodes, and the indexes that only they used on the
+    /// operators among `former`. Other circuits may search a table or view, so its indexes stay.
+    fn forget(&mut self, removed: &[NodeId], former: HashSet<NodeId>) {
         removed.iter().for_each(|id| _ = self.states.remove(id));
         self.failures.retain(|node| self.graph.contains(node));
-        for source in sources {
-            if let Some(rows) = self.states.get(&source).and_then(|state| state.rows.as_ref()) {
-                let used = self.indexes_of(self.graph.downstream(source));
-                rows.retain_indexes(|index| used.contains(&(source, index)));
+        for id in former {
+            if let Some(rows) = self.states.get(&id).and_then(|state| state.rows.as_ref())
+                && matches!(self.graph.node(id).identity, Identity::Subplan(_))
+            {
+                let used = self.indexes_on(id);
+                rows.retain_indexes(|index| used.contains(&index));
             }
         }
+    }
+
+    /// The indexes that operators search on the table or view `name`.
+    pub fn indexes_used(&self, name: &str) -> Vec<Digest> {
+        self.graph.find(name).map(|id| self.indexes_on(id)).unwrap_or_default()
+    }
+
+    fn indexes_on(&self, store: NodeId) -> Vec<Digest> {
+        let indexes = self.indexes_of(self.graph.downstream(store)).into_iter();
+        indexes.filter(|(id, _)| *id == store).map(|(_, index)| index).collect()
+    }
+
+    /// Whether it has a table or view of this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.graph.find(name).is_some()
+    }
+
+    /// Whether a view reads the table or view `name`.
+    pub fn is_read(&self, name: &str) -> bool {
+        self.graph.find(name).is_some_and(|id| !self.graph.node(id).consumers.is_empty())
+    }
+
+    /// The tables and views that the view `name` reads directly, in alphabetical order.
+    pub fn inputs(&self, name: &str) -> Result<Vec<Arc<str>>> {
+        let view = self.graph.named(name)?;
+        let named = |id| match &self.graph.node(id).identity {
+            Identity::Named(name) if id != view => Some(name.clone()),
+            _ => None,
+        };
+        let mut names: Vec<_> =
+            self.graph.upstream(view, false).into_iter().filter_map(named).collect();
+        names.sort();
+        Ok(names)
     }
 
     /// The rows of a table or view as of the last step.
@@ -99,18 +138,20 @@ impl Circuit {
     }
 
     /// Like [`query`](Self::query), but reads no operator's state, only the tables and views that
-    /// `plan` names. `tables` gives the rows of those that have changed since the last step.
+    /// `plan` names. `tables` gives the rows of those that it lacks, or has an older version of.
     pub fn recompute<'a>(
         &self,
         plan: &Plan,
         tables: impl Iterator<Item = (&'a str, &'a Relation)>,
         workers: Workers,
     ) -> Result<Vec<Batch>> {
-        let mut scratch = self.clone();
-        for (name, rows) in tables {
-            scratch.states.insert(self.graph.named(name)?, State::holding(rows.clone()));
+        let mut scratch = Self::default();
+        tables.for_each(|(name, rows)| scratch.add_table(name, rows.clone()));
+        for (name, _) in plan.sources() {
+            if !scratch.contains(&name) {
+                scratch.add_table(&name, self.rows(&name)?.clone());
+            }
         }
-        Arc::make_mut(&mut scratch.graph).stop_sharing();
         scratch.answer(plan, workers)
     }
 

@@ -99,6 +99,11 @@ impl Failures {
         self.0.keys()
     }
 
+    /// Takes over the failures that `other` has at the `nodes`.
+    pub fn copy_from(&mut self, other: &Self, nodes: impl Fn(NodeId) -> bool) {
+        self.0.extend(other.0.clone().into_iter().filter(|(failed, _)| nodes(failed.node)));
+    }
+
     pub fn retain(&mut self, keep: impl Fn(NodeId) -> bool) {
         self.0 = self.0.clone().into_iter().filter(|(failed, _)| keep(failed.node)).collect();
     }

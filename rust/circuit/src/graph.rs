@@ -6,13 +6,20 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use everview_expr::{Digest, Error, Result};
+use everview_expr::{Digest, DigestWriter, Error, Result};
 use foldhash::HashSet;
 
 use crate::operator::Operator;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct NodeId(u64);
+/// Follows from a node's identity, so an operator and its state mean the same in every circuit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct NodeId(pub Digest);
+
+impl Default for NodeId {
+    fn default() -> Self {
+        Self(DigestWriter::new("no node").finish())
+    }
+}
 
 #[derive(Clone)]
 pub(crate) enum Identity {
@@ -37,8 +44,6 @@ pub(crate) struct Node {
 pub(crate) struct Graph {
     nodes: imbl::HashMap<NodeId, Arc<Node>>,
     names: imbl::HashMap<Arc<str>, NodeId>,
-    subplans: imbl::HashMap<Digest, NodeId>,
-    next_id: u64,
 }
 
 impl Graph {
@@ -68,12 +73,7 @@ impl Graph {
     }
 
     pub fn subplan(&self, digest: Digest) -> Option<NodeId> {
-        self.subplans.get(&digest).copied()
-    }
-
-    /// Makes every plan from now on get nodes of its own.
-    pub fn stop_sharing(&mut self) {
-        self.subplans.clear();
+        Some(NodeId(digest)).filter(|&id| self.contains(id))
     }
 
     pub fn add(
@@ -82,11 +82,13 @@ impl Graph {
         operator: Arc<dyn Operator>,
         inputs: Vec<NodeId>,
     ) -> NodeId {
-        let id = NodeId(self.next_id);
-        self.next_id += 1;
-        match &identity {
-            Identity::Named(name) => self.names.insert(name.clone(), id),
-            Identity::Subplan(digest) => self.subplans.insert(*digest, id),
+        let id = match &identity {
+            Identity::Named(name) => {
+                let id = NodeId(DigestWriter::new("named").text(name).finish());
+                self.names.insert(name.clone(), id);
+                id
+            }
+            Identity::Subplan(digest) => NodeId(*digest),
         };
         let (consumers, rows_processed) = (Vec::new(), Arc::default());
         let node =
@@ -136,9 +138,8 @@ impl Graph {
         let mut removed = Vec::new();
         while let Some(id) = candidates.pop() {
             let unused = self.nodes.get(&id).filter(|node| node.consumers.is_empty());
-            if let Some(Identity::Subplan(digest)) = unused.map(|node| node.identity.clone()) {
+            if unused.is_some_and(|node| matches!(node.identity, Identity::Subplan(_))) {
                 candidates.extend(self.disconnect(id));
-                self.subplans.remove(&digest);
                 self.nodes.remove(&id);
                 removed.push(id);
             }

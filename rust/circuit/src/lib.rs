@@ -6,6 +6,7 @@
 //!
 //! This crate is private to everview: its interface may change in any release.
 
+mod adopt;
 mod backfill;
 mod circuit;
 mod failures;

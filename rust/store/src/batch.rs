@@ -139,6 +139,18 @@ impl Batch {
         Ok(Self::new(take_all(&self.columns, &rows)?, weights))
     }
 
+    /// The same Z-set, consolidated if any entries could cancel.
+    pub fn netted(self) -> Result<Self> {
+        let has = |sign| self.weights.iter().any(|weight| weight.signum() == sign);
+        if has(-1) && has(1) { self.consolidated() } else { Ok(self) }
+    }
+
+    /// The memory that it keeps alive.
+    pub fn bytes(&self) -> usize {
+        let columns = self.columns.iter().map(|column| column.get_array_memory_size());
+        columns.sum::<usize>() + size_of_val(&self.weights[..])
+    }
+
     /// Each row as many times as its weight, which must not be negative, says.
     pub fn expanded(self) -> Result<Self> {
         if self.weights.iter().all(|&weight| weight == 1) {
