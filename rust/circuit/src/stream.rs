@@ -4,7 +4,7 @@
 //! operator that finally needs the rows runs on several threads, a batch at a time. A chain of
 //! filters and joins into an aggregate therefore never holds its intermediate rows.
 
-use everview_expr::{Result, Type};
+use everview_expr::{Result, Type, cancel};
 use everview_store::{BATCH_ROWS, Batch, Relation, Workers};
 
 /// Receives batches.
@@ -73,9 +73,10 @@ impl<'a> Stream<'a> {
     fn produce(&self, part: usize, sink: Sink) -> Result<()> {
         match self {
             Self::Ready(batches) => sink(batches[part].clone()),
-            Self::Deferred { produce, .. } => {
-                produce(part, &mut |batch| if batch.is_empty() { Ok(()) } else { sink(batch) })
-            }
+            Self::Deferred { produce, .. } => produce(part, &mut |batch| {
+                cancel::check()?;
+                if batch.is_empty() { Ok(()) } else { sink(batch) }
+            }),
         }
     }
 
@@ -115,6 +116,7 @@ impl<'a> Stream<'a> {
                 let mut output = Vec::new();
                 for batch in batches {
                     transform(batch, &mut |batch| {
+                        cancel::check_after(batch.len())?;
                         output.extend((!batch.is_empty()).then_some(batch));
                         Ok(())
                     })?;

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Limit,
     /// Stored state could not be read or written.
     Storage,
+    /// The work was stopped by an interrupt, or because its database was closed.
+    Cancelled,
     /// A fault in everview itself.
     Internal,
 }

@@ -267,6 +267,9 @@ impl<'a> Scope<'a> {
             Op::IsNull => {
                 self.apply(expr, args, |call| call.booleans(!&valid_rows(&call.args[0], call.rows)))
             }
+            op if op.is_now() => {
+                Err(Error::plan("the expression must be a constant, and now() is not"))
+            }
             Op::Call(function) => self.apply(expr, args, function.kernel),
         }
     }
@@ -284,6 +287,7 @@ impl<'a> Scope<'a> {
             arrays.push(vector.array);
             merge(&mut failures, vector.failures);
         }
+        crate::cancel::check_after(self.rows)?;
         let mut call = Call { allowance: Allowance::OF_BATCH, ..Call::new(expr, &arrays) };
         let array = match &call.nulls {
             Some(nulls) if nulls.null_count() == call.rows => new_null_array(&expr.ty().arrow(), 1),

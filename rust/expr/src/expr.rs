@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use recursive::recursive;
 
+use crate::functions::clock::is_near_now;
 use crate::{Digest, DigestWriter, Function, Type, Value, cast};
 
 /// How two values of one type are compared.
@@ -152,6 +153,7 @@ struct Node {
     size: usize,
     outer_level: usize,
     can_fail: bool,
+    reads_clock: bool,
     cost: u32,
     prepared: OnceLock<Box<dyn Any + Send + Sync>>,
 }
@@ -197,8 +199,10 @@ impl Expr {
             Op::Outer { level, .. } => level,
             _ => args.iter().map(Expr::outer_level).max().unwrap_or(0),
         };
+        let reads_clock = op.is_now() || args.iter().any(Expr::reads_clock);
         let can_fail = match op {
             Op::Try => false,
+            _ if reads_clock && is_near_now(&op, &args, &ty) => false,
             Op::Cast if cast::can_fail(args[0].ty(), &ty) => true,
             Op::Call(function) if function.can_fail(&args, &ty) => true,
             _ => args.iter().any(Expr::can_fail),
@@ -213,7 +217,18 @@ impl Expr {
         };
         let cost = args.iter().fold(own_cost, |cost: u32, arg| cost.saturating_add(arg.cost()));
         let prepared = OnceLock::new();
-        Self(Arc::new(Node { op, args, ty, digest, size, outer_level, can_fail, cost, prepared }))
+        Self(Arc::new(Node {
+            op,
+            args,
+            ty,
+            digest,
+            size,
+            outer_level,
+            can_fail,
+            reads_clock,
+            cost,
+            prepared,
+        }))
     }
 
     /// Roughly the work for one row, a comparison of numbers being 1.
@@ -288,6 +303,11 @@ impl Expr {
     /// Whether evaluation could fail on some row.
     pub fn can_fail(&self) -> bool {
         self.0.can_fail
+    }
+
+    /// Whether it calls `now()`.
+    pub fn reads_clock(&self) -> bool {
+        self.0.reads_clock
     }
 
     /// The position, if this is a bare column.

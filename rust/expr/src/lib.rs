@@ -6,6 +6,7 @@ mod allowance;
 mod array;
 pub mod build;
 mod calendar;
+pub mod cancel;
 mod cast;
 mod coerce;
 mod compare;

@@ -5,6 +5,7 @@
 mod aggregate;
 pub mod builder;
 mod canonical;
+mod clock;
 mod compose;
 mod condition;
 mod difference;
@@ -19,6 +20,7 @@ mod window;
 
 pub use aggregate::{AggregateCall, AggregateFunction, Between, Directions, Quantile};
 pub use canonical::canonicalize;
+pub use clock::{CLOCK, clock_field};
 pub use difference::difference;
 pub use node::{JoinKind, Node, Plan, SortKey};
 pub use print::{column_names, print};

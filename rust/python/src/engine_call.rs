@@ -4,39 +4,68 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use everview_expr::{Error, ErrorKind, Result};
+use everview_expr::{Error, ErrorKind, Result, cancel};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 /// The longest that a wait goes without looking for Ctrl-C.
-pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+pub const SIGNAL_INTERVAL: Duration = cancel::CHECK_INTERVAL;
 
 thread_local! {
-    /// What a signal handler raised during a wait, on its way through the engine to [`run`].
+    /// What a signal handler raised, on its way through the engine to [`run`].
     static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
+    /// The process in which this thread proved not to be the main one, which alone gets signals.
+    /// A fork can make it that.
+    static DEAF_IN: Cell<Option<u32>> = const { Cell::new(None) };
+    static IN_HANDLER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Does `work` while other Python threads run.
+/// Does `work` while other Python threads run, unless a signal handler raises meanwhile.
 pub fn run<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
-    let outcome = py.detach(|| catch_unwind(AssertUnwindSafe(work)));
+    let outcome =
+        py.detach(|| cancel::polling(is_interrupted, || catch_unwind(AssertUnwindSafe(work))));
     let result = outcome.unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let message = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown cause");
         Err(Error::internal(format!("everview panicked: {message}"))
             .with_hint("This is a bug in everview; please report it."))
     });
-    result.map_err(|error| INTERRUPTION.take().unwrap_or_else(|| raise(error)))
+    INTERRUPTION.take().map_or_else(|| result.map_err(raise), Err)
 }
 
-/// Lets Ctrl-C end a wait inside the engine.
-pub fn wait_or_be_interrupted() -> Result<()> {
-    match Python::try_attach(|py| py.check_signals()) {
-        Some(Err(raised)) => {
-            INTERRUPTION.set(Some(raised));
-            Err(Error::new(ErrorKind::Transaction, "the wait for another writer was interrupted"))
-        }
-        _ => Ok(()),
+/// Runs Python's signal handlers, and tells whether one raised.
+fn is_interrupted() -> bool {
+    let process = Some(std::process::id());
+    if DEAF_IN.get() == process {
+        return false;
     }
+    let handle_signals = |py: Python<'_>| {
+        let outer = IN_HANDLER.replace(true);
+        // Any Python code can run a handler, so what the question raises counts too.
+        let is_main = py.check_signals().and_then(|()| is_main_thread(py));
+        IN_HANDLER.set(outer);
+        is_main.map(|is_main| DEAF_IN.set(process.filter(|_| !is_main)))
+    };
+    let Some(Err(raised)) = Python::try_attach(handle_signals) else { return false };
+    INTERRUPTION.set(Some(raised));
+    true
+}
+
+fn is_main_thread(py: Python<'_>) -> PyResult<bool> {
+    let threading = py.import("threading")?;
+    threading
+        .call_method0("main_thread")?
+        .getattr("ident")?
+        .eq(threading.call_method0("get_ident")?)
+}
+
+/// Lets Ctrl-C end a wait for another writer.
+pub fn wait_or_be_interrupted() -> Result<()> {
+    if IN_HANDLER.get() {
+        let error = Error::new(ErrorKind::Transaction, "a signal handler cannot wait for a writer");
+        return Err(error.with_detail("The writer may be the statement that it interrupted."));
+    }
+    cancel::check()
 }
 
 /// The exception for `error`.
@@ -46,7 +75,7 @@ pub fn raise(error: Error) -> PyErr {
         ErrorKind::Plan => "PlanError",
         ErrorKind::Data => "DataError",
         ErrorKind::Constraint => "ConstraintError",
-        ErrorKind::Transaction => "TransactionError",
+        ErrorKind::Transaction | ErrorKind::Cancelled => "TransactionError",
         ErrorKind::Limit => "LimitError",
         ErrorKind::Storage => "StorageError",
         _ => "InternalError",

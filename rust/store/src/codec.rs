@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-use everview_expr::{Result, Type};
+use everview_expr::{Result, Type, cancel};
 
 use crate::Keys;
 use crate::column::{Column, ColumnBuilder, Values, with_width};
@@ -154,6 +154,7 @@ impl Codec {
         for (codec, columns) in sections {
             let columns = Column::all(columns)?;
             for (part, column) in codec.parts.iter().zip(&columns) {
+                cancel::check_after(rows)?;
                 write_ordered(part, column, &mut bytes, &mut offsets[1..]);
             }
             for (part, column) in

@@ -4,7 +4,7 @@
 //! hash belongs to another key is settled on its own.
 
 use arrow_array::ArrayRef;
-use everview_expr::{Result, Type};
+use everview_expr::{Result, Type, cancel};
 use foldhash::HashMap;
 
 use crate::batch::require_addressable;
@@ -30,12 +30,13 @@ impl Groups {
         let columns = &flattened(columns)?;
         let (hashes, columns) = (hash_rows(columns, rows)?, Column::all(columns)?);
         let mut directory = Directory::with_capacity(rows.min(crate::BATCH_ROWS));
-        let (mut of_row, mut first_rows) = guess(&mut directory, 0, &hashes);
+        let (mut of_row, mut first_rows) = guess(&mut directory, 0, &hashes)?;
         if first_rows.len() == rows {
             return Ok(Self { of_row, first_rows });
         }
         let mut same = vec![true; rows];
         for column in &columns {
+            cancel::check_after(rows)?;
             let firsts = of_row.iter().map(|&group| first_rows[group as usize] as usize);
             column.compare(column, firsts.enumerate(), &mut same);
         }
@@ -108,7 +109,7 @@ impl Grouper {
         require_addressable(self.groups + rows)?;
         let keys = &flattened(keys)?;
         let (hashes, keys) = (hash_rows(keys, rows)?, Column::all(keys)?);
-        let (mut of_row, new_rows) = guess(&mut self.directory, self.groups as u32, &hashes);
+        let (mut of_row, new_rows) = guess(&mut self.directory, self.groups as u32, &hashes)?;
         self.groups += new_rows.len();
         let mut same = vec![true; rows];
         for (stored, key) in self.keys.iter_mut().zip(&keys) {
@@ -150,9 +151,10 @@ impl Grouper {
 }
 
 /// Each row's group going by hash alone, and the rows that began the groups from `known` up.
-fn guess(directory: &mut Directory, known: u32, hashes: &[u32]) -> (Vec<u32>, Vec<u32>) {
+fn guess(directory: &mut Directory, known: u32, hashes: &[u32]) -> Result<(Vec<u32>, Vec<u32>)> {
     let (mut of_row, mut new_rows) = (Vec::with_capacity(hashes.len()), Vec::new());
     for hashes in hashes.chunks(WARM_HASHES) {
+        cancel::check_after(hashes.len())?;
         directory.warm(hashes);
         for &hash in hashes {
             let mut value = directory.get(hash);
@@ -163,7 +165,7 @@ fn guess(directory: &mut Directory, known: u32, hashes: &[u32]) -> (Vec<u32>, Ve
             of_row.push(value - 1);
         }
     }
-    (of_row, new_rows)
+    Ok((of_row, new_rows))
 }
 
 #[cfg(test)]

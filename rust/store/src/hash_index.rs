@@ -1,7 +1,7 @@
 //! A hash index over one segment: from the hash of a key to the rows that have it.
 
 use arrow_array::ArrayRef;
-use everview_expr::Result;
+use everview_expr::{Result, cancel};
 
 use crate::directory::{Directory, WARM_HASHES};
 use crate::{BATCH_ROWS, IndexKey, Workers, hash_rows};
@@ -48,6 +48,7 @@ impl HashIndex {
         let mut index =
             Self { directory: Directory::with_capacity(distinct), links: vec![0; rows] };
         for (start, (hashes, kept)) in (0..).step_by(BATCH_ROWS).zip(&chunks) {
+            cancel::check_after(hashes.len())?;
             match kept {
                 Some(kept) => index.insert(hashes, kept.iter().map(|row| start + row)),
                 None => index.insert(hashes, start..),

@@ -1,6 +1,8 @@
 //! Byte strings laid end to end, and their order.
 
-use everview_expr::Result;
+use std::cmp::Ordering;
+
+use everview_expr::{Result, cancel};
 use parking_lot::Mutex;
 
 use crate::{BATCH_ROWS, Workers};
@@ -89,12 +91,19 @@ impl Keys {
                 |packed: u128, &at: &usize| packed << 8 | u128::from(*key.get(at).unwrap_or(&0));
             places.iter().fold(0, digit) << 32 | u128::from(position)
         };
-        let mut packed: Vec<u128> = self.iter().zip(0..).map(pack).collect();
+        let (mut packed, mut unpacked) = (Vec::with_capacity(self.len()), self.iter().zip(0..));
+        while packed.len() < self.len() {
+            cancel::check_after(self.len())?;
+            packed.extend(unpacked.by_ref().take(BATCH_ROWS).map(pack));
+        }
         sort_in_parallel(&mut packed, workers)?;
         let mut positions: Vec<u32> = packed.iter().map(|&packed| packed as u32).collect();
         let mut start = 0;
         for ties in packed.chunk_by(|a, b| a >> 32 == b >> 32) {
-            positions[start..start + ties.len()].sort_by(by_key);
+            if ties.len() > 1 {
+                let ties = &mut positions[start..start + ties.len()];
+                sort_in_pieces(ties, 1 << 18, &|a, b| by_key(a, b).then(a.cmp(b)))?;
+            }
             start += ties.len();
         }
         Ok(positions)
@@ -121,6 +130,7 @@ fn sort_in_parallel(values: &mut [u128], workers: Workers) -> Result<()> {
     }
     let mut pieces = vec![values];
     while pieces.len() < workers.threads() && pieces[0].len() > BATCH_ROWS {
+        cancel::check()?;
         let halves = pieces.into_iter().flat_map(|piece| {
             piece.select_nth_unstable(piece.len() / 2);
             <[&mut [u128]; 2]>::from(piece.split_at_mut(piece.len() / 2))
@@ -128,9 +138,24 @@ fn sort_in_parallel(values: &mut [u128], workers: Workers) -> Result<()> {
         pieces = halves.collect();
     }
     let pieces: Vec<Mutex<&mut [u128]>> = pieces.into_iter().map(Mutex::new).collect();
-    workers.map(pieces.len(), |piece| {
-        pieces[piece].lock().sort_unstable();
-        Ok(())
-    })?;
+    workers
+        .map(pieces.len(), |piece| sort_in_pieces(&mut pieces[piece].lock(), 1 << 22, &Ord::cmp))?;
+    Ok(())
+}
+
+/// A sort that can be cancelled between pieces of at most `most` values.
+fn sort_in_pieces<T>(
+    values: &mut [T],
+    most: usize,
+    order: &impl Fn(&T, &T) -> Ordering,
+) -> Result<()> {
+    cancel::check_after(values.len())?;
+    if values.len() <= most {
+        values.sort_unstable_by(order);
+    } else if !values.is_sorted_by(|a, b| order(a, b).is_le()) {
+        let (lower, _, upper) = values.select_nth_unstable_by(values.len() / 2, order);
+        sort_in_pieces(lower, most, order)?;
+        sort_in_pieces(upper, most, order)?;
+    }
     Ok(())
 }

@@ -5,8 +5,10 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 
 use everview_expr::Result;
+use everview_expr::cancel::{self, CHECK_INTERVAL, Cancellation};
 
 /// Room for dropping deeply nested plans and expressions.
 const STACK_BYTES: usize = 8 << 20;
@@ -49,7 +51,8 @@ impl Workers {
                 if task >= tasks {
                     return Ok(value);
                 }
-                run(&mut value, task).inspect_err(|_| next.store(tasks, Ordering::Relaxed))?;
+                let done = check_before(task).and_then(|()| run(&mut value, task));
+                done.inspect_err(|_| next.store(tasks, Ordering::Relaxed))?;
             }
         };
         let threads = self.0.min(tasks);
@@ -60,12 +63,27 @@ impl Workers {
             let _sharing = Sharing::begin();
             work()
         };
+        let abandoned = Cancellation::default();
+        let flags = &[cancel::flags(), vec![abandoned.clone()]].concat();
         std::thread::scope(|scope| {
+            let (working, finished) = mpsc::channel::<()>();
+            let help = |working: mpsc::Sender<()>| {
+                move || {
+                    let _working = working;
+                    cancel::under(flags, share)
+                }
+            };
             let builder = || std::thread::Builder::new().stack_size(STACK_BYTES);
             // A thread that cannot start leaves its share to the others.
-            let others: Vec<_> =
-                (1..threads).filter_map(|_| builder().spawn_scoped(scope, share).ok()).collect();
+            let start = |_| builder().spawn_scoped(scope, help(working.clone())).ok();
+            let others: Vec<_> = (1..threads).filter_map(start).collect();
+            drop(working);
             let own = share();
+            // Only this thread hears of an interrupt, so it listens until the others are done.
+            while cancel::check().inspect_err(|_| abandoned.cancel()).is_ok()
+                && finished.recv_timeout(CHECK_INTERVAL) == Err(RecvTimeoutError::Timeout)
+            {
+            }
             let joined = others.into_iter().map(|other| other.join());
             joined
                 .map(|done| done.unwrap_or_else(|p| std::panic::resume_unwind(p)))
@@ -81,7 +99,7 @@ impl Workers {
         run: impl Fn(usize) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         if self.0.min(tasks) <= 1 {
-            return (0..tasks).map(run).collect();
+            return (0..tasks).map(|task| check_before(task).and_then(|()| run(task))).collect();
         }
         let done = self.fold(tasks, Vec::new, |done, task| {
             done.push((task, run(task)?));
@@ -91,6 +109,11 @@ impl Workers {
         done.sort_unstable_by_key(|(task, _)| *task);
         Ok(done.into_iter().map(|(_, result)| result).collect())
     }
+}
+
+/// A small change is a single task, and pays for no check.
+fn check_before(task: usize) -> Result<()> {
+    if task > 0 { cancel::check() } else { Ok(()) }
 }
 
 struct Sharing;

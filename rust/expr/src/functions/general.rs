@@ -54,18 +54,11 @@ pub(crate) fn refusal(name: &str) -> Option<Error> {
     let reason = match name {
         "random" | "setseed" | "uuid" | "uuidv4" | "uuidv7" | "gen_random_uuid" | "nextval"
         | "currval" => "gives another result at every call",
-        "now"
-        | "today"
-        | "current_date"
-        | "current_time"
-        | "current_timestamp"
-        | "localtime"
-        | "localtimestamp"
-        | "get_current_time"
-        | "get_current_timestamp"
-        | "transaction_timestamp"
-        | "current_localtime"
-        | "current_localtimestamp" => "reads the clock",
+        "current_time" | "get_current_time" => {
+            let error =
+                Error::unsupported(format!("function \"{name}\", whose result has a zone,"));
+            return Some(error.with_hint("Use localtime, which is the time of day in UTC."));
+        }
         _ => return None,
     };
     let error = Error::plan(format!("function \"{name}\" is not supported: it {reason}"));

@@ -4,6 +4,8 @@
 //! Both front ends and the reference pages read it. Each family has a file.
 
 mod arithmetic;
+#[expect(dead_code, reason = "no database has a clock yet")]
+pub(crate) mod clock;
 mod date_parts;
 mod dates;
 mod encodings;

@@ -74,7 +74,7 @@ pub fn canonicalize(plan: &Plan) -> Result<Plan> {
 }
 
 /// Applies `rule` once to each distinct subplan, after its inputs.
-fn bottom_up(root: &Plan, mut rule: impl FnMut(Plan) -> Plan) -> Plan {
+pub(crate) fn bottom_up(root: &Plan, mut rule: impl FnMut(Plan) -> Plan) -> Plan {
     let mut done: HashMap<Digest, Plan> = HashMap::new();
     for plan in root.subplans() {
         let rewritten = rule(plan.map_inputs(|input| done[&input.digest()].clone()));

@@ -19,7 +19,7 @@ use std::sync::atomic::Ordering;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use everview_expr::{Digest, Error, ErrorKind, Field, Result, Type};
+use everview_expr::{Digest, Error, ErrorKind, Field, Result, Type, cancel};
 use everview_plan::Plan;
 use everview_store::{Batch, Relation, Workers};
 use foldhash::HashSet;
@@ -208,6 +208,7 @@ impl Fixpoint {
     ) -> Result<(), Stop> {
         let (mut rows, work_before) = (self.rounds(circuit)?.clone(), self.work());
         while let Some((round, change)) = queue.pop()? {
+            cancel::check()?;
             limits.admit(round, &change).map_err(Stop::Diverged)?;
             limits.require_work(self.work() - work_before).map_err(Stop::Diverged)?;
             rows.apply(&change, workers)?;
