@@ -41,6 +41,7 @@ impl Circuit {
             operators.extend((!is_input).then_some(id));
         }
         self.failures.copy_from(&donor.failures, |node| operators.contains(&node));
+        self.set_quarantining(name, donor.quarantining.contains(name));
         if existed {
             self.redirect(view, donor.graph.node(view).inputs[0]);
         }

@@ -1,13 +1,16 @@
 //! Computes whole outputs, pulling from the root, and fills the state of new nodes on the way.
 //!
 //! A node that exists already replays its output from its state, so nothing beneath it runs.
+//!
+//! Every new node that can fail gives its first output exactly once, and only that reports
+//! failures. They are therefore the very ones that steps from empty tables would have left.
 
 use everview_expr::Result;
 use everview_store::{Batch, Relation, Workers};
 use foldhash::{HashMap, HashSet};
 use recursive::recursive;
 
-use crate::failures::Reporter;
+use crate::failures::{FailureLog, OnFailure, Reporter};
 use crate::graph::{Graph, NodeId};
 use crate::operator::{Fill, State, States, no_rows};
 use crate::stream::Stream;
@@ -22,8 +25,9 @@ pub(crate) struct Backfill<'a> {
     remembered: HashMap<NodeId, Vec<Batch>>,
     keeps_state: bool,
     workers: Workers,
-    /// The node whose operator is running.
-    current: Option<NodeId>,
+    on_failure: OnFailure<'a>,
+    /// The node whose operator is running, and whether for the first time.
+    current: Option<(NodeId, bool)>,
 }
 
 impl<'a> Backfill<'a> {
@@ -35,7 +39,23 @@ impl<'a> Backfill<'a> {
         workers: Workers,
     ) -> Self {
         let (unfilled, remembered) = (new_nodes.iter().copied().collect(), HashMap::default());
-        Self { graph, states, new_nodes, unfilled, remembered, keeps_state, workers, current: None }
+        let (on_failure, current) = (OnFailure::Stop, None);
+        Self {
+            graph,
+            states,
+            new_nodes,
+            unfilled,
+            remembered,
+            keeps_state,
+            workers,
+            on_failure,
+            current,
+        }
+    }
+
+    /// Makes it go on past rows that fail, if there is a `log` for them.
+    pub fn logging(self, log: Option<&'a FailureLog>) -> Self {
+        Self { on_failure: log.map_or(OnFailure::Stop, OnFailure::Log), ..self }
     }
 
     /// The whole output of `id`.
@@ -46,8 +66,8 @@ impl<'a> Backfill<'a> {
         }
         let graph = self.graph;
         let operator = &graph.node(id).operator;
-        let caller = self.current.replace(id);
         let is_new = self.unfilled.remove(&id);
+        let caller = self.current.replace((id, is_new));
         let mut output = if is_new {
             let mut state = operator.initial_state();
             let output = operator.fill(self, state.as_mut().unwrap_or(&mut State::default()))?;
@@ -92,16 +112,17 @@ impl<'a> Backfill<'a> {
         Ok(())
     }
 
-    fn current(&self) -> NodeId {
+    fn current(&self) -> (NodeId, bool) {
         self.current.expect("operators are only given the backfill while they run")
     }
 }
 
 impl<'a> Fill<'a> for Backfill<'a> {
     fn reporter(&self) -> Reporter<'a> {
-        let node = self.current();
+        let (node, is_new) = self.current();
+        let on_failure = if is_new { self.on_failure } else { OnFailure::Ignore };
         let rows_processed = self.keeps_state.then_some(&*self.graph.node(node).rows_processed);
-        Reporter { node, log: None, rows_processed }
+        Reporter { node, on_failure, rows_processed }
     }
 
     fn workers(&self) -> Workers {
@@ -113,7 +134,7 @@ impl<'a> Fill<'a> for Backfill<'a> {
     }
 
     fn input(&mut self, port: usize) -> Result<Stream<'a>> {
-        self.contents(self.graph.node(self.current()).inputs[port])
+        self.contents(self.graph.node(self.current().0).inputs[port])
     }
 
     fn relation(&mut self, store: NodeId) -> Result<Relation> {

@@ -8,11 +8,12 @@ use everview_store::{Batch, Relation, Workers};
 use foldhash::HashSet;
 
 use crate::backfill::Backfill;
-use crate::failures::Failures;
+use crate::failures::{FailureLog, Failures};
 use crate::graph::{Graph, Identity, NodeId};
 use crate::instantiate::instantiate;
 use crate::operator::{State, States, no_rows};
 use crate::operators::{Store, stored};
+use crate::stream::Stream;
 
 /// Tables, views, and the operators and state between them. Names are lowercase.
 #[derive(Clone, Default)]
@@ -20,6 +21,21 @@ pub struct Circuit {
     pub(crate) graph: Arc<Graph>,
     pub(crate) states: States,
     pub(crate) failures: Failures,
+    /// The views that leave out rows that fail.
+    pub(crate) quarantining: imbl::OrdSet<Arc<str>>,
+}
+
+/// What a backfill is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    View {
+        quarantines: bool,
+    },
+    /// Comparing with a view.
+    Check {
+        quarantines: bool,
+    },
+    Query,
 }
 
 impl Circuit {
@@ -39,16 +55,40 @@ impl Circuit {
         fields: Vec<Field>,
         workers: Workers,
     ) -> Result<Relation> {
-        let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan)?;
-        self.require_no_failure_above(root)?;
-        let mut backfill = Backfill::new(&self.graph, &mut self.states, new_nodes, true, workers);
-        let rows = stored(fields, backfill.contents(root)?, true, workers)?;
-        backfill.finish()?;
+        let quarantines = self.quarantining.contains(name);
+        let (root, rows) = self.backfill(plan, Purpose::View { quarantines }, workers, |rows| {
+            stored(fields, rows, true, workers)
+        })?;
         match self.graph.find(name) {
             Some(view) => self.redirect(view, root),
             None => self.add_named(name, rows.clone(), vec![root]),
         }
         Ok(rows)
+    }
+
+    /// Adds and fills the nodes of `plan`. Gives its root, and what `consume` makes of its rows.
+    pub(crate) fn backfill<T>(
+        &mut self,
+        plan: &Plan,
+        purpose: Purpose,
+        workers: Workers,
+        consume: impl FnOnce(Stream) -> Result<T>,
+    ) -> Result<(NodeId, T)> {
+        let (keeps_state, quarantines) = match purpose {
+            Purpose::View { quarantines } => (true, quarantines),
+            Purpose::Check { quarantines } => (false, quarantines),
+            Purpose::Query => (false, false),
+        };
+        let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan)?;
+        self.require_usable(root, quarantines)?;
+        let log = FailureLog::default();
+        let mut backfill =
+            Backfill::new(&self.graph, &mut self.states, new_nodes, keeps_state, workers)
+                .logging(quarantines.then_some(&log));
+        let rows = consume(backfill.contents(root)?)?;
+        backfill.finish()?;
+        self.failures.add(log)?;
+        Ok((root, rows))
     }
 
     fn add_named(&mut self, name: &str, rows: Relation, inputs: Vec<NodeId>) {
@@ -68,6 +108,7 @@ impl Circuit {
     pub fn remove(&mut self, name: &str) -> Result<()> {
         let former = self.graph.upstream(self.graph.named(name)?, false);
         let removed = Arc::make_mut(&mut self.graph).remove(name)?;
+        self.quarantining.remove(name);
         self.forget(&removed, former);
         Ok(())
     }
@@ -145,6 +186,26 @@ impl Circuit {
         tables: impl Iterator<Item = (&'a str, &'a Relation)>,
         workers: Workers,
     ) -> Result<Vec<Batch>> {
+        self.bare(plan, tables)?.answer(plan, workers)
+    }
+
+    /// Like [`recompute`](Self::recompute), for the `plan` of the view `name`. Fails if the view
+    /// leaves out other rows than those on which the plan fails.
+    pub fn recheck(&self, name: &str, plan: &Plan, workers: Workers) -> Result<Vec<Batch>> {
+        let mut scratch = self.bare(plan, std::iter::empty())?;
+        let purpose = Purpose::Check { quarantines: self.quarantining.contains(name) };
+        let (root, rows) =
+            scratch.backfill(plan, purpose, workers, |rows| rows.collect(workers))?;
+        self.require_quarantined(name, &scratch.left_out(root)?)?;
+        Ok(rows)
+    }
+
+    /// A circuit of just the tables and views that `plan` reads, with `tables` in place of some.
+    fn bare<'a>(
+        &self,
+        plan: &Plan,
+        tables: impl Iterator<Item = (&'a str, &'a Relation)>,
+    ) -> Result<Self> {
         let mut scratch = Self::default();
         tables.for_each(|(name, rows)| scratch.add_table(name, rows.clone()));
         for (name, _) in plan.sources() {
@@ -152,42 +213,10 @@ impl Circuit {
                 scratch.add_table(&name, self.rows(&name)?.clone());
             }
         }
-        scratch.answer(plan, workers)
+        Ok(scratch)
     }
 
     fn answer(mut self, plan: &Plan, workers: Workers) -> Result<Vec<Batch>> {
-        let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan)?;
-        self.require_no_failure_above(root)?;
-        let mut backfill = Backfill::new(&self.graph, &mut self.states, new_nodes, false, workers);
-        let rows = backfill.contents(root)?.collect(workers)?;
-        backfill.finish()?;
-        Ok(rows)
-    }
-
-    /// Fails if an expression of any view fails on a row that it has now.
-    pub fn require_no_failure(&self) -> Result<()> {
-        self.require_no_failure_in(|_| true)
-    }
-
-    fn require_no_failure_above(&self, id: NodeId) -> Result<()> {
-        if self.failures.is_empty() {
-            return Ok(());
-        }
-        let upstream = self.graph.upstream(id, true);
-        self.require_no_failure_in(|node| upstream.contains(&node))
-    }
-
-    fn require_no_failure_in(&self, matters: impl Fn(NodeId) -> bool) -> Result<()> {
-        let Some(failed) = self.failures.iter().find(|failed| matters(failed.node)) else {
-            return Ok(());
-        };
-        let name = |id| match &self.graph.node(id).identity {
-            Identity::Named(name) => Some(name),
-            Identity::Subplan(_) => None,
-        };
-        Err(match self.graph.downstream(failed.node).into_iter().filter_map(name).min() {
-            Some(view) => failed.error().context(format!("cannot maintain view \"{view}\"")),
-            None => failed.error(),
-        })
+        Ok(self.backfill(plan, Purpose::Query, workers, |rows| rows.collect(workers))?.1)
     }
 }

@@ -17,10 +17,12 @@ mod instantiate;
 mod lower;
 mod operator;
 mod operators;
+mod quarantine;
 mod step;
 mod stream;
 
 pub use circuit::Circuit;
 pub use failures::describe;
 pub use inspect::Usage;
+pub use quarantine::Quarantined;
 pub use step::{Change, ViewChange};

@@ -10,7 +10,7 @@ use everview_expr::Result;
 use everview_store::{Batch, Relation, Workers};
 
 use crate::Circuit;
-use crate::failures::{FailureLog, Reporter};
+use crate::failures::{FailureLog, OnFailure, Reporter};
 use crate::graph::{Graph, Identity, NodeId};
 use crate::operator::{State, Step};
 use crate::operators::exceeded;
@@ -101,8 +101,8 @@ impl Circuit {
         let mut views = Vec::new();
         while let Some(((_, id), changes)) = agenda.due.pop_first() {
             let node = graph.node(id);
-            let reporter =
-                Reporter { node: id, log: Some(&log), rows_processed: Some(&node.rows_processed) };
+            let (on_failure, rows_processed) = (OnFailure::Log(&log), Some(&*node.rows_processed));
+            let reporter = Reporter { node: id, on_failure, rows_processed };
             let step = Step { reporter, workers, before: &before, after: &self.states, reshaped };
             let mut state = before.get(&id).cloned();
             let mut change = node.operator.step(

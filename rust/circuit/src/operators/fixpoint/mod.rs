@@ -28,7 +28,7 @@ use self::limits::Limits;
 pub(crate) use self::limits::exceeded;
 use super::Union;
 use crate::backfill::Backfill;
-use crate::failures::{Failures, Reporter};
+use crate::failures::{FailureLog, Failures, OnFailure, Reporter};
 use crate::graph::{Graph, Identity, NodeId};
 use crate::instantiate::instantiate;
 use crate::lower::{Body, body};
@@ -163,20 +163,29 @@ impl Fixpoint {
         Ok(Self { graph, nodes, root, table, table_node, fields, sources, copies_rows })
     }
 
-    /// The circuit at the fixed point for `tables`, one for each source.
-    fn start(&self, tables: &[Relation], workers: Workers) -> Result<Circuit> {
+    /// The circuit at the fixed point for `tables`, one for each source. Unless it
+    /// `keeps_failures`, one in the first round is an error.
+    fn start(
+        &self,
+        tables: &[Relation],
+        keeps_failures: bool,
+        workers: Workers,
+    ) -> Result<Circuit> {
         let mut circuit = Circuit { graph: self.graph.clone(), ..Circuit::default() };
         let no_rounds = Relation::new(self.fields.clone(), Vec::new());
         circuit.states.insert(self.table_node, State::holding(no_rounds));
         for (source, rows) in self.sources.iter().zip(tables) {
             circuit.states.insert(source.inner, State::holding(rows.clone()));
         }
+        let log = FailureLog::default();
         let mut backfill =
-            Backfill::new(&self.graph, &mut circuit.states, self.nodes.clone(), true, workers);
+            Backfill::new(&self.graph, &mut circuit.states, self.nodes.clone(), true, workers)
+                .logging(keeps_failures.then_some(&log));
         let mut queue = Queue::default();
         let first_rows = backfill.contents(self.root)?.collect(workers)?;
         first_rows.into_iter().try_for_each(|rows| queue.push(rows))?;
         backfill.finish()?;
+        circuit.failures.add(log)?;
         let mut limits = Limits::new(tables);
         self.converge(&mut circuit, queue, &mut limits, &mut drop, workers)
             .map_err(Stop::into_error)?;
@@ -236,7 +245,7 @@ impl Fixpoint {
                 Err(stop) => return Err(stop.into_error()),
             }
         }
-        let circuit = self.start(tables, workers)?;
+        let circuit = self.start(tables, true, workers)?;
         let [old, new] = [&old.circuit, &circuit]
             .map(|circuit| self.rounds(circuit).and_then(|rows| rows.read(rows.every_column())));
         let change = old?.into_iter().map(Batch::negated).chain(new?.into_iter().map(Ok));
@@ -323,7 +332,8 @@ impl Operator for Fixpoint {
         let tables = tables.collect::<Result<Vec<_>>>()?;
         let (reporter, workers) = (fill.reporter(), fill.workers());
         let indexes: Vec<_> = tables.iter().map(Relation::index_ids).collect();
-        let circuit = self.counting(reporter, || self.start(&tables, workers));
+        let keeps_failures = !matches!(reporter.on_failure, OnFailure::Stop);
+        let circuit = self.counting(reporter, || self.start(&tables, keeps_failures, workers));
         if fill.keeps_state() {
             self.rounds(circuit.as_ref().map_err(Error::clone)?)?.by_identity(workers)?;
         } else {
