@@ -10,6 +10,7 @@ use foldhash::HashSet;
 use crate::backfill::Backfill;
 use crate::failures::{FailureLog, Failures};
 use crate::graph::{Graph, Identity, NodeId};
+use crate::index::Index;
 use crate::instantiate::instantiate;
 use crate::operator::{State, States, no_rows};
 use crate::operators::{Store, stored};
@@ -172,6 +173,13 @@ impl Circuit {
         self.states.get(&self.graph.named(name)?).ok_or_else(no_rows)?.relation()
     }
 
+    /// A copy for one-off queries, which may search these `indexes` of tables and views.
+    pub fn searching(&self, indexes: Vec<(String, Arc<[Arc<Index>]>)>) -> Self {
+        let mut scratch = self.clone();
+        Arc::make_mut(&mut scratch.graph).indexes = indexes;
+        scratch
+    }
+
     /// The rows of a canonical `plan`, with positive weights. It reads whatever state views
     /// already keep for parts of the plan, and leaves none behind.
     pub fn query(&self, plan: &Plan, workers: Workers) -> Result<Vec<Batch>> {
@@ -207,6 +215,7 @@ impl Circuit {
         tables: impl Iterator<Item = (&'a str, &'a Relation)>,
     ) -> Result<Self> {
         let mut scratch = Self::default();
+        Arc::make_mut(&mut scratch.graph).indexes.clone_from(&self.graph.indexes);
         tables.for_each(|(name, rows)| scratch.add_table(name, rows.clone()));
         for (name, _) in plan.sources() {
             if !scratch.contains(&name) {

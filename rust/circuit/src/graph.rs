@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicU64;
 use everview_expr::{Digest, DigestWriter, Error, Result};
 use foldhash::HashSet;
 
+use crate::index::Index;
 use crate::operator::Operator;
 
 /// Follows from a node's identity, so an operator and its state mean the same in every circuit.
@@ -44,6 +45,8 @@ pub(crate) struct Node {
 pub(crate) struct Graph {
     nodes: imbl::HashMap<NodeId, Arc<Node>>,
     names: imbl::HashMap<Arc<str>, NodeId>,
+    /// For a one-off query, the indexes of the tables and views that it reads.
+    pub indexes: Vec<(String, Arc<[Arc<Index>]>)>,
 }
 
 impl Graph {
@@ -70,6 +73,10 @@ impl Graph {
 
     pub fn named(&self, name: &str) -> Result<NodeId> {
         self.find(name).ok_or_else(|| Error::internal(format!("\"{name}\" is not in the circuit")))
+    }
+
+    pub fn indexes_on(&self, name: &str) -> &[Arc<Index>] {
+        self.indexes.iter().find(|(on, _)| on == name).map_or(&[], |(_, indexes)| indexes)
     }
 
     pub fn subplan(&self, digest: Digest) -> Option<NodeId> {

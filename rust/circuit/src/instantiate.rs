@@ -81,7 +81,8 @@ impl Builder<'_> {
             Node::Map { input, filter, project } => {
                 let point_read = match input.node() {
                     Node::Scan { name, columns } => {
-                        PointRead::new(self.graph.named(name)?, columns, filter)
+                        let indexes = self.graph.indexes_on(name);
+                        PointRead::new(self.graph.named(name)?, columns, filter, indexes)
                     }
                     _ => None,
                 };

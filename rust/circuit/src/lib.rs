@@ -8,9 +8,11 @@
 
 mod adopt;
 mod backfill;
+mod census;
 mod circuit;
 mod failures;
 mod graph;
+mod index;
 mod indexed;
 mod inspect;
 mod instantiate;
@@ -21,8 +23,10 @@ mod quarantine;
 mod step;
 mod stream;
 
+pub use census::OperatorSummary;
 pub use circuit::Circuit;
 pub use failures::describe;
+pub use index::{Index, IndexKind};
 pub use inspect::Usage;
 pub use quarantine::Quarantined;
 pub use step::{Change, ViewChange};

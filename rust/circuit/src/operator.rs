@@ -125,6 +125,11 @@ pub(crate) trait Operator: Send + Sync {
         Vec::new()
     }
 
+    /// The name of its type, from which users are told its kind.
+    fn type_name(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
+
     /// What `explain` says about its state and any cost that does not follow the change.
     fn notes(&self) -> Vec<String> {
         Vec::new()

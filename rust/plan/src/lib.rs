@@ -12,6 +12,7 @@ mod difference;
 mod node;
 mod print;
 mod query;
+pub mod slots;
 mod stored;
 #[cfg(test)]
 mod tests;

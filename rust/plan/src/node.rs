@@ -104,6 +104,7 @@ struct Described {
     digest: Digest,
     outer_level: usize,
     open_recursions: BTreeSet<usize>,
+    runnable: Option<Plan>,
 }
 
 /// Frees the inputs on a stack that can grow, however long the chain.
@@ -121,7 +122,25 @@ impl Plan {
         let outer_level = node.exprs().map(Expr::outer_level).chain(inherited).max().unwrap_or(0);
         let (types, digest, open_recursions) =
             (node.types(), node.digest(), node.open_recursions());
-        Self(Arc::new(Described { node, types, digest, outer_level, open_recursions }))
+        let runnable = None;
+        Self(Arc::new(Described { node, types, digest, outer_level, open_recursions, runnable }))
+    }
+
+    /// This plan, with an equivalent one that is fit to run without being rewritten first.
+    pub fn run_as(&self, runnable: Plan) -> Self {
+        Self(Arc::new(Described {
+            node: self.node().clone(),
+            types: self.types().to_vec(),
+            digest: self.digest(),
+            outer_level: self.outer_level(),
+            open_recursions: self.open_recursions().clone(),
+            runnable: Some(runnable),
+        }))
+    }
+
+    /// What [`run_as`](Self::run_as) gave it. That may not be canonical, so it is never hashed.
+    pub fn runnable(&self) -> Option<&Plan> {
+        self.0.runnable.as_ref()
     }
 
     /// The operation at the root.

@@ -37,7 +37,12 @@ pub fn bind(parsed: &Parsed, catalog: &dyn Catalog, parameters: &Parameters) -> 
     })
 }
 
-/// The text of the query in a `CREATE MATERIALIZED VIEW`, with any names that it gives the columns.
+/// The text of the query in a `CREATE MATERIALIZED VIEW`, with literals for its parameters, and
+/// with any names that it gives the columns.
+pub fn view_text(parsed: &Parsed, parameters: &Parameters) -> Result<String> {
+    Ok(defining_text(parsed, &parameter_values(&parsed.placeholders, parameters)?))
+}
+
 fn defining_text(parsed: &Parsed, parameters: &HashMap<String, (Value, Type)>) -> String {
     let text = parsed.query_text.with_values(parameters);
     match parsed.tree() {
@@ -75,6 +80,8 @@ pub fn bind_expression(text: &str, fields: &[Field]) -> Result<(Operand, String)
 pub(crate) struct Binder<'a> {
     pub catalog: &'a dyn Catalog,
     pub parameters: HashMap<String, (Value, Type)>,
+    /// What stands for those parameters whose values come later.
+    pub slots: HashMap<String, Expr>,
     /// The enclosing queries, outermost first. A frame's level is its index plus one.
     pub frames: Vec<Frame>,
     /// The visible `WITH` queries, innermost last.
@@ -209,8 +216,9 @@ fn fields(value: Operand, names: &[Ident]) -> Result<Operand> {
 }
 
 impl<'a> Binder<'a> {
-    fn new(catalog: &'a dyn Catalog, parameters: HashMap<String, (Value, Type)>) -> Self {
-        Self { catalog, parameters, frames: Vec::new(), ctes: Vec::new(), recursions: 0, depth: 0 }
+    pub fn new(catalog: &'a dyn Catalog, parameters: HashMap<String, (Value, Type)>) -> Self {
+        let (slots, frames, ctes) = Default::default();
+        Self { catalog, parameters, slots, frames, ctes, recursions: 0, depth: 0 }
     }
 
     /// Runs `work` with `frame` as the innermost query, and gives the frame back.

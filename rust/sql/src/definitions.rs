@@ -1,7 +1,7 @@
 //! Statements that define things or steer transactions, and the choice among all statements.
 
 use everview_expr::{Error, Field, Result, build};
-use everview_plan::{ColumnDefinition, Plan, TableDefinition};
+use everview_plan::{ColumnDefinition, Plan, Query, TableDefinition};
 use sqlparser::ast::{
     self, ColumnOption, CreateTableOptions, Ident, ObjectType, SetExpr, SqlOption, TableConstraint,
     TransactionAccessMode, TransactionMode,
@@ -45,13 +45,22 @@ impl Binder<'_> {
                         "an option of EXPLAIN other than ANALYZE",
                     ),
                 ])?;
-                let S::Query(query) = &**statement else {
-                    return Err(Error::unsupported("EXPLAIN of anything but a query"));
+                let query = match self.statement(statement)? {
+                    Statement::Query(query) => query,
+                    Statement::Update { rows, .. } | Statement::Delete { rows, .. } if !analyze => {
+                        let names = everview_plan::column_names(&rows).remove(&rows.digest());
+                        Query::new(rows, names.unwrap_or_default(), Vec::new())
+                    }
+                    Statement::Update { .. } | Statement::Delete { .. } => {
+                        return Err(Error::unsupported("EXPLAIN ANALYZE of a write"));
+                    }
+                    _ => {
+                        return Err(Error::unsupported(
+                            "EXPLAIN of anything but a query, UPDATE or DELETE",
+                        ));
+                    }
                 };
-                Ok(Statement::Explain {
-                    query: self.query(query)?.into_query()?,
-                    analyze: *analyze,
-                })
+                Ok(Statement::Explain { query, analyze: *analyze })
             }
             S::Insert(insert) => self.insert(insert),
             S::Update(update) => self.update(update),

@@ -37,6 +37,7 @@ mod show_syntax;
 mod stage;
 mod statement;
 mod syntax;
+mod template;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -45,7 +46,8 @@ mod wildcards;
 mod windows;
 mod writes;
 
-pub use binder::{bind, bind_expression};
+pub use binder::{bind, bind_expression, view_text};
 pub use names::quoted;
 pub use parser::{Parsed, parse};
 pub use statement::{Alteration, Conflict, ObjectKind, Parameters, Statement};
+pub use template::{Reusable, Shape, Template};

@@ -143,6 +143,9 @@ impl Binder<'_> {
                 Ok(Expr::literal(Value::Blob(bytes), Type::Blob).into())
             }
             ast::Value::Placeholder(name) if name.starts_with('$') => {
+                if let Some(slot) = self.slots.get(&name[1..]) {
+                    return Ok(Operand { expr: slot.clone(), literal: true });
+                }
                 let (value, ty) =
                     self.parameters.get(&name[1..]).ok_or_else(|| missing_parameter(&name[1..]))?;
                 Ok(literal(value.clone(), ty.clone()))

@@ -250,3 +250,33 @@ fn both_spellings_of_a_replacement_keep_its_text() {
         assert_eq!(options, [("auto_apply".to_owned(), "true".to_owned())]);
     }
 }
+
+#[test]
+fn a_template_serves_every_value_of_its_shape() {
+    let number = |n: i128| (Value::Int(n), Type::Int32);
+    let label = |text: &str| (Value::Text(text.into()), Type::Text);
+    let given = |n, text| Parameters::Positional(vec![number(n), label(text)]);
+    for text in [
+        "SELECT price FROM items WHERE id = ? AND label <> ?",
+        "FROM items JOIN sales USING (id) WHERE units > ? AND label IN (?, 'x')",
+        "UPDATE items SET price = price + ? WHERE label = ?",
+        "INSERT INTO items (id, label) VALUES (?, ?)",
+        "DELETE FROM items WHERE id BETWEEN 0 AND ? OR label = ?",
+    ] {
+        let reusable = crate::Reusable::new(parse(text).unwrap().remove(0)).ok().unwrap();
+        let template = reusable.template(&Shop, &given(1, "a")).expect(text);
+        let (shape, values) = reusable.shape(&given(2, "b")).unwrap();
+        assert!(shape == reusable.shape(&given(1, "a")).unwrap().0, "{text}");
+        let plan = |statement| match statement {
+            Statement::Query(Query { plan: rows, .. })
+            | Statement::Insert { rows, .. }
+            | Statement::Update { rows, .. }
+            | Statement::Delete { rows, .. } => rows,
+            other => panic!("{other:?}"),
+        };
+        let filled = plan(template.filled(&values).unwrap());
+        let bound = plan(bind(reusable.parsed(), &Shop, &given(2, "b")).unwrap());
+        let canonical = |plan| everview_plan::canonicalize(plan).unwrap().digest();
+        assert_eq!(canonical(filled.runnable().expect(text)), canonical(&bound), "{text}");
+    }
+}

@@ -396,7 +396,7 @@ fn once_for_each_row(changes: Plan, target: &Target, stored: Plan) -> Result<Pla
 }
 
 /// The rows of a query that is `VALUES` and nothing else.
-fn bare_values(query: &ast::Query) -> Option<&ast::Values> {
+pub(crate) fn bare_values(query: &ast::Query) -> Option<&ast::Values> {
     let ast::Query {
         with: None,
         body,

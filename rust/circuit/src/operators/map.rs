@@ -105,6 +105,10 @@ impl Operator for Map {
         self.apply(input, fill.reporter())
     }
 
+    fn notes(&self) -> Vec<String> {
+        self.point_read.iter().filter_map(PointRead::note).collect()
+    }
+
     fn can_fail(&self) -> bool {
         self.projection.can_fail() || self.filter.iter().any(Expr::can_fail)
     }

@@ -72,11 +72,12 @@ pub fn values(rows: Vec<Vec<Operand>>) -> Result<Plan> {
     let types = (0..width).map(|index| build::common_type(&column(index)));
     let types = types.collect::<Result<Vec<_>>>()?;
 
+    let has_slots = rows.iter().flatten().any(|value| crate::slots::has_slot(&value.expr));
     let (mut constant_rows, mut inputs) = (Vec::new(), Vec::new());
     for row in rows {
         let row = row.into_iter().zip(&types).map(|(value, ty)| build::cast(value.expr, ty));
         let row = row.collect::<Result<Vec<_>>>()?;
-        if row.iter().any(|expr| expr.outer_level() > 0) {
+        if has_slots || row.iter().any(|expr| expr.outer_level() > 0) {
             inputs.push(unit()?.project(row));
         } else {
             constant_rows.push(row.iter().map(constant).collect::<Result<_>>()?);
