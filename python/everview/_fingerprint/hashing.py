@@ -1,0 +1,122 @@
+"""The digest of a graph, and of each named thing in it."""
+
+from typing import Any
+
+from everview._fingerprint.graph import Graph, Steps, run
+from everview._fingerprint.packages import release
+from everview._fingerprint.recipe import ATOMS, Recipe
+from everview._fingerprint.shape import digest_of
+from everview._fingerprint.uses import Use
+
+#: Attributes and functions through which code sees how other code is spelt.
+_INTROSPECTION = {
+    *("__name__", "__qualname__", "__doc__", "__code__", "__annotations__", "f_locals"),
+    *("builtins.locals", "builtins.dir", "builtins.eval", "builtins.exec"),
+    *("inspect.signature", "inspect.getdoc", "inspect.getsource", "typing.get_type_hints"),
+}
+_CODE = ("function", "class", "module")
+
+
+class Hasher:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.keywords: set[object] = set()
+        self.any_keyword = self.spelling_counts = False
+        for value, recipe in graph.hashed:
+            if recipe.shape:
+                self.keywords |= recipe.shape.keywords
+                self.any_keyword |= recipe.shape.spreads_keywords
+                self.spelling_counts |= not _INTROSPECTION.isdisjoint(recipe.shape.attributes)
+            elif recipe.kind == "installed":
+                self.spelling_counts |= recipe.name in _INTROSPECTION
+            elif type(value) is Use and value.value is vars:
+                self.spelling_counts |= not value.reference.arguments
+            elif type(value) is dict and self._is_passed_on(value):
+                self.keywords.update(key for key in value if type(key) is str)
+
+    def _is_passed_on(self, mapping: object) -> bool:
+        """Whether installed code may call a function with these keywords, as `partial` does."""
+        ancestors = self.graph.ancestors(mapping)
+        next(ancestors)
+        for holder in ancestors:
+            recipe = self.graph[holder]
+            if recipe.kind != "container" or recipe.label in ("partial", "partialmethod"):
+                return recipe.kind in ("object", "container")
+        return False
+
+    def fingerprint(self, version: str | None) -> str:
+        return digest_of((version, self._digest(self.graph.root, whole=True))).hex()
+
+    def parts(self, version: str | None) -> dict[str, str]:
+        """The digest of each thing with a name, apart from the code that it refers to."""
+        found: dict[str, set[bytes]] = {}
+        if version is not None:
+            found["`version`"] = {digest_of(version)}
+        for value, recipe in self.graph.hashed:
+            for name, digest in self._named(value, recipe):
+                found.setdefault(name, set()).add(digest)
+        return {name: digest_of(sorted(digests)).hex() for name, digests in found.items()}
+
+    def _named(self, value: Any, recipe: Recipe) -> list[tuple[str, bytes]]:
+        if recipe.kind == "installed" and recipe.name:
+            package = recipe.name.partition(".")[0]
+            installed = release(package)
+            return [(f"package `{package}`", digest_of(installed))] if installed else []
+        if recipe.kind in _CODE:
+            role = recipe.kind
+            if role == "function" and value is not self.graph.function:
+                role = "method" if "." in recipe.name else "helper"
+            return [(f"{role} `{recipe.name}`", self._digest(value, whole=False))]
+        if recipe.kind == "use" and recipe.state and not value.installed:
+            held = recipe.state[0]
+            if type(held) in ATOMS or self.graph[held].kind not in _CODE:
+                role = "captured value" if value.reference.scope == "free" else "global"
+                if value.variables and value.variables[-1].value() is held:
+                    return [(f"{role} `{recipe.name}`", self._digest(held, whole=False))]
+        return []
+
+    def _label(self, recipe: Recipe) -> Any:
+        """Names count where the program can tell them: a parameter's, if passed by keyword."""
+        parameters = recipe.shape.parameters if recipe.shape else []
+        passed = [
+            (at, name)
+            for at, name in enumerate(parameters)
+            if self.any_keyword or name in self.keywords
+        ]
+        if self.spelling_counts and recipe.spelling:
+            return recipe.label, passed, recipe.spelling, recipe.shape and recipe.shape.spelling
+        return recipe.label, passed
+
+    def _digest(self, start: object, *, whole: bool) -> bytes:
+        """Unless `whole`, other code counts by its kind alone."""
+        seen: dict[int, Any] = {}
+        identities = 0
+
+        def visit(value: object, depth: int) -> Steps[bytes]:
+            nonlocal identities
+            recipe = self.graph[value]
+            identities += recipe.has_identity
+            seen[id(value)] = ("same", identities) if recipe.has_identity else ("within", depth)
+            children = recipe.hashed()
+            if not whole and depth and recipe.kind in _CODE:
+                return digest_of(recipe.kind)
+            if not whole and recipe.kind == "use":
+                children = [c for c in children if value.installed]  # type: ignore[attr-defined]
+            if recipe.unordered and whole:
+                children.sort(key=lambda child: self._digest(child, whole=False))
+            forms: list[Any] = []
+            for child in children:
+                if type(child) in ATOMS:
+                    forms.append([child])
+                elif id(child) in seen:
+                    forms.append(seen[id(child)])
+                else:
+                    forms.append((yield visit(child, depth + 1)))
+            if recipe.unordered and not whole:
+                forms = sorted(map(digest_of, forms))
+            digest = digest_of((recipe.kind, self._label(recipe), len(recipe.parts), forms))
+            if not recipe.has_identity:
+                seen[id(value)] = digest
+            return digest
+
+        return digest_of([start]) if type(start) in ATOMS else run(visit(start, 0))
