@@ -106,6 +106,16 @@ def date(year: IntoExpr, month: IntoExpr, day: IntoExpr) -> Expr:
     return call("make_date", column(year), column(month), column(day)).alias("date")
 
 
+def now() -> Expr:
+    """The time on the database's clock, in UTC. A view follows it as it ticks."""
+    return call("now").alias("now")
+
+
+def today() -> Expr:
+    """The date of `now`."""
+    return call("today").alias("today")
+
+
 def corr(a: IntoExpr, b: IntoExpr) -> Expr:
     """Pearson's correlation, over the rows in which neither is NULL."""
     return aggregate("corr", column(a), column(b))

@@ -185,18 +185,17 @@ def _windowed(
     count = period.length(month=31) // every.length(month=28) + 1
     if count > _MOST_WINDOWS:
         raise LimitError(f"a row would be in over {_MOST_WINDOWS} windows")
-    # As in Polars, no window starts before the one that the group's first row falls in.
-    earliest = call("least", moved(floor(at)), moved(latest)).min()
-    name, end_name = _BOUNDARIES
+    name = _BOUNDARIES[0]
     start = column(name)
-    frame = frame.with_columns(
-        call("range", count).alias(name),
-        (earliest.over(keys) if keys else earliest).alias(end_name),
-    ).explode(name)
+    frame = frame.with_columns(call("range", count).alias(name)).explode(name)
     frame = frame.filter(at.is_not_null() | (start == 0))
     frame = frame.with_columns(moved(latest - step * start).alias(name))
+    # As in Polars, no window starts before the one that the group's first row falls in. As a
+    # condition of its own this is an inequality join, so a new first row moves only a few others.
+    earliest = call("least", moved(floor(at)), moved(latest)).min()
+    frame = frame.filter((start >= (earliest.over(keys) if keys else earliest)).fill_null(True))
     within = at <= start + length if closed in ("right", "both") else at < start + length
-    frame = frame.filter(at.is_null() | (within & (start >= column(end_name))))
+    frame = frame.filter(at.is_null() | within)
     return frame, [start, start + length]
 
 

@@ -246,6 +246,10 @@ fn write_function(
     receiver: Option<String>,
     function: &ast::Function,
 ) -> fmt::Result {
+    if function.args == FunctionArguments::None {
+        // `CURRENT_DATE` and its kin keep their spelling, as a column's name does.
+        return function.name.fmt(f);
+    }
     let mut path = Vec::from_iter(function.name.0.iter().filter_map(|part| part.as_ident()));
     let name = path.pop().map_or(String::new(), |name| key(&name.value));
     path.iter().try_for_each(|part| write!(f, "{}.", quoted(&part.value)))?;
