@@ -4,17 +4,19 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from datetime import timedelta
 from functools import partial
-from typing import Self, overload
+from typing import Literal, Self, Unpack, overload
 
-from everview._arguments import flattened
+from everview._arguments import flattened, row_count
 from everview._data import Data, readable
 from everview._errors import PlanError, StorageError
 from everview._everview import Engine
 from everview._frame import Frame, query_of
+from everview._options import commit_number, duration_text
 from everview._sessions import Sessions
 from everview._table import Table
-from everview._view import View
+from everview._view import View, ViewOptions
 
 
 class Database:
@@ -60,23 +62,34 @@ class Database:
             self._sessions.current().create_table(name, readable(data), key, replace, if_not_exists)
         return self.table(name)
 
-    def create_view(self, name: str, query: Frame | str, *, cascade: bool = False) -> View:
+    def create_view(
+        self,
+        name: str,
+        query: Frame | str,
+        *,
+        refresh: str | timedelta = "immediate",
+        on_error: Literal["reject", "quarantine"] = "reject",
+        cascade: bool = False,
+    ) -> View:
         """Creates or replaces a materialized view. If its meaning is the same, nothing is done.
 
+        `refresh="manual"`, or an interval such as `"5s"`, takes its upkeep off the write path;
+        reads stay fresh. `on_error="quarantine"` leaves out the rows on which it would fail.
         With `cascade`, views that need a column that it no longer has are dropped.
         """
         connection = self._sessions.current()
         plan = (
             connection.query(query) if isinstance(query, str) else query_of(query, self._sessions)
         )
-        return View(self._sessions, name, connection.create_view(name, plan, cascade))
+        settings = [("refresh", duration_text(refresh)), ("on_error", str(on_error))]
+        return View(self._sessions, name, connection.create_view(name, plan, settings, cascade))
 
     @overload
     def materialized_view(self, function: Callable[..., Frame], /) -> View: ...
 
     @overload
     def materialized_view(
-        self, /, *, name: str | None = None, cascade: bool = False
+        self, /, *, name: str | None = None, **options: Unpack[ViewOptions]
     ) -> Callable[[Callable[..., Frame]], View]: ...
 
     def materialized_view(
@@ -85,11 +98,12 @@ class Database:
         /,
         *,
         name: str | None = None,
-        cascade: bool = False,
+        **options: Unpack[ViewOptions],
     ) -> View | Callable[[Callable[..., Frame]], View]:
         """Decorates a function that returns a frame: calls it once, and gives the view.
 
         Each parameter is filled with the table or view of its name, or else keeps its default.
+        The options are those of `create_view`.
 
         >>> db = connect()
         >>> _ = db.create_table("orders", {"amount": [5, 50]})
@@ -100,7 +114,7 @@ class Database:
         'created'
         """
         if function is None:
-            return partial(self.materialized_view, name=name, cascade=cascade)
+            return partial(self.materialized_view, name=name, **options)
         if not callable(function):
             raise PlanError("materialized_view decorates a function\nhint: Give a name as name=.")
         name = getattr(function, "__name__", None) if name is None else name
@@ -109,7 +123,7 @@ class Database:
         frame = self._call_with_sources(function)
         if frame is None:
             raise PlanError(f'the function of view "{name}" returned None, not a Frame')
-        return self.create_view(name, frame, cascade=cascade)
+        return self.create_view(name, frame, **options)
 
     def _call_with_sources(self, function: Callable[..., Frame]) -> Frame | None:
         signature = inspect.signature(function)
@@ -177,6 +191,15 @@ class Database:
         """The number of the last commit."""
         return self._sessions.engine.version()
 
+    def revert(self, version: int) -> None:
+        """Undoes, in a new commit, what the commit `version` did to the rows of tables.
+
+        Raises:
+            ConstraintError: If a later commit changed the same rows.
+            LimitError: If the history no longer reaches that commit.
+        """
+        self._sessions.current().revert(commit_number(version))
+
     def verify(self) -> None:
         """Recomputes every view from the tables, and raises `Error` on a difference."""
         self._sessions.current().verify()
@@ -192,12 +215,19 @@ class Database:
         self.close()
 
 
-def connect(path: str | os.PathLike[str] | None = None, *, threads: int | None = None) -> Database:
-    """Opens a new database in memory. Large changes use `threads` threads, or one per core."""
+def connect(
+    path: str | os.PathLike[str] | None = None, *, threads: int | None = None, history: int = 100
+) -> Database:
+    """Opens a new database in memory.
+
+    Args:
+        threads: How many a large change uses; by default, one for each core.
+        history: How many commits `changes`, `subscribe(since=)` and `revert` reach back.
+    """
     if path is not None:
         raise StorageError(
             "databases in files are not supported\nhint: Call connect() for one in memory."
         )
     if threads is not None and threads < 1:
         raise PlanError(f"threads must be at least 1, not {threads}")
-    return Database(Engine(threads))
+    return Database(Engine(threads, row_count("history", history)))

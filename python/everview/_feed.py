@@ -1,5 +1,7 @@
 """A view's changes, commit by commit."""
 
+import threading
+from contextlib import suppress
 from typing import Self
 
 import pyarrow as pa
@@ -10,8 +12,8 @@ from everview._everview import Subscription
 class Feed:
     """One table for each commit that changed a view: the view's columns, then `_weight`.
 
-    A positive weight adds copies of the row and a negative one removes them. Iterating waits for
-    each change, and ends when the feed is closed.
+    A positive weight adds copies of the row and a negative one removes them. Both `for` and
+    `async for` wait for each change, and end when the feed is closed.
 
     >>> import everview as ev
     >>> db = ev.connect()
@@ -45,6 +47,39 @@ class Feed:
         if (change := self._subscription.poll(None)) is None:
             raise StopIteration
         return change
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> pa.Table:
+        import asyncio
+
+        # Other tasks get their turn even if changes never run out.
+        await asyncio.sleep(0)
+        while (change := self._subscription.poll(0)) is None:
+            if self._subscription.is_closed():
+                raise StopAsyncIteration
+            await self._readiness()
+        return change
+
+    async def _readiness(self) -> None:
+        """Waits without taking anything, so that a task that is cancelled loses no change."""
+        import asyncio
+
+        loop, ready, abandoned = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
+
+        def wait() -> None:
+            while not (abandoned.is_set() or self._subscription.wait()):
+                pass
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(ready.set)
+
+        # Not the loop's executor, all of whose few threads idle feeds would hold.
+        threading.Thread(target=wait, name="everview feed", daemon=True).start()
+        try:
+            await ready.wait()
+        finally:
+            abandoned.set()
 
     def __enter__(self) -> Self:
         return self

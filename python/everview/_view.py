@@ -1,14 +1,27 @@
 """Materialized views."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from datetime import timedelta
+from typing import Literal, TypeAlias, TypedDict
+
+import pyarrow as pa
 
 from everview._everview import Query
 from everview._feed import Feed
+from everview._frame import Frame
 from everview._named import NamedFrame
+from everview._options import commit_number
 from everview._sessions import Sessions
 
 Outcome: TypeAlias = Literal["created", "unchanged", "replaced"]
+
+
+class ViewOptions(TypedDict, total=False):
+    """The options of `Database.create_view`."""
+
+    refresh: str | timedelta
+    on_error: Literal["reject", "quarantine"]
+    cascade: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,11 +29,11 @@ class Status:
     """A view's size and progress at one moment."""
 
     version: int
-    """The commit that its rows reflect."""
+    """The last commit that its stored rows reflect."""
     pending_rows: int
-    """The changed input rows that it has yet to take in."""
+    """The changed rows that they have yet to take in, less those that cancel."""
     rows: int
-    """The rows that it holds."""
+    """The number of its stored rows."""
     state_bytes: int
     """The memory that it and its operators keep."""
     rows_processed: int
@@ -57,10 +70,43 @@ class View(NamedFrame):
         """Its size and progress now."""
         return Status(**self._sessions.current().status(self._name))
 
-    def subscribe(self, snapshot: bool = True) -> Feed:
-        """A feed of its changes. With `snapshot`, the first change adds all its present rows."""
-        return Feed(self._sessions.current().subscribe(self._name, snapshot))
+    def subscribe(
+        self, snapshot: bool = True, since: int | None = None, max_pending: str | int = "256MB"
+    ) -> Feed:
+        """A feed of the changes to its stored rows.
+
+        Args:
+            snapshot: Begin with a change that adds all its present rows.
+            since: Begin instead with the commits after this one, such as an earlier feed's
+                `version`. It is a `LimitError` if the history no longer reaches them.
+            max_pending: The size past which unread changes are merged into one. If that is still
+                too large, reading is a `LimitError`.
+        """
+        since = None if since is None else commit_number(since)
+        connection = self._sessions.current()
+        return Feed(connection.subscribe(self._name, snapshot, since, str(max_pending)))
+
+    def changes(self, since: int) -> pa.Table:
+        """The net change to its stored rows after the commit `since`, as a feed gives one.
+
+        Raises:
+            LimitError: If the history no longer reaches that far.
+        """
+        return self._sessions.current().changes(self._name, commit_number(since)).to_arrow()
 
     def refresh(self) -> None:
-        """Brings it up to date. A view that follows every commit already is."""
-        self._sessions.current().definition(self._name)  # a dropped view is still an error
+        """Brings its stored rows up to date. Those of an immediate view already are."""
+        self._sessions.current().refresh(self._name)
+
+    def stored(self) -> Frame:
+        """Its rows as last refreshed. Every other read is fresh.
+
+        >>> import everview as ev
+        >>> db = ev.connect()
+        >>> t = db.create_table("t", {"a": [1]})
+        >>> v = db.create_view("v", "SELECT sum(a) FROM t", refresh="manual")
+        >>> _ = t.insert({"a": [2]})
+        >>> v.rows(), v.stored().rows()
+        ([(3,)], [(1,)])
+        """
+        return Frame(self._sessions, self._sessions.current().stored(self._name))

@@ -3,13 +3,22 @@
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use everview_expr::{Digest, Error, Field, Result};
+use everview_expr::{Digest, Error, Field, Result, Type};
 use everview_plan::{Node, Plan, Query, Source, TableDefinition, builder, canonicalize};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use recursive::recursive;
 
-use crate::Defined;
+use crate::data::{WEIGHT, schema_of};
+use crate::{Defined, ViewOptions};
+
+/// Before a view's key, names its rows as last refreshed.
+const STORED: &str = "STORED ";
+
+/// The view whose stored rows a scan of `name` reads, if it does.
+pub(crate) fn stored_view(name: &str) -> Option<&str> {
+    name.strip_prefix(STORED)
+}
 
 /// A name as it is looked up and stored.
 pub(crate) fn folded(name: &str) -> String {
@@ -21,6 +30,7 @@ pub(crate) fn stored_fields<'a>(fields: impl IntoIterator<Item = &'a Field>) -> 
     fields.into_iter().map(|field| Field::new(folded(&field.name), field.ty.clone())).collect()
 }
 
+#[derive(Clone)]
 pub(crate) struct Entry {
     /// The folded name.
     pub key: Arc<str>,
@@ -30,11 +40,16 @@ pub(crate) struct Entry {
     pub view: Option<View>,
 }
 
+#[derive(Clone)]
 pub(crate) struct View {
     /// Lasts through redefinitions, but not through a drop.
     pub id: u64,
     /// If not, it has no rows of its own: its query takes its place wherever it is read.
     pub is_materialized: bool,
+    pub options: ViewOptions,
+    /// As the builder gave it, before any rewrite.
+    #[expect(dead_code, reason = "only a database in files reads it")]
+    pub written: Query,
     /// Canonical.
     pub definition: Query,
     /// The same, with the stored columns.
@@ -44,10 +59,47 @@ pub(crate) struct View {
     /// The visible columns, then `_weight`.
     pub change_schema: SchemaRef,
     /// Outside the versioned state, because defining a view again unchanged makes no commit.
-    pub last_defined: Mutex<Defined>,
+    pub last_defined: Arc<Mutex<Defined>>,
+    /// Why the last refresh failed, which made no commit either.
+    pub refresh_error: Arc<Mutex<Option<String>>>,
 }
 
 impl Entry {
+    /// The view `name`, whose query is `written`.
+    pub fn of_view(
+        name: &str,
+        id: u64,
+        written: &Query,
+        is_materialized: bool,
+        options: &ViewOptions,
+    ) -> Result<Self> {
+        let definition = written.as_definition()?;
+        let fields = definition.fields();
+        let mut stored = stored_fields(&fields);
+        let (stored_query, sort_columns) = definition.with_sort_columns();
+        for (name, key) in sort_columns.iter().zip(&stored_query.order) {
+            // The name tells how it sorts, so a query that rests on the order notices a change.
+            let direction = if key.descending { " DESC" } else { "" };
+            let nulls = if key.nulls_first { " NULLS FIRST" } else { "" };
+            let name = format!("{name} OF {}{direction}{nulls}", sort_columns.len());
+            stored.push(Field::new(name, stored_query.plan.types()[key.column].clone()));
+        }
+        let view = View {
+            id,
+            is_materialized,
+            options: ViewOptions { cascade: false, ..options.clone() },
+            written: written.clone(),
+            reads: definition.plan.sources(),
+            definition,
+            stored_query,
+            change_schema: schema_of(&[&fields[..], &[Field::new(WEIGHT, Type::Int64)]].concat()),
+            last_defined: Arc::new(Mutex::new(Defined::created())),
+            refresh_error: Arc::default(),
+        };
+        let source = Source { name: name.to_owned(), fields: fields.into(), table: None };
+        Ok(Self { key: folded(name).into(), source, stored, view: Some(view) })
+    }
+
     pub fn kind(&self) -> &'static str {
         if self.view.is_some() { "view" } else { "table" }
     }
@@ -71,8 +123,12 @@ impl Entry {
 
     /// All its rows, in a view's order.
     pub fn scan(&self) -> Query {
-        let plan =
-            Plan::new(Node::Scan { name: self.key.to_string(), columns: self.stored.clone() });
+        self.scan_of(self.key.to_string())
+    }
+
+    /// All the rows of the source `name`, which has the columns of this one.
+    fn scan_of(&self, name: String) -> Query {
+        let plan = Plan::new(Node::Scan { name, columns: self.stored.clone() });
         let names = self.source.fields.iter().map(|field| field.name.clone()).collect();
         let order = self.view.as_ref().map(|view| view.stored_query.order.clone());
         Query { plan, names, order: order.unwrap_or_default() }
@@ -96,6 +152,11 @@ pub(crate) struct Catalog(imbl::OrdMap<Arc<str>, Arc<Entry>>);
 impl Catalog {
     pub fn find(&self, name: &str) -> Option<&Arc<Entry>> {
         self.0.get(name).or_else(|| self.0.get(&*folded(name)))
+    }
+
+    /// The table or materialized view that a plan's scan of `key` reads, unless that is hidden.
+    pub fn stored_as(&self, key: &str) -> Option<&Arc<Entry>> {
+        self.0.get(key).filter(|entry| entry.view.as_ref().is_none_or(|view| view.is_materialized))
     }
 
     pub fn get(&self, name: &str) -> Result<&Arc<Entry>> {
@@ -205,7 +266,8 @@ impl Catalog {
         for subplan in plan.subplans() {
             let mut inlined = subplan.map_inputs(|input| done[&input.digest()].clone());
             if let Node::Scan { name, columns } = subplan.node()
-                && let Entry { view: Some(view), stored, .. } = &**self.get(name)?
+                && let Some(Entry { view: Some(view), stored, .. }) =
+                    self.0.get(&**name).map(|e| &**e)
                 && !view.is_materialized
             {
                 let rows = self.inline(&view.stored_query.plan, done)?;
@@ -222,7 +284,7 @@ impl Catalog {
     /// Fails unless all that a query `reads` is still there: it may have been built long ago.
     pub fn require(&self, reads: &[(String, Vec<Field>)]) -> Result<()> {
         for (name, used) in reads {
-            let entry = self.get(name)?;
+            let entry = self.get(stored_view(name).unwrap_or(name))?;
             if let Some(missing) = first_missing(used, &entry.stored) {
                 let lost = match is_sort_column(missing) {
                     true => "is not ordered in the same way".to_owned(),
@@ -246,5 +308,16 @@ impl everview_plan::Catalog for Catalog {
 
     fn query(&self, name: &str) -> Result<Query> {
         Ok(self.get(name)?.scan())
+    }
+
+    fn table_function(&self, function: &str, argument: Option<&str>) -> Result<Query> {
+        match (function, argument) {
+            ("stored", Some(view)) => {
+                let entry = self.get(view)?;
+                entry.as_materialized()?;
+                Ok(entry.scan_of(format!("{STORED}{}", entry.key)))
+            }
+            _ => Err(Error::unsupported(function)),
+        }
     }
 }

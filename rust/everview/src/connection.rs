@@ -9,7 +9,9 @@ use crate::catalog::Catalog;
 use crate::database::WaitCheck;
 use crate::draft::Draft;
 use crate::transaction::{Transaction, misuse};
-use crate::{Data, Database, Defined, Feed, Status, TableOptions, ViewOptions};
+use crate::{
+    Data, Database, Defined, Feed, FeedOptions, Refresh, Status, TableOptions, ViewOptions,
+};
 
 /// A way into a [`Database`], with at most one open transaction. Outside one, each call is a
 /// transaction of its own. A call that fails changes nothing, and dropping the connection rolls
@@ -84,12 +86,10 @@ impl Connection {
             open.require_writable()?;
             return open.attempt(write);
         }
-        let mut own = Transaction::begin(&self.database, false, None, self.wait_check)?;
-        let result = write(&mut own.draft)?;
-        own.commit().map(|()| result)
+        self.database.write(self.wait_check, write)
     }
 
-    fn reading<T>(&mut self, read: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+    pub(crate) fn reading<T>(&mut self, read: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
         match &mut self.transaction {
             Some(open) => open.attempt(read),
             None => read(&mut self.database.draft()?),
@@ -231,8 +231,37 @@ impl Connection {
         self.reading(|draft| draft.status(view))
     }
 
-    /// A feed of the changes that commits make to `view`, after its committed rows if `snapshot`.
-    pub fn subscribe(&mut self, view: &str, snapshot: bool) -> Result<Feed> {
+    /// Brings the stored rows of a deferred `view` up to date, and those of the ones that it reads.
+    pub fn refresh(&mut self, view: &str) -> Result<()> {
+        match self.catalog()?.get(view)?.as_materialized()?.options.refresh {
+            Refresh::Immediate => Ok(()),
+            _ if self.in_transaction() => self.writing(|draft| draft.refresh(view)),
+            _ => self.database.refresh(view, self.wait_check),
+        }
+    }
+
+    /// A query for the rows of `view` as last refreshed.
+    pub fn stored(&self, view: &str) -> Result<Query> {
+        self.table_function("stored", Some(view))
+    }
+
+    #[doc(hidden)]
+    pub fn table_function(&self, function: &str, argument: Option<&str>) -> Result<Query> {
+        everview_plan::Catalog::table_function(&self.catalog()?, function, argument)
+    }
+
+    /// The net change of the stored rows of `view` after the commit `since`, as a feed gives one.
+    pub fn changes(&mut self, view: &str, since: u64) -> Result<Data> {
+        self.reading(|draft| draft.snapshot.changes(view, since))
+    }
+
+    /// Undoes what the commit `version` did to the rows of tables, unless later ones conflict.
+    pub fn revert(&mut self, version: u64) -> Result<()> {
+        self.writing(|draft| draft.revert(version))
+    }
+
+    /// A feed of the changes that commits make to the stored rows of `view`.
+    pub fn subscribe(&mut self, view: &str, options: &FeedOptions) -> Result<Feed> {
         let id = self.catalog()?.get(view)?.as_view()?.id;
         let committed = self.database.draft()?.snapshot.catalog;
         if committed
@@ -244,7 +273,7 @@ impl Connection {
                 "cannot subscribe to view \"{view}\" before it is committed"
             )));
         }
-        self.database.subscribe(view, snapshot)
+        self.database.subscribe(view, options)
     }
 
     /// Recomputes every view, and fails if one differs from what was maintained.

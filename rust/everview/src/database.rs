@@ -1,48 +1,68 @@
 //! The shared part of a database: the last commit, the right to write, and the open feeds.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use everview_circuit::Circuit;
 use everview_expr::{Error, ErrorKind, Result};
 use everview_store::Workers;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::catalog::Catalog;
+use crate::background::Background;
 use crate::draft::Draft;
 use crate::feed::Subscriptions;
-use crate::{Connection, Feed};
+use crate::history::Reach;
+use crate::snapshot::Snapshot;
+use crate::{Connection, Feed, FeedOptions};
+
+/// The most memory that the history keeps alive.
+const HISTORY_BYTES: usize = 256 << 20;
 
 /// Called now and then during a wait for another writer. An error ends the wait.
 pub(crate) type WaitCheck = fn() -> Result<()>;
 
 /// How a database is opened.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Options {
     /// The most threads that one statement uses; by default, one for each core.
     pub threads: Option<usize>,
+    /// How many commits feeds and [`Connection::revert`] can reach back.
+    pub history: usize,
 }
 
-/// The whole database at one version. Cloning it copies a few pointers.
-#[derive(Clone, Default)]
-pub(crate) struct Snapshot {
-    pub version: u64,
-    pub catalog: Catalog,
-    pub circuit: Circuit,
-    /// How many views have ever been created.
-    pub views_created: u64,
+impl Default for Options {
+    fn default() -> Self {
+        Self { threads: None, history: 100 }
+    }
 }
 
 /// An in-memory database. Clones are handles to the same one.
 #[derive(Clone)]
 pub struct Database(Arc<Shared>);
 
+/// A handle that does not keep its database open.
+pub(crate) struct WeakDatabase(Weak<Shared>);
+
+impl WeakDatabase {
+    pub fn upgrade(&self) -> Option<Database> {
+        self.0.upgrade().map(Database)
+    }
+}
+
 struct Shared {
     workers: Workers,
+    reach: Reach,
+    background: Arc<Background>,
     /// `None` once closed. Feeds share the lock so that each sees a commit wholly or not at all.
     published: Mutex<Option<(Snapshot, Subscriptions)>>,
     writing: Mutex<bool>,
     writer_left: Condvar,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.background.end();
+    }
 }
 
 impl Database {
@@ -55,6 +75,8 @@ impl Database {
         }
         Ok(Self(Arc::new(Shared {
             workers: Workers::new(threads),
+            reach: Reach { commits: options.history, bytes: HISTORY_BYTES },
+            background: Arc::default(),
             published: Mutex::new(Some(Default::default())),
             writing: Mutex::new(false),
             writer_left: Condvar::new(),
@@ -75,8 +97,23 @@ impl Database {
     pub fn close(&self) {
         let published = self.0.published.lock().take();
         drop(published);
-        let _writing = self.0.writing.lock();
+        let writing = self.0.writing.lock();
         self.0.writer_left.notify_all();
+        drop(writing);
+        self.0.background.end_and_join();
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakDatabase {
+        WeakDatabase(Arc::downgrade(&self.0))
+    }
+
+    pub(crate) fn background(&self) -> &Arc<Background> {
+        &self.0.background
+    }
+
+    /// Starts the background jobs that the definitions in `snapshot` need.
+    fn start_jobs(&self, snapshot: &Snapshot) -> Result<()> {
+        if snapshot.deferrals.views.is_empty() { Ok(()) } else { self.refresh_at_intervals() }
     }
 
     /// A draft that starts from the last commit.
@@ -112,10 +149,10 @@ impl Database {
     }
 
     /// A feed of the committed view `name`.
-    pub(crate) fn subscribe(&self, name: &str, with_rows: bool) -> Result<Feed> {
+    pub(crate) fn subscribe(&self, name: &str, options: &FeedOptions) -> Result<Feed> {
         let mut published = self.0.published.lock();
         let (snapshot, subscriptions) = published.as_mut().ok_or_else(closed)?;
-        subscriptions.add(snapshot, name, with_rows)
+        subscriptions.add(snapshot, name, options)
     }
 }
 
@@ -129,21 +166,22 @@ pub(crate) struct Writer(Database);
 impl Writer {
     /// Brings the views of `draft` up to date and makes it the last commit, unless it changed
     /// nothing or a view fails.
-    pub fn commit(self, mut draft: Draft) -> Result<()> {
-        if !draft.is_changed {
+    pub fn commit(self, draft: Draft) -> Result<()> {
+        if !draft.is_changed && !draft.is_advanced {
             return Ok(());
         }
-        draft.step()?;
-        draft.snapshot.circuit.require_no_failure()?;
-        draft.snapshot.version += 1;
-        let mut published = self.0.0.published.lock();
+        let (database, previous) = (&self.0, self.0.draft()?.snapshot);
+        let (next, deltas) = draft.finish(&previous, database.0.reach)?;
+        let redefined = (!next.catalog.is_same_as(&previous.catalog)).then(|| next.clone());
+        let mut published = database.0.published.lock();
         let (current, subscriptions) = published.as_mut().ok_or_else(closed)?;
-        subscriptions.publish(current, &draft)?;
-        let superseded = std::mem::replace(current, draft.snapshot);
-        // Freeing what only the old version held can take a while, and readers need not wait.
+        redefined.iter().for_each(|next| subscriptions.retain(&next.catalog));
+        let overfull = subscriptions.publish(&deltas);
+        // `previous` keeps what only the old version held, so readers need not wait for its freeing.
+        *current = next;
         drop(published);
-        drop(superseded);
-        Ok(())
+        overfull.iter().for_each(|feed| feed.shrink());
+        redefined.map_or(Ok(()), |next| database.start_jobs(&next))
     }
 }
 

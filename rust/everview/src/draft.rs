@@ -9,7 +9,9 @@ use everview_circuit::Change;
 use everview_expr::Result;
 use everview_store::{BATCH_ROWS, Batch, Relation, Workers};
 
-use crate::database::Snapshot;
+use crate::delta::Delta;
+use crate::history::Reach;
+use crate::snapshot::Snapshot;
 
 /// A table's rows, and how they differ from those that the views have seen.
 #[derive(Clone)]
@@ -22,25 +24,19 @@ struct Pending {
 pub(crate) struct Draft {
     pub snapshot: Snapshot,
     pub workers: Workers,
+    /// Whether committing it makes a new version.
     pub is_changed: bool,
-    /// Whether a view was dropped or redefined.
-    pub has_altered_views: bool,
+    /// Whether there is progress to keep even if not, such as a refresh that changed no row.
+    pub is_advanced: bool,
     pending: imbl::OrdMap<Arc<str>, Pending>,
-    /// What each step so far did to each view.
-    pub view_changes: imbl::Vector<(Arc<str>, Batch)>,
+    /// In order, what each step did to each table and immediate view, and each refresh to its view.
+    pub changes: imbl::Vector<(Arc<str>, Vec<Batch>)>,
 }
 
 impl Draft {
     pub fn new(snapshot: Snapshot, workers: Workers) -> Self {
-        let (pending, view_changes) = Default::default();
-        Self {
-            snapshot,
-            workers,
-            is_changed: false,
-            has_altered_views: false,
-            pending,
-            view_changes,
-        }
+        let (pending, changes) = Default::default();
+        Self { snapshot, workers, is_changed: false, is_advanced: false, pending, changes }
     }
 
     /// The rows of the table `key` as they are now.
@@ -67,7 +63,7 @@ impl Draft {
         self.pending.insert(key.clone(), Pending { rows, difference: all });
     }
 
-    /// Brings every view up to date with the tables.
+    /// Brings every immediate view up to date with the tables.
     pub fn step(&mut self) -> Result<()> {
         let pending = std::mem::take(&mut self.pending);
         let change =
@@ -82,13 +78,43 @@ impl Draft {
         self.step_by(changes.collect())
     }
 
-    /// Passes `changes` through the views.
+    /// Passes `changes` through the immediate views, and leaves them for the deferred ones.
     pub fn step_by(&mut self, changes: Vec<Change>) -> Result<()> {
-        if !changes.is_empty() {
-            let changed = self.snapshot.circuit.step(changes, self.workers)?;
-            self.view_changes.extend(changed.into_iter().map(|view| (view.name, view.difference)));
+        if changes.is_empty() {
+            return Ok(());
+        }
+        for Change { name, rows, .. } in &changes {
+            if self.snapshot.deferrals.backlogs.contains_key(*name)
+                && !self.snapshot.circuit.rows_despite_failures(name)?.has_layout_of(rows)
+            {
+                self.catch_up_readers(name)?;
+            }
+        }
+        for Change { name, difference, .. } in &changes {
+            self.record((*name).into(), difference.clone())?;
+        }
+        let changed = self.snapshot.circuit.step(changes, self.workers)?;
+        changed.into_iter().try_for_each(|view| self.record(view.name, vec![view.difference]))
+    }
+
+    fn record(&mut self, key: Arc<str>, difference: Vec<Batch>) -> Result<()> {
+        if !self.snapshot.deferrals.record(&key, &difference, self.snapshot.version + 1)? {
+            self.changes.push_back((key, difference));
         }
         Ok(())
+    }
+
+    /// The snapshot that follows `previous`, and how its tables and views differ, unless a view fails.
+    pub fn finish(mut self, previous: &Snapshot, reach: Reach) -> Result<(Snapshot, Vec<Delta>)> {
+        self.step()?;
+        self.snapshot.circuit.require_no_failure()?;
+        if !self.is_changed {
+            return Ok((self.snapshot, Vec::new()));
+        }
+        self.snapshot.version += 1;
+        let deltas = self.snapshot.deltas(previous, &self.changes)?;
+        self.snapshot.history.add(self.snapshot.version, deltas.clone(), reach);
+        Ok((self.snapshot, deltas))
     }
 }
 

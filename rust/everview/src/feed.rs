@@ -4,51 +4,67 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use arrow_array::Int64Array;
-use arrow_schema::SchemaRef;
 use everview_expr::{Error, Result};
-use everview_store::{Batch, Relation};
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex};
 
 use crate::Data;
-use crate::catalog::View;
-use crate::data::WEIGHT;
-use crate::database::Snapshot;
-use crate::difference::difference;
-use crate::draft::Draft;
+use crate::catalog::Catalog;
+use crate::delta::{Delta, require_room_for_weights};
+use crate::snapshot::Snapshot;
+
+/// Where a feed begins, and how far its reader may fall behind.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FeedOptions {
+    /// Begin with the view's rows, unless `since` is given.
+    pub snapshot: bool,
+    /// Begin with the commits after this one.
+    pub since: Option<u64>,
+    /// The bytes of unread changes past which they are merged. If they still do not fit, it fails.
+    pub max_pending: usize,
+}
+
+impl Default for FeedOptions {
+    fn default() -> Self {
+        Self { snapshot: true, since: None, max_pending: 256_000_000 }
+    }
+}
 
 /// The changes of one view, one for each commit that changed it.
 pub struct Feed(Arc<Channel>);
 
-#[derive(Default)]
-struct Channel {
+pub(crate) struct Channel {
+    max_pending: usize,
     queue: Mutex<Queue>,
     changed: Condvar,
 }
 
 #[derive(Default)]
 struct Queue {
-    items: VecDeque<Item>,
-    /// That of the last item taken.
+    /// What it began with. The view or the history holds that anyway, so it is not counted.
+    opening: VecDeque<Delta>,
+    deltas: VecDeque<Delta>,
+    bytes: usize,
+    /// What the last merge left, if none of that has been read.
+    merged_bytes: usize,
+    /// That of the last change taken.
     version: u64,
     has_ended: bool,
+    failure: Option<Error>,
 }
 
-#[derive(Clone)]
-struct Item {
-    version: u64,
-    schema: SchemaRef,
-    rows: Rows,
-}
+impl Queue {
+    fn is_empty(&self) -> bool {
+        self.opening.is_empty() && self.deltas.is_empty()
+    }
 
-/// Work that the reader can do is left to the reader, since writers wait while items are queued.
-#[derive(Clone)]
-enum Rows {
-    Consolidated(Batch),
-    /// The sum of some steps' changes, less the columns that only the view's order needs.
-    Sum(Vec<Batch>),
-    Between(Relation, Relation),
+    fn pop(&mut self) -> Option<Delta> {
+        self.opening.pop_front().or_else(|| {
+            self.merged_bytes = 0;
+            self.deltas.pop_front().inspect(|delta| self.bytes -= delta.bytes)
+        })
+    }
 }
 
 impl Feed {
@@ -56,30 +72,29 @@ impl Feed {
     /// each row once.
     pub fn poll(&self, timeout: Duration) -> Result<Option<Data>> {
         loop {
-            let mut queue = self.0.queue.lock();
-            let idle = |queue: &mut Queue| queue.items.is_empty() && !queue.has_ended;
             if !timeout.is_zero() {
-                self.0.changed.wait_while_for(&mut queue, idle, timeout);
+                self.wait(timeout);
             }
-            let Some(Item { version, schema, rows }) = queue.items.pop_front() else {
-                return Ok(None);
+            let mut queue = self.0.queue.lock();
+            let Some(delta) = queue.pop() else {
+                return queue.failure.clone().map_or(Ok(None), Err);
             };
             drop(queue);
-            let width = schema.fields().len() - 1;
-            let change = match rows {
-                Rows::Consolidated(change) => Some(change),
-                Rows::Between(old, new) => Some(difference(&old, &new, width)?),
-                Rows::Sum(mut changes) => {
-                    changes.iter_mut().for_each(|change| change.columns.truncate(width));
-                    Batch::concat(changes)?.map(Batch::consolidated).transpose()?
-                }
-            };
-            if let Some(mut change) = change.filter(|change| !change.is_empty()) {
-                self.0.queue.lock().version = version;
-                change.columns.push(Arc::new(Int64Array::new(change.weights.clone(), None)));
-                return Data::export(schema, [change]).map(Some);
+            let change = delta.export()?;
+            if change.rows() > 0 {
+                self.0.queue.lock().version = delta.version;
+                return Ok(Some(change));
             }
         }
+    }
+
+    /// Waits up to `timeout` until there may be a change or there will be none, and says whether
+    /// that is so. It takes nothing.
+    pub fn wait(&self, timeout: Duration) -> bool {
+        let idle = |queue: &mut Queue| queue.is_empty() && !queue.has_ended;
+        let mut queue = self.0.queue.lock();
+        self.0.changed.wait_while_for(&mut queue, idle, timeout);
+        !idle(&mut queue)
     }
 
     /// The commit of the last change taken or, before any, the one that the feed began at.
@@ -91,13 +106,14 @@ impl Feed {
     /// all earlier changes have been taken.
     pub fn is_closed(&self) -> bool {
         let queue = self.0.queue.lock();
-        queue.has_ended && queue.items.is_empty()
+        queue.has_ended && queue.is_empty() && queue.failure.is_none()
     }
 
     /// Drops the changes not yet taken, and takes no more.
     pub fn close(&self) {
-        self.0.end();
-        self.0.queue.lock().items.clear();
+        let mut queue = self.0.queue.lock();
+        *queue = Queue { version: queue.version, has_ended: true, ..Queue::default() };
+        self.0.changed.notify_all();
     }
 }
 
@@ -107,14 +123,46 @@ impl Channel {
         self.changed.notify_all();
     }
 
-    /// Queues `item`, and says whether the feed is still open.
-    fn send(&self, item: Item) -> bool {
+    /// Queues `delta`, and says whether the feed is still open.
+    fn send(self: Arc<Self>, delta: &Delta, overfull: &mut Vec<Arc<Self>>) -> bool {
         let mut queue = self.queue.lock();
-        if !queue.has_ended {
-            queue.items.push_back(item);
-            self.changed.notify_all();
+        if queue.has_ended {
+            return false;
         }
-        !queue.has_ended
+        queue.bytes += delta.bytes;
+        queue.deltas.push_back(delta.clone());
+        self.changed.notify_all();
+        // Some slack, or a queue that just fits would be merged again at every commit.
+        if queue.bytes
+            > self.max_pending.max(queue.merged_bytes.saturating_add(self.max_pending / 8))
+        {
+            overfull.push(self.clone());
+        }
+        true
+    }
+
+    /// Merges the unread changes into one, and fails the feed if that is still too large.
+    pub fn shrink(&self) {
+        let mut queue = self.queue.lock();
+        let deltas = std::mem::take(&mut queue.deltas);
+        let Some(first) = deltas.front() else { return };
+        let too_large = || {
+            let (view, most) = (&first.entry.source.name, self.max_pending);
+            Error::limit(format!(
+                "the unread changes of view \"{view}\" exceed max_pending, {most} bytes"
+            ))
+            .with_hint("Subscribe again, and read sooner or allow more.")
+        };
+        let fitting =
+            |merged: Delta| Some(merged).filter(|merged| merged.bytes <= self.max_pending);
+        match first.merged(deltas.iter().skip(1)).and_then(|all| fitting(all).ok_or_else(too_large))
+        {
+            Ok(merged) => {
+                (queue.bytes, queue.merged_bytes) = (merged.bytes, merged.bytes);
+                queue.deltas.push_back(merged);
+            }
+            Err(error) => (queue.failure, queue.has_ended) = (Some(error), true),
+        }
     }
 }
 
@@ -128,77 +176,48 @@ impl Drop for Subscribers {
     }
 }
 
-/// The feeds of every view that has any, by the view's folded name.
+/// The feeds of every view that has any, by the view's folded name and id.
 #[derive(Default)]
-pub(crate) struct Subscriptions(HashMap<Arc<str>, Subscribers>);
+pub(crate) struct Subscriptions(HashMap<u64, (Arc<str>, Subscribers)>);
 
 impl Subscriptions {
-    /// A feed that begins at `snapshot`, with the view's rows first if `with_rows`.
-    pub fn add(&mut self, snapshot: &Snapshot, name: &str, with_rows: bool) -> Result<Feed> {
+    /// A feed of the view `name` that goes on from `snapshot`, the last commit.
+    pub fn add(&mut self, snapshot: &Snapshot, name: &str, options: &FeedOptions) -> Result<Feed> {
         let entry = snapshot.catalog.get(name)?;
-        let schema = entry.as_materialized()?.change_schema.clone();
-        if entry.stored.iter().any(|field| field.name == WEIGHT) {
-            return Err(Error::plan(format!(
-                "cannot subscribe to a view with a column named \"{WEIGHT}\""
-            )));
-        }
-        let channel = Arc::<Channel>::default();
-        channel.queue.lock().version = snapshot.version;
-        if with_rows {
-            let rows = Rows::Between(
-                Relation::new(Vec::new(), Vec::new()),
-                snapshot.circuit.rows(&entry.key)?.clone(),
-            );
-            channel.send(Item { version: snapshot.version, schema, rows });
-        }
-        let subscribers = &mut self.0.entry(entry.key.clone()).or_default().0;
-        subscribers.retain(|channel| channel.strong_count() > 0);
-        subscribers.push(Arc::downgrade(&channel));
+        require_room_for_weights(entry)?;
+        let opening = match options.since {
+            Some(since) => snapshot.deltas_after(entry, since)?,
+            None if options.snapshot => {
+                vec![Delta::adding(snapshot.version, entry, snapshot.stored_rows(&entry.key)?)]
+            }
+            None => Vec::new(),
+        };
+        let version = options.since.unwrap_or(snapshot.version);
+        let queue = Mutex::new(Queue { opening: opening.into(), version, ..Queue::default() });
+        let channel =
+            Arc::new(Channel { max_pending: options.max_pending, queue, changed: Condvar::new() });
+        let none_yet = || (entry.key.clone(), Subscribers::default());
+        let (_, subscribers) = self.0.entry(entry.as_view()?.id).or_insert_with(none_yet);
+        subscribers.0.retain(|channel| channel.strong_count() > 0);
+        subscribers.0.push(Arc::downgrade(&channel));
         Ok(Feed(channel))
     }
 
-    /// Tells the feeds how `draft` differs from `old`.
-    pub fn publish(&mut self, old: &Snapshot, draft: &Draft) -> Result<()> {
-        let new = &draft.snapshot;
-        let mut changes: HashMap<Arc<str>, Rows> = HashMap::default();
-        for (key, change) in draft.view_changes.iter().filter(|(key, _)| self.0.contains_key(key)) {
-            if let Rows::Sum(steps) = changes.entry(key.clone()).or_insert(Rows::Sum(Vec::new())) {
-                steps.push(change.clone());
+    /// Queues a commit's `deltas`, and gives the feeds that must now [shrink](Channel::shrink).
+    pub fn publish(&mut self, deltas: &[Delta]) -> Vec<Arc<Channel>> {
+        let mut overfull = Vec::new();
+        for delta in deltas {
+            let view = delta.entry.view.as_ref();
+            if let Some((_, feeds)) = view.and_then(|view| self.0.get_mut(&view.id)) {
+                feeds.0.retain(|feed| feed.upgrade().is_some_and(|f| f.send(delta, &mut overfull)));
             }
         }
-        if draft.has_altered_views {
-            let id = |snapshot: &Snapshot, key: &str| {
-                Some(snapshot.catalog.find(key)?.view.as_ref()?.id)
-            };
-            for key in self.0.keys().filter(|key| id(old, key) == id(new, key)) {
-                let (before, after) = (old.circuit.rows(key)?, new.circuit.rows(key)?);
-                if !before.has_layout_of(after) {
-                    changes.insert(key.clone(), Rows::Between(before.clone(), after.clone()));
-                }
-            }
-            self.0.retain(|key, _| id(old, key) == id(new, key));
-        }
-        for (key, rows) in changes {
-            if let (Some(subscribers), Some(entry)) = (self.0.get_mut(&key), new.catalog.find(&key))
-            {
-                let item = item(entry.as_view()?, new.version, rows);
-                subscribers
-                    .0
-                    .retain(|channel| channel.upgrade().is_some_and(|c| c.send(item.clone())));
-            }
-        }
-        Ok(())
+        overfull
     }
-}
 
-fn item(view: &View, version: u64, rows: Rows) -> Item {
-    let width = view.definition.names.len();
-    let rows = match rows {
-        Rows::Sum(mut steps) if steps.len() == 1 && view.definition.plan.width() == width => {
-            steps[0].columns.truncate(width);
-            Rows::Consolidated(steps.remove(0))
-        }
-        other => other,
-    };
-    Item { version, schema: view.change_schema.clone(), rows }
+    /// Ends the feeds of the views that `catalog` no longer has.
+    pub fn retain(&mut self, catalog: &Catalog) {
+        let id_of = |key: &str| Some(catalog.find(key)?.view.as_ref()?.id);
+        self.0.retain(|id, (key, _)| id_of(key) == Some(*id));
+    }
 }

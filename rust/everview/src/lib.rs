@@ -16,23 +16,35 @@
 //! # Ok::<(), everview::Error>(())
 //! ```
 
+mod background;
+mod backlog;
 mod catalog;
 mod connection;
 mod data;
 mod database;
+mod deferred;
+mod delta;
 mod difference;
 mod draft;
+mod durations;
 mod feed;
+mod history;
 mod read;
+mod refresh;
+mod refresher;
+mod snapshot;
 mod statement;
 mod table;
 mod tables;
 mod transaction;
+mod view_options;
 mod views;
 
 pub use connection::Connection;
 pub use data::Data;
 pub use database::{Database, Options};
+#[doc(hidden)]
+pub use durations::{parse_bytes, parse_duration};
 pub use everview_expr::{Error, ErrorKind, Field, Interval, Position, Result, Type, Value};
 #[doc(hidden)]
 pub use everview_expr::{array_of, interchange};
@@ -40,6 +52,7 @@ pub use everview_expr::{array_of, interchange};
 pub use everview_frame as frame;
 pub use everview_plan::{Query, Source};
 pub use everview_sql::Parameters;
-pub use feed::Feed;
+pub use feed::{Feed, FeedOptions};
 pub use tables::TableOptions;
-pub use views::{Defined, Outcome, Status, ViewOptions};
+pub use view_options::{OnError, Refresh, ViewOptions};
+pub use views::{Defined, Outcome, Status};

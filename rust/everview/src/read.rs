@@ -1,28 +1,50 @@
 //! Answers queries from a draft.
 
+use std::sync::Arc;
+
 use everview_expr::{Result, Type};
 use everview_plan::{Plan, Query, SortKey, canonicalize};
-use everview_store::{Batch, Codec, Direction, Workers};
+use everview_store::{Batch, Codec, Direction, Relation, Workers};
 
 use crate::Data;
+use crate::catalog::stored_view;
 use crate::data::schema_of;
 use crate::draft::Draft;
 
 impl Draft {
     /// The weighted rows of a canonical `plan`.
     fn evaluate(&mut self, plan: &Plan) -> Result<Vec<Batch>> {
-        let catalog = &self.snapshot.catalog;
-        catalog.require(&plan.sources())?;
-        let plan = &catalog.inlined(plan)?;
-        let is_view =
-            |(name, _): &(String, _)| catalog.find(name).is_some_and(|entry| entry.view.is_some());
-        if plan.sources().iter().any(is_view) {
-            self.step()?;
-        }
-        match self.pending_tables().next() {
+        self.snapshot.catalog.require(&plan.sources())?;
+        let plan = &self.snapshot.catalog.inlined(plan)?;
+        let outside = self.sources_outside_circuit(plan)?;
+        let outside = outside.iter().map(|(name, rows)| (&**name, rows));
+        let mut others = self.pending_tables().chain(outside).peekable();
+        match others.peek() {
             None => self.snapshot.circuit.query(plan, self.workers),
-            Some(_) => self.snapshot.circuit.recompute(plan, self.pending_tables(), self.workers),
+            Some(_) => self.snapshot.circuit.recompute(plan, others, self.workers),
         }
+    }
+
+    /// Brings the views that `plan` reads up to date, and gives the rows of what it reads that the
+    /// stepped circuit does not have.
+    pub fn sources_outside_circuit(&mut self, plan: &Plan) -> Result<Vec<(String, Relation)>> {
+        let mut outside = Vec::new();
+        for (name, _) in plan.sources() {
+            let key = stored_view(&name).unwrap_or(&name);
+            if self.snapshot.catalog.stored_as(key).is_some_and(|entry| entry.view.is_some()) {
+                self.step()?;
+            }
+            let rows = match stored_view(&name) {
+                Some(view) => {
+                    self.snapshot.catalog.get(view)?.as_materialized()?;
+                    self.snapshot.stored_rows(view)?.clone()
+                }
+                None if self.snapshot.circuit.contains(&name) => continue,
+                None => self.current_rows(&name)?,
+            };
+            outside.push((name, rows));
+        }
+        Ok(outside)
     }
 
     /// The rows of `plan`, one entry for each copy.
@@ -55,9 +77,24 @@ impl Draft {
     pub fn explain(&mut self, query: &Query, analyze: bool) -> Result<String> {
         let mut query = query.canonical()?;
         self.snapshot.catalog.require(&query.plan.sources())?;
-        query.plan = self.snapshot.catalog.inlined(&query.plan)?;
+        let (catalog, digest) = (self.snapshot.catalog.clone(), query.digest());
+        query.plan = catalog.inlined(&query.plan)?;
         self.step()?;
-        self.snapshot.circuit.explain(&query, analyze, self.workers)
+        let is_its_view = |key: &&Arc<str>| {
+            let view = catalog.stored_as(key).and_then(|entry| entry.view.as_ref());
+            view.is_some_and(|view| view.definition.digest() == digest)
+        };
+        let deferrals = &self.snapshot.deferrals;
+        if let Some(own) =
+            deferrals.views.keys().filter(is_its_view).find_map(|key| deferrals.follower(key))
+        {
+            return own.circuit.explain(&query, analyze, self.workers);
+        }
+        let mut circuit = self.snapshot.circuit.clone();
+        for (name, rows) in self.sources_outside_circuit(&query.plan)? {
+            circuit.add_table(&name, rows);
+        }
+        circuit.explain(&query, analyze, self.workers)
     }
 }
 

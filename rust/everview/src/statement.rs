@@ -33,6 +33,7 @@ impl Connection {
                 return Ok(one_column("plan", Type::Text, Some(Value::Text(text.into()))));
             }
             Statement::Begin { read_only } => self.begin(read_only, None)?,
+            Statement::Refresh { name } => self.refresh(&name)?,
             Statement::Commit => self.commit()?,
             Statement::Rollback => self.rollback()?,
             Statement::Savepoint(name) => self.savepoint(&name)?,
@@ -83,10 +84,14 @@ impl Draft {
                 }
             }
             Statement::CreateMaterializedView { name, query, options, replace, if_not_exists } => {
-                options.iter().try_for_each(|(key, value)| require_default_option(key, value))?;
+                let options = ViewOptions::default().with(&options)?;
                 if self.should_define(&name, replace, if_not_exists)? {
-                    self.define_view(&name, &query, true, &ViewOptions::default())?;
+                    self.define_view(&name, &query, true, &options)?;
                 }
+            }
+            Statement::AlterView { name, options } => {
+                let view = self.snapshot.catalog.get(&name)?.as_materialized()?;
+                self.alter_view(&name, &view.options.clone().with(&options)?)?;
             }
             Statement::CreateView { name, query, replace, if_not_exists } => {
                 if self.should_define(&name, replace, if_not_exists)? {
@@ -111,15 +116,6 @@ impl Draft {
             _ => return Err(Error::internal("a statement that does not write was run as one")),
         }
         Ok(None)
-    }
-}
-
-fn require_default_option(key: &str, value: &str) -> Result<()> {
-    match (key, &*value.to_lowercase()) {
-        ("refresh", "immediate") | ("on_error", "reject") => Ok(()),
-        ("refresh" | "on_error", _) => Err(Error::unsupported(format!("{key} = '{value}'"))),
-        _ => Err(Error::plan(format!("no view option named \"{key}\""))
-            .suggesting(key, ["refresh", "on_error"])),
     }
 }
 

@@ -222,6 +222,7 @@ impl Draft {
             self.step_by(vec![Change { name: &key, rows: &rows, difference: vec![change] }])?;
         } else {
             self.snapshot.circuit.add_table(&key, rows.clone());
+            self.changes.push_back((key.clone(), Vec::new()));
         }
         let fields = definition.columns.iter().map(|column| column.field.clone()).collect();
         let source = Source { name: name.to_owned(), fields, table: Some(Arc::new(definition)) };

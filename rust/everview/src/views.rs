@@ -4,23 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use everview_circuit::{Change, describe};
-use everview_expr::{Error, Field, Result, Type, Value};
-use everview_plan::{Query, Source};
+use everview_expr::{Error, Field, Result, Value};
+use everview_plan::Query;
 use everview_store::Batch;
-use parking_lot::Mutex;
 use recursive::recursive;
 
-use crate::catalog::{Entry, View, first_missing, folded, is_sort_column, stored_fields};
-use crate::data::{WEIGHT, schema_of};
+use crate::ViewOptions;
+use crate::catalog::{Entry, first_missing, is_sort_column, stored_view};
 use crate::difference::difference;
 use crate::draft::Draft;
-
-/// How a view is defined.
-#[derive(Clone, Debug, Default)]
-pub struct ViewOptions {
-    /// Drop the views that use a column which the new definition lacks, instead of failing.
-    pub cascade: bool,
-}
+use crate::snapshot::Snapshot;
 
 /// What defining a view did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +22,7 @@ pub enum Outcome {
     Created,
     /// The view had the same plan already, so nothing was done.
     Unchanged,
-    /// The view had another plan. Its feeds and dependents received the difference.
+    /// The view had another plan or other options. Its feeds and dependents received any difference.
     Replaced,
 }
 
@@ -53,21 +46,27 @@ pub struct Defined {
     pub reason: String,
 }
 
+impl Defined {
+    pub(crate) fn created() -> Self {
+        Self { outcome: Outcome::Created, reason: "there was no view of this name".into() }
+    }
+}
+
 /// The state of a view.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Status {
-    /// The last commit that it reflects.
+    /// The last commit that its stored rows reflect.
     pub version: u64,
-    /// The changed rows that it has yet to take in.
+    /// The changed rows that they have yet to take in, less those that cancel.
     pub pending_rows: u64,
-    /// Its number of rows.
+    /// Its number of stored rows.
     pub rows: u64,
     /// The memory held by its rows, its operators and their indexes, shared ones included.
     pub state_bytes: u64,
     /// The rows that its operators have handled, in this process.
     pub rows_processed: u64,
-    /// Why it cannot be read, inside a transaction whose writes make it fail.
+    /// Why its last refresh failed, or why the writes of the open transaction make it fail.
     pub error: Option<String>,
 }
 
@@ -81,62 +80,55 @@ impl Draft {
         options: &ViewOptions,
     ) -> Result<Defined> {
         self.should_define(name, true, false)?;
-        let (key, definition): (Arc<str>, _) = (folded(name).into(), query.as_definition()?);
-        let reads = definition.plan.sources();
-        self.snapshot.catalog.require(&reads)?;
-        let existing = self.snapshot.catalog.find(&key).cloned();
+        let existing = self.snapshot.catalog.find(name).cloned();
         let old = existing.as_ref().map(|entry| entry.as_view()).transpose()?;
-        let (outcome, reason) = match old {
-            None => (Outcome::Created, "there was no view of this name".to_owned()),
+        let id = old.map_or(self.snapshot.views_created + 1, |old| old.id);
+        let entry = Entry::of_view(name, id, query, is_materialized, options)?;
+        let (key, new) = (entry.key.clone(), entry.as_view()?);
+        self.snapshot.catalog.require(&new.reads)?;
+        if new.reads.iter().any(|(name, _)| stored_view(name).is_some()) {
+            return Err(Error::plan(format!("view \"{name}\" cannot read stored()"))
+                .with_hint("A view is a function of its tables. Read the other view itself."));
+        }
+        let mut reasons = old.map(|old| options.differences(&old.options)).unwrap_or_default();
+        let replaced =
+            |reasons: &[String]| Defined { outcome: Outcome::Replaced, reason: reasons.join("; ") };
+        let defined = match old {
+            None => Defined::created(),
             Some(old) if old.is_materialized != is_materialized => {
                 let kind = if old.is_materialized { "materialized" } else { "plain" };
                 return Err(
                     Error::plan(format!("\"{name}\" is a {kind} view")).with_hint("Drop it first.")
                 );
             }
-            Some(old) if old.definition.digest() == definition.digest() => {
-                let defined =
-                    Defined { outcome: Outcome::Unchanged, reason: "the plan is the same".into() };
+            Some(old) if old.definition.digest() == new.definition.digest() => {
+                let mut defined = replaced(&reasons);
+                if reasons.is_empty() {
+                    defined = Defined {
+                        outcome: Outcome::Unchanged,
+                        reason: "the plan is the same".into(),
+                    };
+                }
+                self.alter_view(name, options)?;
                 *old.last_defined.lock() = defined.clone();
                 return Ok(defined);
             }
-            Some(_) if self.snapshot.catalog.reaches(&reads, &key) => {
+            Some(_) if self.snapshot.catalog.reaches(&new.reads, &key) => {
                 return Err(Error::plan(format!("view \"{name}\" would depend on itself")));
             }
             Some(old) => {
-                (Outcome::Replaced, everview_plan::difference(&old.definition, &definition))
+                reasons.insert(0, everview_plan::difference(&old.definition, &new.definition));
+                replaced(&reasons)
             }
         };
-
-        let fields = definition.fields();
-        let mut stored = stored_fields(&fields);
-        let (stored_query, sort_columns) = definition.with_sort_columns();
-        for (name, key) in sort_columns.iter().zip(&stored_query.order) {
-            // The name tells how it sorts, so a query that rests on the order notices a change.
-            let direction = if key.descending { " DESC" } else { "" };
-            let nulls = if key.nulls_first { " NULLS FIRST" } else { "" };
-            let name = format!("{name} OF {}{direction}{nulls}", sort_columns.len());
-            stored.push(Field::new(name, stored_query.plan.types()[key.column].clone()));
-        }
+        *new.last_defined.lock() = defined.clone();
         self.step()?;
         if old.is_some() {
-            self.clear_readers(&key, &stored, options.cascade)?;
+            self.clear_readers(&key, &entry.stored, options.cascade)?;
         }
-        self.snapshot.views_created += u64::from(old.is_none());
-        let defined = Defined { outcome, reason };
-        let view = View {
-            id: old.map_or(self.snapshot.views_created, |old| old.id),
-            is_materialized,
-            change_schema: schema_of(&[&fields[..], &[Field::new(WEIGHT, Type::Int64)]].concat()),
-            last_defined: Mutex::new(defined.clone()),
-            definition,
-            stored_query,
-            reads,
-        };
-        let source = Source { name: name.to_owned(), fields: fields.into(), table: None };
-        self.snapshot.catalog.insert(Entry { key: key.clone(), source, stored, view: Some(view) });
+        self.snapshot.views_created = self.snapshot.views_created.max(id);
+        self.snapshot.catalog.insert(entry);
         self.is_changed = true;
-        self.has_altered_views |= old.is_some();
         let catalog = self.snapshot.catalog.clone();
         for entry in catalog.built_from(&key)? {
             self.rebuild(entry, old.is_some())?;
@@ -144,11 +136,37 @@ impl Draft {
         Ok(defined)
     }
 
+    /// Gives the view `name` other `options`. Its operators keep their state.
+    pub fn alter_view(&mut self, name: &str, options: &ViewOptions) -> Result<()> {
+        let mut entry = Entry::clone(self.snapshot.catalog.get(name)?);
+        let (key, old) = (entry.key.clone(), entry.as_view()?.options.clone());
+        if options.differences(&old).is_empty() {
+            return Ok(());
+        }
+        let lasting = ViewOptions { cascade: false, ..options.clone() };
+        entry.view.iter_mut().for_each(|view| view.options = lasting.clone());
+        self.snapshot.catalog.insert(entry);
+        self.is_changed = true;
+        if options.refresh.is_immediate() != old.refresh.is_immediate() {
+            self.step_with_commits(&key)?;
+            self.set_mode(&key, options.refresh)?;
+        }
+        Ok(())
+    }
+
     /// Gives a materialized view the operators and rows of its definition. If it `existed`, its
-    /// readers receive the difference.
+    /// readers receive the difference. A deferred view is built like any other, and then moved out.
     fn rebuild(&mut self, entry: &Entry, existed: bool) -> Result<()> {
-        let plan = self.snapshot.catalog.inlined(&entry.as_view()?.stored_query.plan)?;
-        let (key, circuit) = (&*entry.key, &mut self.snapshot.circuit);
+        let (key, view) = (&entry.key, entry.as_view()?);
+        let plan = self.snapshot.catalog.inlined(&view.stored_query.plan)?;
+        plan.sources().iter().try_for_each(|(input, _)| self.step_with_commits(input))?;
+        let mut former_inputs = Vec::new();
+        if existed {
+            self.step_with_commits(key)?;
+            self.snapshot.deferrals.remove(key)?;
+            former_inputs = self.snapshot.circuit.inputs(key)?;
+        }
+        let circuit = &mut self.snapshot.circuit;
         let rows = circuit.define_view(key, &plan, entry.stored.clone(), self.workers);
         let rows =
             rows.map_err(|e| e.context(format!("cannot define view \"{}\"", entry.source.name)))?;
@@ -156,6 +174,18 @@ impl Draft {
             let change =
                 difference(circuit.rows_despite_failures(key)?, &rows, entry.stored.len())?;
             self.step_by(vec![Change { name: key, rows: &rows, difference: vec![change] }])?;
+        } else {
+            self.changes.push_back((key.clone(), Vec::new()));
+        }
+        self.set_mode(key, view.options.refresh)?;
+        self.release_inputs(&former_inputs)
+    }
+
+    /// Frees what `inputs` kept for a view that may no longer read them.
+    fn release_inputs(&mut self, inputs: &[Arc<str>]) -> Result<()> {
+        for input in inputs {
+            self.stop_stepping(input)?;
+            self.snapshot.free_unused_indexes(input);
         }
         Ok(())
     }
@@ -211,36 +241,50 @@ impl Draft {
         let Some(entry) = catalog.find(key) else { return Ok(()) };
         catalog.readers(key).try_for_each(|(reader, _)| self.drop_with_readers(&reader.key))?;
         self.snapshot.catalog.remove(key);
-        (self.is_changed, self.has_altered_views) = (true, true);
-        let is_plain = entry.view.as_ref().is_some_and(|view| !view.is_materialized);
-        if is_plain { Ok(()) } else { self.snapshot.circuit.remove(key) }
+        self.is_changed = true;
+        if entry.view.as_ref().is_some_and(|view| !view.is_materialized) {
+            return Ok(());
+        }
+        let Snapshot { circuit, deferrals, .. } = &mut self.snapshot;
+        let inputs = deferrals.circuit_of(key, circuit).inputs(key)?;
+        deferrals.remove(key)?;
+        if circuit.contains(key) {
+            circuit.remove(key)?;
+        }
+        self.release_inputs(&inputs)
     }
 
     pub fn status(&mut self, name: &str) -> Result<Status> {
         self.step()?;
-        let (entry, circuit) = (self.snapshot.catalog.get(name)?, &self.snapshot.circuit);
-        entry.as_materialized()?;
-        let usage = circuit.usage(&entry.key)?;
+        let Snapshot { version, catalog, circuit, deferrals, .. } = &self.snapshot;
+        let entry = catalog.get(name)?;
+        let (key, view) = (&entry.key, entry.as_materialized()?);
+        let (circuit, pending) = (deferrals.circuit_of(key, circuit), self.pending(key)?);
+        let usage = circuit.usage(key)?;
+        let stored = deferrals.views.get(key).map(|view| &view.stored);
+        let failure = || circuit.rows(key).err().map(|error| error.to_string());
         Ok(Status {
-            version: self.snapshot.version,
-            pending_rows: 0,
-            rows: circuit.rows_despite_failures(&entry.key)?.rows(),
+            version: pending.since.map_or(*version, |since| since - 1),
+            pending_rows: pending.rows,
+            rows: stored.map_or_else(|| circuit.rows_despite_failures(key), Ok)?.rows(),
             state_bytes: usage.state_bytes as u64,
             rows_processed: usage.rows_processed,
-            error: circuit.rows(&entry.key).err().map(|error| error.to_string()),
+            error: view.refresh_error.lock().clone().or_else(failure),
         })
     }
 
     /// Recomputes each view from what it reads. If all agree, all follow from the tables.
     pub fn verify(&mut self) -> Result<()> {
         self.step()?;
-        let circuit = &self.snapshot.circuit;
-        for entry in self.snapshot.catalog.entries() {
+        let catalog = self.snapshot.catalog.clone();
+        for entry in catalog.entries() {
             let Ok(view) = entry.as_materialized() else { continue };
-            let plan = self.snapshot.catalog.inlined(&view.stored_query.plan)?;
-            let stored = circuit.rows(&entry.key)?;
+            let plan = catalog.inlined(&view.stored_query.plan)?;
+            let (stored, outside) =
+                (self.current_rows(&entry.key)?, self.sources_outside_circuit(&plan)?);
+            let outside = outside.iter().map(|(name, rows)| (&**name, rows));
             let mut surplus = stored.read(stored.every_column())?;
-            for rows in circuit.recompute(&plan, std::iter::empty(), self.workers)? {
+            for rows in self.snapshot.circuit.recompute(&plan, outside, self.workers)? {
                 surplus.push(rows.negated()?);
             }
             let surplus = Batch::concat(surplus)?.map(Batch::consolidated).transpose()?;

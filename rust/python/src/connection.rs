@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use everview::{Database, Defined, Options, TableOptions, ViewOptions};
+use everview::{Database, Defined, FeedOptions, Options, TableOptions, ViewOptions, parse_bytes};
 use everview_expr::{Error, Result};
 use everview_frame::Frame;
 use everview_plan::{Catalog, Source};
@@ -23,8 +23,10 @@ pub struct Engine(Database);
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(py: Python<'_>, threads: Option<usize>) -> PyResult<Self> {
-        run(py, || Database::open(Options { threads })).map(Self)
+    fn new(py: Python<'_>, threads: Option<usize>, history: usize) -> PyResult<Self> {
+        let mut options = Options::default();
+        (options.threads, options.history) = (threads, history);
+        run(py, || Database::open(options)).map(Self)
     }
 
     /// Unless it `may_wait`, the connection fails where it would wait for another writer.
@@ -72,6 +74,10 @@ impl Catalog for Connection {
 
     fn query(&self, name: &str) -> Result<everview::Query> {
         self.lock().scan(name)
+    }
+
+    fn table_function(&self, function: &str, argument: Option<&str>) -> Result<everview::Query> {
+        self.lock().table_function(function, argument)
     }
 }
 
@@ -215,10 +221,31 @@ impl Connection {
         py: Python<'_>,
         name: &str,
         query: &Query,
+        settings: Vec<(String, String)>,
         cascade: bool,
     ) -> PyResult<(String, String)> {
-        run(py, || self.lock().create_view(name, query.inner(), ViewOptions { cascade }))
-            .map(outcome_and_reason)
+        run(py, || {
+            let mut options = ViewOptions::default().with(&settings)?;
+            options.cascade = cascade;
+            self.lock().create_view(name, query.inner(), options)
+        })
+        .map(outcome_and_reason)
+    }
+
+    fn refresh(&self, py: Python<'_>, view: &str) -> PyResult<()> {
+        run(py, || self.lock().refresh(view))
+    }
+
+    fn stored(&self, py: Python<'_>, view: &str) -> PyResult<Query> {
+        run(py, || self.lock().stored(view)).map(Query::new)
+    }
+
+    fn changes(&self, py: Python<'_>, view: &str, since: u64) -> PyResult<Rows> {
+        run(py, || self.lock().changes(view, since)).map(Rows)
+    }
+
+    fn revert(&self, py: Python<'_>, version: u64) -> PyResult<()> {
+        run(py, || self.lock().revert(version))
     }
 
     fn drop(&self, py: Python<'_>, name: &str, cascade: bool) -> PyResult<()> {
@@ -245,8 +272,21 @@ impl Connection {
         Ok(fields)
     }
 
-    fn subscribe(&self, py: Python<'_>, view: &str, snapshot: bool) -> PyResult<Subscription> {
-        run(py, || self.lock().subscribe(view, snapshot)).map(Subscription::new)
+    fn subscribe(
+        &self,
+        py: Python<'_>,
+        view: &str,
+        snapshot: bool,
+        since: Option<u64>,
+        max_pending: &str,
+    ) -> PyResult<Subscription> {
+        run(py, || {
+            let mut options = FeedOptions::default();
+            (options.snapshot, options.since) = (snapshot, since);
+            options.max_pending = parse_bytes("max_pending", max_pending)?;
+            self.lock().subscribe(view, &options)
+        })
+        .map(Subscription::new)
     }
 
     fn verify(&self, py: Python<'_>) -> PyResult<()> {

@@ -57,6 +57,15 @@ impl Subscription {
         }
     }
 
+    /// Waits a moment for something to poll, takes nothing, and says whether the wait is over.
+    fn wait(&self, py: Python<'_>) -> PyResult<bool> {
+        run(py, || Ok(self.feed.wait(SIGNAL_INTERVAL)))
+    }
+
+    fn is_closed(&self) -> bool {
+        self.feed.is_closed()
+    }
+
     fn version(&self) -> u64 {
         self.feed.version()
     }

@@ -1,0 +1,148 @@
+//! The changes of the latest commits, from which a feed can resume and a commit can be reverted.
+
+use std::sync::Arc;
+
+use everview_expr::{Error, ErrorKind, Result};
+use everview_store::Batch;
+
+use crate::Data;
+use crate::catalog::Entry;
+use crate::delta::{Delta, Rows, require_room_for_weights};
+use crate::draft::Draft;
+use crate::snapshot::Snapshot;
+
+/// How much is remembered.
+#[derive(Clone, Copy)]
+pub(crate) struct Reach {
+    pub commits: usize,
+    pub bytes: usize,
+}
+
+pub(crate) struct Commit {
+    pub version: u64,
+    pub deltas: Vec<Delta>,
+    /// The tables and views whose change was too large to keep.
+    pub forgotten: Vec<Arc<Entry>>,
+}
+
+impl Commit {
+    fn bytes(&self) -> usize {
+        self.deltas.iter().map(|delta| delta.bytes).sum()
+    }
+}
+
+/// Consecutive commits, up to the last.
+#[derive(Clone, Default)]
+pub(crate) struct History {
+    pub commits: imbl::Vector<Arc<Commit>>,
+    bytes: usize,
+}
+
+impl History {
+    /// Adds a commit. One large change is left out rather than let it push out all others.
+    pub fn add(&mut self, version: u64, mut deltas: Vec<Delta>, reach: Reach) {
+        let large = deltas.extract_if(.., |delta| delta.bytes > reach.bytes / 2);
+        let forgotten = large.map(|delta| delta.entry).collect();
+        self.push(Commit { version, deltas, forgotten }, reach);
+    }
+
+    pub fn push(&mut self, commit: Commit, reach: Reach) {
+        self.bytes += commit.bytes();
+        self.commits.push_back(Arc::new(commit));
+        while self.commits.len() > reach.commits || self.bytes > reach.bytes {
+            self.bytes -= self.commits.pop_front().map_or(self.bytes, |oldest| oldest.bytes());
+        }
+    }
+}
+
+fn forgotten(version: u64) -> Error {
+    Error::limit(format!("the history no longer has the changes of commit {version}")).with_hint(
+        "It keeps as many commits as connect(history=…) says, unless they are very large.",
+    )
+}
+
+impl Snapshot {
+    /// The commits after `version`.
+    fn commits_after(&self, version: u64) -> Result<impl Iterator<Item = &Arc<Commit>>> {
+        let commits = &self.history.commits;
+        let Some(count) = self.version.checked_sub(version) else {
+            return Err(no_commit(version, self.version));
+        };
+        let older =
+            (commits.len() as u64).checked_sub(count).ok_or_else(|| forgotten(version + 1))?;
+        Ok(commits.iter().skip(older as usize))
+    }
+
+    /// What each commit after `version` did to the stored rows of the view `entry`.
+    pub fn deltas_after(&self, entry: &Arc<Entry>, version: u64) -> Result<Vec<Delta>> {
+        let view = entry.as_materialized()?;
+        let is_it = |other: &Entry| other.view.as_ref().is_some_and(|other| other.id == view.id);
+        let mut deltas = Vec::new();
+        for commit in self.commits_after(version)? {
+            if commit.forgotten.iter().any(|other| is_it(other)) {
+                return Err(forgotten(commit.version));
+            }
+            deltas.extend(commit.deltas.iter().filter(|delta| is_it(&delta.entry)).cloned());
+        }
+        Ok(deltas)
+    }
+
+    /// The net change of the stored rows of the view `name` since the commit `version`.
+    pub fn changes(&self, name: &str, version: u64) -> Result<Data> {
+        let entry = self.catalog.get(name)?;
+        require_room_for_weights(entry)?;
+        let deltas = self.deltas_after(entry, version)?;
+        match deltas.split_first() {
+            Some((first, later)) => first.merged(later)?.export(),
+            None => Delta::new(self.version, entry, Rows::Sum(Vec::new())).export(),
+        }
+    }
+}
+
+fn no_commit(version: u64, last: u64) -> Error {
+    Error::plan(format!("there is no commit {version}; the last is {last}"))
+}
+
+impl Draft {
+    /// Undoes what the commit `version` did to the rows of tables.
+    pub fn revert(&mut self, version: u64) -> Result<()> {
+        let last = self.snapshot.version;
+        if !(1..=last).contains(&version) {
+            return Err(no_commit(version, last));
+        }
+        let commit = self.snapshot.commits_after(version - 1)?.next().cloned();
+        let commit =
+            commit.filter(|commit| commit.forgotten.iter().all(|entry| entry.view.is_some()));
+        let commit = commit.ok_or_else(|| forgotten(version))?;
+        for delta in commit.deltas.iter().filter(|delta| delta.entry.view.is_none()) {
+            self.undo(delta)
+                .map_err(|error| error.context(format!("cannot revert commit {version}")))?;
+        }
+        Ok(())
+    }
+
+    fn undo(&mut self, delta: &Delta) -> Result<()> {
+        let Entry { source, stored, .. } = &*delta.entry;
+        let conflict = |cause: &str| {
+            Error::new(ErrorKind::Constraint, format!("table \"{}\" {cause}", source.name))
+        };
+        let table = self.snapshot.catalog.find(&source.name).filter(|entry| entry.view.is_none());
+        if table.ok_or_else(|| conflict("has been dropped"))?.stored != *stored {
+            return Err(conflict("has other columns now"));
+        }
+        if let Rows::Between(old, _) = &delta.rows
+            && !old.fields().is_empty()
+            && old.fields() != stored
+        {
+            return Err(conflict("had other columns before it"));
+        }
+        let inverse: Batch = delta.net()?.negated()?;
+        match self.write(&source.name, "change", |table| table.apply(inverse)) {
+            Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Constraint) => {
+                Err(conflict("has since been changed in the same rows")
+                    .with_detail(error.to_string()))
+            }
+            other => other.map(drop),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Refreshes that keep writers waiting only for the changes that came while they ran.
+
+use std::time::{Duration, Instant};
+
+use everview_expr::{ErrorKind, Result};
+use foldhash::HashMap;
+
+use crate::database::WaitCheck;
+use crate::draft::Draft;
+use crate::transaction::Transaction;
+use crate::{Database, Refresh};
+
+impl Database {
+    /// Refreshes the view `name` in a commit of its own.
+    pub(crate) fn refresh(&self, name: &str, check: WaitCheck) -> Result<()> {
+        let draft = self.draft()?;
+        let entry = draft.snapshot.catalog.get(name)?;
+        for view in draft.deferred_through(&entry.key)? {
+            match self.catch_up_aside(&view, check) {
+                Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Limit) => {
+                    [&view, &entry.key]
+                        .iter()
+                        .for_each(|key| draft.note_refresh(key, Some(&error)));
+                    return Err(error);
+                }
+                other => other?,
+            }
+        }
+        self.write(check, |draft| draft.refresh(name))
+    }
+
+    /// Steps the operators of `key` by what is pending now, without the right to write.
+    pub(crate) fn catch_up_aside(&self, key: &str, check: WaitCheck) -> Result<()> {
+        if self.draft()?.snapshot.deferrals.behind_since(key).is_none() {
+            return Ok(());
+        }
+        let aim = |draft: &mut Draft| {
+            draft.is_advanced = true;
+            let lag = draft.snapshot.deferrals.aim(key, &draft.snapshot.circuit)?;
+            Ok(lag.map(|lag| (lag, draft.workers)))
+        };
+        let Some((lag, workers)) = self.write(check, aim)? else { return Ok(()) };
+        let caught_up = lag.catch_up(workers)?;
+        // A view that fails keeps its position.
+        caught_up.follower.circuit.rows(&caught_up.follower.view)?;
+        self.write(check, |draft| {
+            draft.is_advanced = true;
+            draft.snapshot.deferrals.reach(key, caught_up)
+        })
+    }
+
+    /// Runs `write` as a transaction.
+    pub(crate) fn write<T>(
+        &self,
+        check: WaitCheck,
+        write: impl FnOnce(&mut Draft) -> Result<T>,
+    ) -> Result<T> {
+        let mut own = Transaction::begin(self, false, None, check)?;
+        let result = write(&mut own.draft)?;
+        own.commit().map(|()| result)
+    }
+
+    /// Sees to it that the views which have an interval are refreshed.
+    pub(crate) fn refresh_at_intervals(&self) -> Result<()> {
+        let mut last_refreshed = HashMap::default();
+        self.in_background("refresh", move |database| database.refresh_due(&mut last_refreshed))
+    }
+
+    /// Gives the time until the next view is due. An interval runs from the end of a refresh, so
+    /// one that is slow never runs back to back.
+    fn refresh_due(&self, last_refreshed: &mut HashMap<u64, Instant>) -> Option<Duration> {
+        let catalog = self.draft().ok()?.snapshot.catalog;
+        let (known, mut waits) = (std::mem::take(last_refreshed), Vec::new());
+        for entry in catalog.entries() {
+            let Some(view) = &entry.view else { continue };
+            let Refresh::Every(interval) = view.options.refresh else { continue };
+            let mut last = known.get(&view.id).copied().unwrap_or_else(Instant::now);
+            if last.elapsed() >= interval {
+                // A failure shows in the view's status, and the next refresh tries again.
+                _ = self.refresh(&entry.key, || Ok(()));
+                last = Instant::now();
+            }
+            last_refreshed.insert(view.id, last);
+            waits.push((last, interval));
+        }
+        waits.into_iter().map(|(last, interval)| interval.saturating_sub(last.elapsed())).min()
+    }
+}
