@@ -13,7 +13,7 @@ from everview._errors import PlanError
 TypeLike: TypeAlias = Any
 """A SQL type's name, a PyArrow or Polars type, or a Python class such as `int`."""
 
-_SQL_TYPES: dict[type, str] = {
+SQL_TYPES: dict[type, str] = {
     bool: "BOOLEAN",
     int: "BIGINT",
     float: "DOUBLE",
@@ -31,8 +31,8 @@ def column_type(dtype: TypeLike) -> str | pa.DataType:
     """The type as the extension takes it."""
     if isinstance(dtype, str | pa.DataType):
         return dtype
-    if isinstance(dtype, type) and dtype in _SQL_TYPES:
-        return _SQL_TYPES[dtype]
+    if isinstance(dtype, type) and dtype in SQL_TYPES:
+        return SQL_TYPES[dtype]
     if (polars := sys.modules.get("polars")) and polars.datatypes.is_polars_dtype(dtype):
         return polars.Series(dtype=dtype).to_arrow().type
     raise PlanError(

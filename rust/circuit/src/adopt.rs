@@ -13,7 +13,7 @@ use crate::graph::{Identity, NodeId};
 impl Circuit {
     /// A circuit of just the view `name`, in which the tables and views that it reads are tables.
     pub fn extract(&self, name: &str) -> Result<Self> {
-        let mut part = Self::default();
+        let mut part = self.sibling();
         part.adopt(name, self)?;
         Ok(part)
     }

@@ -9,11 +9,12 @@ use foldhash::HashSet;
 
 use crate::backfill::Backfill;
 use crate::failures::{FailureLog, Failures};
+use crate::functions::{Functions, Results};
 use crate::graph::{Graph, Identity, NodeId};
 use crate::index::Index;
 use crate::instantiate::instantiate;
 use crate::operator::{State, States, no_rows};
-use crate::operators::{Store, stored};
+use crate::operators::{Recursion, Store, stored};
 use crate::stream::Stream;
 
 /// Tables, views, and the operators and state between them. Names are lowercase.
@@ -40,6 +41,23 @@ pub(crate) enum Purpose {
 }
 
 impl Circuit {
+    /// An empty circuit of the same database, which shares the results of Python functions.
+    pub fn sibling(&self) -> Self {
+        Self { graph: Arc::new(self.graph.sibling()), ..Self::default() }
+    }
+
+    /// The Python functions of its database.
+    pub fn functions(&self) -> &Functions {
+        &self.graph.functions
+    }
+
+    /// The results of Python functions that each of its operators holds.
+    pub fn results(&self) -> Vec<Arc<Results>> {
+        let within = self.states.values().filter_map(|state| state.recursion.as_deref());
+        let own = self.states.values().filter_map(|state| state.results.clone());
+        own.chain(within.flat_map(Recursion::results)).collect()
+    }
+
     /// Adds a table that holds `rows`.
     pub fn add_table(&mut self, name: &str, rows: Relation) {
         self.add_named(name, rows, Vec::new());
@@ -214,7 +232,7 @@ impl Circuit {
         plan: &Plan,
         tables: impl Iterator<Item = (&'a str, &'a Relation)>,
     ) -> Result<Self> {
-        let mut scratch = Self::default();
+        let mut scratch = self.sibling();
         Arc::make_mut(&mut scratch.graph).indexes.clone_from(&self.graph.indexes);
         tables.for_each(|(name, rows)| scratch.add_table(name, rows.clone()));
         for (name, _) in plan.sources() {

@@ -170,6 +170,11 @@ impl Reporter<'_> {
         }
     }
 
+    /// Whether a failure ends the work.
+    pub fn stops_at_failure(self) -> bool {
+        matches!(self.on_failure, OnFailure::Stop)
+    }
+
     /// Records `failures` on `rows`, whose leading columns are `fields`. They are in row order,
     /// and of those on one row the first counts.
     pub fn fail(self, fields: &[Field], rows: &Batch, failures: &[Failure]) -> Result<()> {

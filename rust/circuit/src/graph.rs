@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicU64;
 use everview_expr::{Digest, DigestWriter, Error, Result};
 use foldhash::HashSet;
 
+use crate::functions::Functions;
 use crate::index::Index;
 use crate::operator::Operator;
 
@@ -45,11 +46,17 @@ pub(crate) struct Node {
 pub(crate) struct Graph {
     nodes: imbl::HashMap<NodeId, Arc<Node>>,
     names: imbl::HashMap<Arc<str>, NodeId>,
+    pub functions: Functions,
     /// For a one-off query, the indexes of the tables and views that it reads.
     pub indexes: Vec<(String, Arc<[Arc<Index>]>)>,
 }
 
 impl Graph {
+    /// No nodes, in the same database.
+    pub fn sibling(&self) -> Self {
+        Self { functions: self.functions.clone(), ..Self::default() }
+    }
+
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[&id]
     }

@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use crate::Circuit;
 use crate::graph::{Identity, NodeId};
 use crate::instantiate::{instantiate, join_beneath_picks, stored_digest};
-use crate::lower::lower;
+use crate::lower::{Isolated, lower};
 use crate::operator::State;
 use crate::operators::Inequality;
 
@@ -76,7 +76,8 @@ impl Circuit {
     ) -> Result<String> {
         let mut scratch = self.clone();
         let plan = lower(&query.plan);
-        if analyze && scratch.graph.subplan(plan.digest()).is_none() {
+        let isolated = Isolated::new(&plan);
+        if analyze && scratch.graph.subplan(isolated.root.digest()).is_none() {
             let fields = crate::operators::numbered_fields(plan.types());
             scratch.define_view("", &query.plan, fields, workers)?;
         } else {
@@ -84,13 +85,18 @@ impl Circuit {
         }
         // A join and the picking of its columns are one operator, which is noted at the join.
         let mut operator_of: HashMap<Digest, Option<Digest>> = HashMap::default();
-        for picks in plan.subplans().into_iter().filter(|plan| join_beneath_picks(plan).is_some()) {
+        for picks in
+            isolated.root.subplans().into_iter().filter(|plan| join_beneath_picks(plan).is_some())
+        {
             operator_of.insert(picks.node().inputs()[0].digest(), Some(picks.digest()));
             operator_of.insert(picks.digest(), None);
         }
         let annotate = |plan: &Plan| {
-            let operator = operator_of.get(&plan.digest()).copied().unwrap_or(Some(plan.digest()));
-            let digests = operator.into_iter().chain([stored_digest(plan)]);
+            let digests = isolated.pieces(plan).iter().flat_map(|piece| {
+                let operator =
+                    operator_of.get(&piece.digest()).copied().unwrap_or(Some(piece.digest()));
+                operator.into_iter().chain([stored_digest(piece)])
+            });
             let nodes: Vec<_> = digests.filter_map(|d| scratch.graph.subplan(d)).collect();
             let mut notes: Vec<_> =
                 nodes.iter().flat_map(|&id| scratch.graph.node(id).operator.notes()).collect();

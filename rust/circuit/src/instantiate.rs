@@ -9,18 +9,19 @@ use recursive::recursive;
 
 use crate::graph::{Graph, Identity, NodeId};
 use crate::indexed::Indexed;
-use crate::lower::lower;
+use crate::lower::{CallSite, Isolated, lower};
 use crate::operator::Operator;
 use crate::operators::{
-    Aggregate, Fixpoint, Join, Map, OuterJoin, PointRead, Repeat, Scan, Store, TopK, Union, Unnest,
-    Values, Window, numbered_fields,
+    Aggregate, Call, Fixpoint, Join, Map, OuterJoin, PointRead, Repeat, Scan, Store, TopK, Union,
+    Unnest, Values, Window, numbered_fields,
 };
 
 /// The node for a canonical `plan`, and the nodes that were added for it, inputs first.
 pub(crate) fn instantiate(graph: &mut Graph, plan: &Plan) -> Result<(NodeId, Vec<NodeId>)> {
     let plan = lower(plan);
-    let mut builder = Builder { graph, added: Vec::new(), root: &plan, names: None };
-    let root = builder.node(&plan)?;
+    let isolated = &Isolated::new(&plan);
+    let mut builder = Builder { graph, added: Vec::new(), root: &plan, isolated, names: None };
+    let root = builder.node(&isolated.root)?;
     Ok((root, builder.added))
 }
 
@@ -37,10 +38,21 @@ pub(crate) fn join_beneath_picks(plan: &Plan) -> Option<(&Node, Vec<usize>)> {
         .then_some((input.node(), picks))
 }
 
+/// Whether `plan` is a join, or maps that call no function above one.
+fn is_join_output(mut plan: &Plan) -> bool {
+    loop {
+        match plan.node() {
+            node @ Node::Map { input, .. } if CallSite::of(node).is_none() => plan = input,
+            node => return matches!(node, Node::Join { .. } | Node::OuterJoin { .. }),
+        }
+    }
+}
+
 struct Builder<'a> {
     graph: &'a mut Graph,
     added: Vec<NodeId>,
     root: &'a Plan,
+    isolated: &'a Isolated,
     /// The column names of every subplan, worked out when first needed.
     names: Option<HashMap<Digest, Vec<String>>>,
 }
@@ -55,9 +67,22 @@ impl Builder<'_> {
             let source = |(name, _): (String, _)| self.graph.named(&name).map(|id| (name, id));
             let sources = plan.sources().into_iter().map(source).collect::<Result<Vec<_>>>()?;
             let inputs = sources.iter().map(|&(_, id)| id).collect();
-            let fixpoint =
-                Fixpoint::new(*id, (seed, step), *distinct, self.fields_of(plan), sources)?;
+            let fixpoint = Fixpoint::new(
+                *id,
+                (seed, step),
+                *distinct,
+                self.fields_of(plan),
+                sources,
+                self.graph,
+            )?;
             return Ok(self.add(plan.digest(), Arc::new(fixpoint), inputs));
+        }
+        if let (Node::Map { input, .. }, Some(site)) = (plan.node(), CallSite::of(plan.node())) {
+            // A join keeps no rows, so editing a function or what follows it would run it again.
+            let rows =
+                if is_join_output(input) { self.indexed(input)?.0 } else { self.node(input)? };
+            let call = Call::new(self.fields_of(input), site, &self.graph.functions)?;
+            return Ok(self.add(plan.digest(), Arc::new(call), vec![rows]));
         }
         let (node, picks) =
             join_beneath_picks(plan).unwrap_or((plan.node(), (0..plan.width()).collect()));
@@ -139,7 +164,8 @@ impl Builder<'_> {
 
     /// The columns of `plan`, under the names that messages give them.
     fn fields_of(&mut self, plan: &Plan) -> Vec<Field> {
-        let names = &self.names.get_or_insert_with(|| column_names(self.root))[&plan.digest()];
+        let names =
+            &self.names.get_or_insert_with(|| column_names(self.root))[&self.isolated.origin(plan)];
         names.iter().zip(plan.types()).map(|(name, ty)| Field::new(name, ty.clone())).collect()
     }
 }

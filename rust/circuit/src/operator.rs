@@ -6,6 +6,7 @@ use everview_expr::{Digest, Error, Result};
 use everview_store::{Relation, Trace, Workers};
 
 use crate::failures::Reporter;
+use crate::functions::Results;
 use crate::graph::NodeId;
 use crate::operators::SummaryTree;
 use crate::operators::{JoinPaths, Recursion};
@@ -21,6 +22,8 @@ pub(crate) struct State {
     /// A join's plan. It follows the data, so it belongs to a version as the data does.
     pub paths: Option<Arc<JoinPaths>>,
     pub recursion: Option<Arc<Recursion>>,
+    /// Of a Python function. Unlike the rest, they cannot be rebuilt from the tables.
+    pub results: Option<Arc<Results>>,
 }
 
 impl State {
@@ -40,6 +43,7 @@ impl State {
         self.rows.as_ref().map_or(0, Relation::bytes)
             + self.traces.iter().map(Trace::bytes).sum::<usize>()
             + self.summaries.iter().map(SummaryTree::bytes).sum::<usize>()
+            + self.results.as_ref().map_or(0, |results| results.rows().bytes())
             + self.recursion.as_deref().map_or(0, Recursion::bytes)
     }
 }

@@ -75,6 +75,7 @@ impl Printer<'_> {
             Op::Coalesce => self.enclosed("coalesce(", args, ")", 0),
             Op::Try => self.enclosed("TRY(", args, ")", 0),
             Op::Normalize => self.enclosed("normalize(", args, ")", 0),
+            Op::External(function) => self.enclosed(&format!("{}(", function.name), args, ")", 0),
             Op::Call(function) => match (function.is_operator(), args.len()) {
                 (true, 1) => self.enclosed(function.name(), args, "", level),
                 (true, _) => self.list(args, &format!(" {} ", function.name()), level),

@@ -271,6 +271,10 @@ impl<'a> Scope<'a> {
                 Err(Error::plan("the expression must be a constant, and now() is not"))
             }
             Op::Call(function) => self.apply(expr, args, function.kernel),
+            Op::External(function) => {
+                Err(Error::plan(format!("function \"{}\" cannot be called here", function.name))
+                    .with_hint("Call it in a query."))
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use recursive::recursive;
 
 use crate::functions::clock::is_near_now;
-use crate::{Digest, DigestWriter, Function, Type, Value, cast};
+use crate::{Digest, DigestWriter, External, Function, Type, Value, cast};
 
 /// How two values of one type are compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +127,8 @@ pub enum Op {
     Transform(usize),
     /// A function or operator of the registry.
     Call(&'static Function),
+    /// A function of the host language. Only an operator of the circuit can call it.
+    External(Arc<External>),
 }
 
 impl Op {
@@ -136,6 +138,7 @@ impl Op {
             Self::Cast | Self::Not | Self::Try | Self::Normalize => true,
             Self::Compare(comparison) => comparison.is_strict(),
             Self::Call(function) => function.is_strict(),
+            Self::External(function) => !function.sees_nulls,
             _ => false,
         }
     }
@@ -154,6 +157,7 @@ struct Node {
     outer_level: usize,
     can_fail: bool,
     reads_clock: bool,
+    calls_external: bool,
     cost: u32,
     prepared: OnceLock<Box<dyn Any + Send + Sync>>,
 }
@@ -192,6 +196,12 @@ impl Expr {
             Op::Try => _ = writer.text("try"),
             Op::Normalize => _ = writer.text("normalize"),
             Op::Call(function) => _ = writer.text("call").text(function.name()),
+            Op::External(function) => {
+                writer
+                    .text("external")
+                    .text(&function.fingerprint)
+                    .number(function.sees_nulls.into());
+            }
         }
         let digest = writer.text(&ty.to_string()).digests(args.iter().map(Expr::digest)).finish();
         let size = args.iter().fold(1, |size: usize, arg| size.saturating_add(arg.size()));
@@ -202,6 +212,7 @@ impl Expr {
         let reads_clock = op.is_now() || args.iter().any(Expr::reads_clock);
         let can_fail = match op {
             Op::Try => false,
+            Op::External(_) => true,
             _ if reads_clock && is_near_now(&op, &args, &ty) => false,
             Op::Cast if cast::can_fail(args[0].ty(), &ty) => true,
             Op::Call(function) if function.can_fail(&args, &ty) => true,
@@ -216,6 +227,7 @@ impl Expr {
             _ => 1,
         };
         let cost = args.iter().fold(own_cost, |cost: u32, arg| cost.saturating_add(arg.cost()));
+        let calls_external = matches!(op, Op::External(_)) || args.iter().any(Expr::calls_external);
         let prepared = OnceLock::new();
         Self(Arc::new(Node {
             op,
@@ -226,6 +238,7 @@ impl Expr {
             outer_level,
             can_fail,
             reads_clock,
+            calls_external,
             cost,
             prepared,
         }))
@@ -308,6 +321,11 @@ impl Expr {
     /// Whether it calls `now()`.
     pub fn reads_clock(&self) -> bool {
         self.0.reads_clock
+    }
+
+    /// Whether it calls a function of the host language.
+    pub fn calls_external(&self) -> bool {
+        self.0.calls_external
     }
 
     /// The position, if this is a bare column.

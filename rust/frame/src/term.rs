@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use everview_expr::{Error, Expr, Operand, Result, Type, Value};
+use everview_expr::{Error, Expr, Operand, Result, Type, UserFunction, Value};
 use everview_plan::builder::Ordering;
 use recursive::recursive;
 
@@ -33,6 +33,7 @@ pub(crate) enum Kind {
     Literal(Operand),
     Sql(String),
     Call(String),
+    UserCall(UserFunction),
     /// A call that takes all the columns of a selection at once.
     Across(String),
     Cast {
@@ -141,6 +142,11 @@ impl Term {
     /// A scalar function or operator, by its SQL name.
     pub fn call(function: impl Into<String>, args: Vec<Term>) -> Result<Self> {
         Self::new(Kind::Call(function.into()), args)
+    }
+
+    /// A function of the host language.
+    pub fn user_call(function: UserFunction, args: Vec<Term>) -> Result<Self> {
+        Self::new(Kind::UserCall(function), args)
     }
 
     /// Like [`Term::call`], but an argument that stands for several columns passes them all.
@@ -321,6 +327,10 @@ impl fmt::Display for Term {
             | Kind::Aggregate(function)
             | Kind::Window(Window { function, .. }) => {
                 write!(f, "{function}(")?;
+                write_arguments(f, args)
+            }
+            Kind::UserCall(function) => {
+                write!(f, "{}(", function.external().name)?;
                 write_arguments(f, args)
             }
             kind @ (Kind::SortBy(_) | Kind::Over { .. }) => {

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use everview_expr::{Digest, DigestWriter, Expr, Op};
 use foldhash::{HashMap, HashMapExt};
 
+use crate::external::edited_functions;
 use crate::{JoinKind, Node, Plan, Query, SortKey};
 
 /// The parts of a query that are told apart, in the order in which they are reported.
@@ -51,6 +52,17 @@ pub fn difference(old: &Query, new: &Query) -> String {
     if old.digest() == new.digest() {
         return "nothing changed".to_owned();
     }
+    let (mut edits, plan) = edited_functions(&old.plan, &new.plan);
+    let edited = Query { plan, ..old.clone() };
+    // Conditions are sorted by digest, so other fingerprints may leave the plan out of order.
+    let old = if edits.is_empty() { edited } else { edited.canonical().unwrap_or(edited) };
+    if old.digest() != new.digest() {
+        edits.push(edited_parts(&old, new));
+    }
+    edits.join("; ")
+}
+
+fn edited_parts(old: &Query, new: &Query) -> String {
     let (old, new) = (Summary::of(old).parts, Summary::of(new).parts);
     let parts = old.keys().chain(new.keys()).filter(|part| old.get(part) != new.get(part));
     let names: Vec<_> =

@@ -9,6 +9,7 @@ mod clock;
 mod compose;
 mod condition;
 mod difference;
+mod external;
 mod node;
 mod print;
 mod query;

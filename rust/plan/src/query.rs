@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use everview_expr::{Digest, DigestWriter, Error, Expr, Field, Result};
+use everview_expr::{Digest, DigestWriter, Error, Expr, Field, Result, UserFunction};
 use foldhash::{HashMap, HashMapExt};
 
 use crate::compose::position_or_push;
@@ -57,6 +57,7 @@ impl Query {
     /// but another view does not inherit that, since it would then depend on columns it never names.
     pub fn as_definition(&self) -> Result<Self> {
         let mut query = self.canonical()?;
+        query.require_maintainable_functions()?;
         let keys = query.order.len();
         query.order.retain(|key| !is_sort_column_of_a_view(&query.plan, key.column));
         if query.order.len() == keys { Ok(query) } else { query.canonical() }
@@ -158,6 +159,11 @@ pub trait Catalog {
         let source = self.source(name)?;
         let names = source.fields.iter().map(|field| field.name.clone()).collect();
         Ok(Query { plan: crate::builder::scan(&source)?, names, order: Vec::new() })
+    }
+
+    /// The user's function that SQL knows by this lowercase name, if there is one.
+    fn function(&self, _name: &str) -> Option<UserFunction> {
+        None
     }
 
     /// The rows of a table function that the database answers, such as `stored(v)`.

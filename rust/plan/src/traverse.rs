@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use everview_expr::Field;
+use everview_expr::{Expr, Field};
 use foldhash::{HashSet, HashSetExt};
 
+use crate::canonical::bottom_up;
 use crate::{Node, Plan};
 
 impl Plan {
@@ -34,6 +35,20 @@ impl Plan {
         }
         let owned = |fields: BTreeMap<_, &Field>| fields.into_values().cloned().collect();
         sources.into_iter().map(|(name, fields)| (name.to_owned(), owned(fields))).collect()
+    }
+
+    /// The same plan with every expression of every subplan rewritten to one of the same type.
+    pub(crate) fn map_exprs(&self, mut rewrite: impl FnMut(&Expr) -> Expr) -> Plan {
+        bottom_up(self, |plan| {
+            let mut node = plan.node().clone();
+            let (conditions, project): (&mut [Expr], &mut [Expr]) = match &mut node {
+                Node::Map { filter, project, .. } => (filter, project),
+                Node::Join { on, .. } | Node::OuterJoin { on, .. } => (on, &mut []),
+                _ => return plan,
+            };
+            conditions.iter_mut().chain(project).for_each(|expr| *expr = rewrite(expr));
+            Plan::new(node)
+        })
     }
 
     /// The same operation on other inputs of the same types.

@@ -8,6 +8,8 @@ use everview_expr::{Error, ErrorKind, Result, cancel};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::function::{cause_of, require_outside_function};
+
 /// The longest that a wait goes without looking for Ctrl-C.
 pub const SIGNAL_INTERVAL: Duration = cancel::CHECK_INTERVAL;
 
@@ -22,6 +24,7 @@ thread_local! {
 
 /// Does `work` while other Python threads run, unless a signal handler raises meanwhile.
 pub fn run<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    require_outside_function()?;
     let outcome =
         py.detach(|| cancel::polling(is_interrupted, || catch_unwind(AssertUnwindSafe(work))));
     let result = outcome.unwrap_or_else(|panic| {
@@ -31,6 +34,13 @@ pub fn run<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> 
             .with_hint("This is a bug in everview; please report it."))
     });
     INTERRUPTION.take().map_or_else(|| result.map_err(raise), Err)
+}
+
+/// The error that carries `raised`, which ends the statement, through the engine to [`run`].
+pub fn interrupted_by(raised: PyErr) -> Error {
+    let error = Error::new(ErrorKind::Cancelled, format!("the work was stopped by {raised}"));
+    INTERRUPTION.set(Some(raised));
+    error
 }
 
 /// Runs Python's signal handlers, and tells whether one raised.
@@ -83,7 +93,11 @@ pub fn raise(error: Error) -> PyErr {
     Python::attach(|py| {
         let errors = py.import("everview._errors");
         let exception = errors.and_then(|errors| errors.call_method1(class, (error.to_string(),)));
-        exception.map_or_else(|failure| failure, PyErr::from_value)
+        let exception = exception.map_or_else(|failure| failure, PyErr::from_value);
+        if let Some(cause) = cause_of(py, &error) {
+            exception.set_cause(py, Some(cause));
+        }
+        exception
     })
 }
 

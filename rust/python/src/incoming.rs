@@ -141,7 +141,7 @@ fn read_columns(columns: Vec<(String, Column)>, table: Option<&TableDefinition>)
 }
 
 impl Column {
-    fn take(name: &str, mut values: Bound<'_, PyAny>) -> PyResult<Self> {
+    pub fn take(name: &str, mut values: Bound<'_, PyAny>) -> PyResult<Self> {
         let py = values.py();
         if !values.is_exact_instance_of::<PyList>() {
             let unreadable = |error| bad_data(py, &format!("cannot read column \"{name}\""), error);
@@ -167,7 +167,7 @@ impl Column {
         cells.collect::<PyResult<_>>().map(Self::Values)
     }
 
-    fn read(self, name: &str, defined: Option<&ColumnDefinition>) -> Result<(Field, ArrayRef)> {
+    pub fn read(self, name: &str, defined: Option<&ColumnDefinition>) -> Result<(Field, ArrayRef)> {
         let (ty, array) = match self {
             Self::Arrow(exported) => {
                 let (field, chunks) = exported.read()?;

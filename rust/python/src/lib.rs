@@ -7,6 +7,7 @@ mod capsule;
 mod cells;
 mod connection;
 mod engine_call;
+mod function;
 mod incoming;
 mod query;
 mod reference;
@@ -27,6 +28,8 @@ fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(reference::function_reference, module)?)?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<connection::Engine>()?;
+    module.add_class::<function::Function>()?;
+    module.add_class::<function::Results>()?;
     module.add_class::<query::Query>()?;
     module.add_class::<rows::Rows>()?;
     module.add_class::<subscription::Subscription>()?;

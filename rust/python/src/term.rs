@@ -18,6 +18,16 @@ pub fn unwrapped(terms: Vec<Term>) -> Vec<everview_frame::Term> {
     terms.into_iter().map(|term| term.0).collect()
 }
 
+/// The type that a SQL name or a PyArrow type stands for.
+pub fn type_of(dtype: &Bound<'_, PyAny>) -> PyResult<Type> {
+    let ty = match field_of(dtype)? {
+        Some(field) => interchange::type_of_field(&field)
+            .map_err(|_| Error::unsupported(format!("the type {dtype}"))),
+        None => Type::parse(dtype.extract()?),
+    };
+    ty.map_err(raise)
+}
+
 /// A term, whether it sorts downwards, and whether its NULLs come last.
 pub type SortKey = (Term, bool, bool);
 type End = Option<(i8, Term)>;
@@ -120,12 +130,7 @@ impl Term {
     }
 
     fn cast(&self, dtype: &Bound<'_, PyAny>, strict: bool) -> PyResult<Self> {
-        let ty = match field_of(dtype)? {
-            Some(field) => interchange::type_of_field(&field)
-                .map_err(|_| Error::unsupported(format!("the type {dtype}"))),
-            None => Type::parse(dtype.extract()?),
-        };
-        wrapped(ty.and_then(|ty| self.0.cast(ty, strict)))
+        wrapped(self.0.cast(type_of(dtype)?, strict))
     }
 
     fn filter(&self, condition: Self) -> PyResult<Self> {

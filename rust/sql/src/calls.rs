@@ -140,6 +140,12 @@ impl Binder<'_> {
         if let Some(treatment) = call.null_treatment {
             return Err(Error::plan(format!("{treatment} needs a window function and OVER")));
         }
+        if let Some(registered) =
+            self.catalog.function(name).filter(|_| call.within_group.is_empty())
+        {
+            call.check_scalar()?;
+            return registered.call(self.arguments(&call)?);
+        }
         if builder::is_aggregate(name) || !call.within_group.is_empty() {
             return self.aggregate(call);
         }

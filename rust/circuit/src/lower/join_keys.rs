@@ -167,7 +167,7 @@ fn widened((input, added): (Plan, Vec<Expr>)) -> Plan {
 }
 
 /// The inner join of `inputs`. The operands of equalities and inequalities are computed for every
-/// row of their inputs; any other condition that can fail is checked on the joined rows.
+/// row of their inputs; any other condition that can fail or calls Python is checked on the joined rows.
 pub(super) fn inner_join(inputs: Vec<Plan>, on: Vec<Expr>) -> Plan {
     let mut keyed = Keyed::new(inputs);
     let stand_ins: Vec<Expr> =
@@ -177,7 +177,8 @@ pub(super) fn inner_join(inputs: Vec<Plan>, on: Vec<Expr>) -> Plan {
         on.into_iter().partition(|c| keyed.is_equality(c) || keyed.is_inequality(c));
     links.iter().for_each(|link| keyed.add(link));
     let (inputs, mut on, positions) = keyed.finish();
-    let (fallible, others): (Vec<Expr>, Vec<Expr>) = others.into_iter().partition(Expr::can_fail);
+    let (fallible, others): (Vec<Expr>, Vec<Expr>) =
+        others.into_iter().partition(|c| c.can_fail() || c.calls_external());
     on.extend(others.iter().map(|condition| condition.remap(|column| positions[column])));
     let joined = pick(Plan::new(Node::Join { inputs, on }), positions);
     map(joined.clone(), fallible, joined.columns())

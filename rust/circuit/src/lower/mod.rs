@@ -3,6 +3,7 @@
 //! This comes after the hash, so it may change between releases without making a view count as
 //! edited. A rewrite may use an input several times; equal subplans become one node.
 
+mod calls;
 mod distinct_calls;
 mod join_keys;
 mod outer_joins;
@@ -14,6 +15,7 @@ use everview_expr::{Comparison, Digest, Expr, Op, Type};
 use everview_plan::{Node, Plan};
 use foldhash::HashMap;
 
+pub(crate) use self::calls::{CallSite, Isolated};
 pub(crate) use self::recursion::{Body, body};
 use crate::operators::Inequality;
 

@@ -1,6 +1,7 @@
 //! The operators, one to a file. Each file opens with its equation, state and cost.
 
 mod aggregate;
+mod call;
 mod fixpoint;
 mod join;
 mod map;
@@ -16,6 +17,7 @@ mod values;
 mod window;
 
 pub(crate) use aggregate::Aggregate;
+pub(crate) use call::Call;
 pub(crate) use fixpoint::{Fixpoint, Recursion, exceeded};
 pub(crate) use join::{Inequality, Join, JoinPaths, order_comparison};
 pub(crate) use map::{Map, Projection};

@@ -1,8 +1,8 @@
 //! The stored forms of types, values and expressions.
 
-use super::{Json, PartReader, PartWriter, Stored, unreadable};
+use super::{Json, PartReader, PartWriter, Stored, object, unreadable};
 use crate::{
-    Comparison, Expr, Field, Function, Interval, Op, Result, Type, Value, stored_enum,
+    Comparison, Expr, External, Field, Function, Interval, Op, Result, Type, Value, stored_enum,
     stored_struct,
 };
 
@@ -80,6 +80,7 @@ stored_enum!(Op {
     "parameter" => Parameter(number),
     "transform" => Transform(first_parameter),
     "call" => Call(function),
+    "external" => External(function),
 });
 
 /// By name, so a function that is renamed must keep its old name as an alias.
@@ -90,6 +91,27 @@ impl Stored for &'static Function {
 
     fn read(json: &Json, _: &mut PartReader) -> Result<Self> {
         json.as_str().and_then(crate::functions::named).ok_or_else(|| unreadable("function", json))
+    }
+}
+
+/// Without its code.
+impl Stored for External {
+    fn write(&self, parts: &mut PartWriter) -> Json {
+        object([
+            ("name", self.name.write(parts)),
+            ("fingerprint", self.fingerprint.write(parts)),
+            ("sees nulls", self.sees_nulls.write(parts)),
+            ("parts", self.parts.write(parts)),
+        ])
+    }
+
+    fn read(json: &Json, parts: &mut PartReader) -> Result<Self> {
+        Ok(Self::without_code(
+            Stored::read(&json["name"], parts)?,
+            Stored::read(&json["fingerprint"], parts)?,
+            Stored::read(&json["sees nulls"], parts)?,
+            Stored::read(&json["parts"], parts)?,
+        ))
     }
 }
 

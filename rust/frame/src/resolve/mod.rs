@@ -140,6 +140,11 @@ impl<'a> Resolver<'a> {
             }
             Kind::Sql(text) => self.sql(text)?,
             Kind::Call(function) => call(function, self.arguments(args, each, context)?)?,
+            Kind::UserCall(function) => {
+                Series::combined(self.arguments(args, each, context)?, 0, |args| {
+                    function.call(args.into_iter().map(|arg| arg.value).collect())
+                })?
+            }
             Kind::Across(function) => call(function, self.terms(args, context)?)?,
             Kind::Cast { ty, strict } => {
                 Series::combined(self.arguments(args, each, context)?, 0, |mut args| {

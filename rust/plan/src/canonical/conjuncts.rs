@@ -30,6 +30,10 @@ pub(super) fn lenient(condition: &Expr) -> Expr {
     if !condition.can_fail() {
         return condition.clone();
     }
+    // A Python function costs more than the rows that it would spare.
+    if condition.calls_external() {
+        return Expr::boolean(true);
+    }
     // A comparison stays outermost, where a join can still seek by it.
     let attempted = match ordered_sides(condition) {
         Some((left, right)) => {

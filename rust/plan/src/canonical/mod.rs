@@ -59,6 +59,7 @@ pub fn canonicalize(plan: &Plan) -> Result<Plan> {
             "the rows of a round can be read only by the step of their recursion",
         ));
     }
+    let plan = &plan.captured()?;
     let budget = Budget::new(plan);
     let mut current = validate::checked(plan, plan.clone())?;
     for _ in 0..MOST_ROUNDS {

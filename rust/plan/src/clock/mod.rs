@@ -34,16 +34,7 @@ impl Plan {
 
     /// The same plan when `now()` is so many microseconds after 1970.
     pub fn at_time(&self, micros: i64) -> Plan {
-        bottom_up(self, |plan| {
-            let mut node = plan.node().clone();
-            let (conditions, project): (&mut [Expr], &mut [Expr]) = match &mut node {
-                Node::Map { filter, project, .. } => (filter, project),
-                Node::Join { on, .. } | Node::OuterJoin { on, .. } => (on, &mut []),
-                _ => return plan,
-            };
-            conditions.iter_mut().chain(project).for_each(|expr| *expr = expr.at_time(micros));
-            Plan::new(node)
-        })
+        self.map_exprs(|expr| expr.at_time(micros))
     }
 
     /// A canonical plan with joins on [`CLOCK`] in the place of `now()`, arranged so that a tick

@@ -34,7 +34,7 @@ use crate::instantiate::instantiate;
 use crate::lower::{Body, body};
 use crate::operator::{Fill, Operator, State, Step, no_rows};
 use crate::stream::Stream;
-use crate::{Change, Circuit};
+use crate::{Change, Circuit, Results};
 
 pub(crate) struct Fixpoint {
     /// The body's operators.
@@ -70,6 +70,10 @@ pub(crate) struct Recursion {
 impl Recursion {
     pub fn bytes(&self) -> usize {
         self.circuit.bytes_with(self.table_node)
+    }
+
+    pub fn results(&self) -> Vec<Arc<Results>> {
+        self.circuit.results()
     }
 
     fn failures(&self) -> Failures {
@@ -133,6 +137,7 @@ impl Fixpoint {
         distinct: bool,
         columns: Vec<Field>,
         sources: Vec<(String, NodeId)>,
+        outer: &Graph,
     ) -> Result<Self> {
         let mut names = HashSet::default();
         let named_apart = |mut field: Field| {
@@ -145,7 +150,7 @@ impl Fixpoint {
         let fields: Vec<Field> = columns.into_iter().chain([round]).map(named_apart).collect();
         let Body { plan, table, copies_rows } = body(id, seed, step, distinct, fields.clone())?;
 
-        let mut graph = Graph::default();
+        let mut graph = outer.sibling();
         let named = |graph: &mut Graph, name: &str, inputs: Vec<NodeId>| {
             graph.add(Identity::Named(name.into()), Arc::new(Union::new(inputs.len())), inputs)
         };
