@@ -52,6 +52,7 @@ from everview._functions import (
 )
 from everview._grouping import GroupBy
 from everview._table import Table
+from everview._udf import Udf, udf
 from everview._view import Status, View
 
 __all__ = [
@@ -71,6 +72,7 @@ __all__ = [
     "StorageError",
     "Table",
     "TransactionError",
+    "Udf",
     "View",
     "__version__",
     "all",
@@ -94,5 +96,6 @@ __all__ = [
     "sql_expr",
     "struct",
     "sum_horizontal",
+    "udf",
     "when",
 ]

@@ -16,6 +16,7 @@ from everview._frame import Frame, query_of
 from everview._options import commit_number, duration_text
 from everview._sessions import Sessions
 from everview._table import Table
+from everview._udf import Udf, udf
 from everview._view import View, ViewOptions
 
 
@@ -134,6 +135,24 @@ class Database:
             required = parameter.default is parameter.empty
             call.arguments[name] = self[name] if required or name in self else parameter.default
         return function(*call.args, **call.kwargs)
+
+    def register(self, function: Callable[..., object], name: str | None = None) -> Udf:
+        """Lets SQL call a function by its own name, or by `name`, until the database is closed.
+
+        It also supplies the function to the views of a reopened database that were defined with
+        it. Views that call an earlier function of that name keep that one.
+
+        >>> db = connect()
+        >>> @db.register
+        ... def twice(n: int) -> int:
+        ...     return 2 * n
+        >>> db.sql("SELECT twice(21)").rows()
+        [(42,)]
+        """
+        decorated = function if isinstance(function, Udf) else udf(function)
+        name = decorated.__name__ if name is None else name
+        self._sessions.current().register(name, decorated._function)
+        return decorated
 
     def __getitem__(self, name: str) -> Table | View:
         spelled, is_table = self._sessions.current().source(name)

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, TypeAlias, final
 
 import pyarrow as pa
@@ -11,7 +11,9 @@ _Reach: TypeAlias = tuple[bool, _End, _End]
 __all__ = [
     "Connection",
     "Engine",
+    "Function",
     "Query",
+    "Results",
     "Rows",
     "Subscription",
     "Term",
@@ -61,6 +63,31 @@ class Term:
     def shared_as(self, variable: Term, body: Term) -> Term: ...
     def named_like(self, other: Term) -> Term: ...
     def exclude(self, names: Sequence[str]) -> Term: ...
+
+@final
+class Function:
+    def __new__(
+        cls,
+        name: str,
+        parameters: Sequence[str | None],
+        required: int,
+        is_variadic: bool,
+        returns: str,
+        sees_nulls: bool,
+        capture: Callable[
+            [], tuple[str, dict[str, str], str | None, Callable[[Rows, Results, bool], None]]
+        ],
+    ) -> Self: ...
+    @staticmethod
+    def type_name(dtype: str | pa.DataType) -> str: ...
+    def call(self, args: Sequence[Term]) -> Term: ...
+
+@final
+class Results:
+    def add(self, values: object) -> None: ...
+    def fail(self, message: str) -> None: ...
+    @staticmethod
+    def is_cancelled() -> bool: ...
 
 @final
 class Query:
@@ -145,6 +172,7 @@ class Connection:
     def scan(self, name: str) -> Query: ...
     def tables(self) -> list[str]: ...
     def views(self) -> list[str]: ...
+    def register(self, name: str, function: Function) -> None: ...
     def in_transaction(self) -> bool: ...
     def is_writer(self) -> bool: ...
     def begin(self, read_only: bool, timeout: float | None) -> None: ...

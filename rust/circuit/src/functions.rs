@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use everview_expr::{Code, Digest, Error, Expr, External, Field, Op, Result, Type};
+use everview_plan::Plan;
 use everview_store::{Batch, Relation};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -58,6 +59,20 @@ impl Functions {
         }
     }
 
+    /// Like [`supply`](Self::supply), for the plan of a view that is being defined. Operators also
+    /// switch to its code, in which what no fingerprint covers, such as a client, is the newest.
+    pub fn renew(&self, plan: &Plan) {
+        for external in plan.externals() {
+            self.supply(&external);
+            let alive: Vec<_> = self.0.by_call.lock().values().filter_map(Weak::upgrade).collect();
+            for function in alive.iter().filter(|it| it.fingerprint == external.fingerprint) {
+                if let Some(code) = external.code() {
+                    *function.renewed.lock() = Some(code.clone());
+                }
+            }
+        }
+    }
+
     /// Lets operators take `rows`, which are results of `call`, in preference to all others.
     pub fn offer(&self, call: &Expr, rows: Relation) {
         self.0.offered.lock().entry(call.digest()).or_default().push(rows);
@@ -81,7 +96,8 @@ impl Functions {
         by_call.retain(|_, function| function.strong_count() > 0);
         Ok(by_call.get(&call.digest()).and_then(Weak::upgrade).unwrap_or_else(|| {
             let (digest, all, holders) = (call.digest(), self.clone(), Mutex::default());
-            let function = Arc::new(Function { call, all, holders });
+            let (fingerprint, renewed) = (external.fingerprint.clone(), Mutex::default());
+            let function = Arc::new(Function { call, fingerprint, renewed, all, holders });
             by_call.insert(digest, Arc::downgrade(&function));
             function
         }))
@@ -92,6 +108,9 @@ impl Functions {
 pub(crate) struct Function {
     /// Its call on the columns of its results.
     call: Expr,
+    fingerprint: String,
+    /// Its code as of the latest definition of a view.
+    renewed: Mutex<Option<Arc<dyn Code>>>,
     all: Functions,
     /// The newest last. An operator keeps its latest rows after their version has gone.
     holders: Mutex<Vec<(Weak<Relation>, Weak<Results>)>>,
@@ -108,7 +127,8 @@ impl Function {
     /// The code of `external`, which is this function as some plan has it.
     pub fn code(&self, external: &External) -> Result<Arc<dyn Code>> {
         let supplied = || self.all.0.supplied.lock().get(&external.fingerprint).cloned().flatten();
-        external.code().cloned().or_else(supplied).ok_or_else(|| {
+        let renewed = self.renewed.lock().clone();
+        renewed.or(external.code().cloned()).or_else(supplied).ok_or_else(|| {
             Error::plan(format!("function \"{}\" is not defined in this process", external.name))
                 .with_detail("A row needs a result that is not stored, and no code is ever stored.")
                 .with_hint("Define the view again, or pass the unchanged function to db.register.")

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use everview_expr::{Digest, Error, Field, Result, Type};
+use everview_expr::{Digest, Error, Field, Result, Type, UserFunction};
 use everview_plan::{Node, Plan, Query, Source, TableDefinition, builder, canonicalize};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use recursive::recursive;
 
 use crate::data::{WEIGHT, schema_of};
+use crate::functions::Registered;
 use crate::{Defined, ViewOptions};
 
 /// Before a view's key, names its rows as last refreshed.
@@ -73,6 +74,7 @@ impl Entry {
         is_materialized: bool,
         options: &ViewOptions,
     ) -> Result<Self> {
+        let written = written.captured()?;
         let definition = written.as_definition()?;
         let fields = definition.fields();
         let mut stored = stored_fields(&fields);
@@ -88,7 +90,7 @@ impl Entry {
             id,
             is_materialized,
             options: ViewOptions { cascade: false, ..options.clone() },
-            written: written.clone(),
+            written,
             reads: definition.plan.sources(),
             definition,
             stored_query,
@@ -147,16 +149,21 @@ pub(crate) fn is_sort_column(stored: &Field) -> bool {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Catalog(imbl::OrdMap<Arc<str>, Arc<Entry>>);
+pub(crate) struct Catalog {
+    entries: imbl::OrdMap<Arc<str>, Arc<Entry>>,
+    pub registered: Registered,
+}
 
 impl Catalog {
     pub fn find(&self, name: &str) -> Option<&Arc<Entry>> {
-        self.0.get(name).or_else(|| self.0.get(&*folded(name)))
+        self.entries.get(name).or_else(|| self.entries.get(&*folded(name)))
     }
 
     /// The table or materialized view that a plan's scan of `key` reads, unless that is hidden.
     pub fn stored_as(&self, key: &str) -> Option<&Arc<Entry>> {
-        self.0.get(key).filter(|entry| entry.view.as_ref().is_none_or(|view| view.is_materialized))
+        self.entries
+            .get(key)
+            .filter(|entry| entry.view.as_ref().is_none_or(|view| view.is_materialized))
     }
 
     pub fn get(&self, name: &str) -> Result<&Arc<Entry>> {
@@ -168,19 +175,19 @@ impl Catalog {
 
     /// Whether this is known to be the very same version.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.0.ptr_eq(&other.0)
+        self.entries.ptr_eq(&other.entries)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
-        self.0.values()
+        self.entries.values()
     }
 
     pub fn insert(&mut self, entry: Entry) {
-        self.0.insert(entry.key.clone(), Arc::new(entry));
+        self.entries.insert(entry.key.clone(), Arc::new(entry));
     }
 
     pub fn remove(&mut self, key: &str) {
-        self.0.remove(key);
+        self.entries.remove(key);
     }
 
     /// The views that read `key`, each with the columns that it uses.
@@ -200,7 +207,7 @@ impl Catalog {
         let mut seen = HashSet::default();
         while let Some(name) = open.pop() {
             let view = self
-                .0
+                .entries
                 .get(name)
                 .and_then(|entry| entry.view.as_ref())
                 .filter(|_| seen.insert(name));
@@ -267,7 +274,7 @@ impl Catalog {
             let mut inlined = subplan.map_inputs(|input| done[&input.digest()].clone());
             if let Node::Scan { name, columns } = subplan.node()
                 && let Some(Entry { view: Some(view), stored, .. }) =
-                    self.0.get(&**name).map(|e| &**e)
+                    self.entries.get(&**name).map(|e| &**e)
                 && !view.is_materialized
             {
                 let rows = self.inline(&view.stored_query.plan, done)?;
@@ -308,6 +315,10 @@ impl everview_plan::Catalog for Catalog {
 
     fn query(&self, name: &str) -> Result<Query> {
         Ok(self.get(name)?.scan())
+    }
+
+    fn function(&self, name: &str) -> Option<UserFunction> {
+        self.registered.find(name)
     }
 
     fn table_function(&self, function: &str, argument: Option<&str>) -> Result<Query> {

@@ -28,6 +28,7 @@ mod difference;
 mod draft;
 mod durations;
 mod feed;
+mod functions;
 mod history;
 mod read;
 mod refresh;

@@ -86,6 +86,7 @@ impl Draft {
         let entry = Entry::of_view(name, id, query, is_materialized, options)?;
         let (key, new) = (entry.key.clone(), entry.as_view()?);
         self.snapshot.catalog.require(&new.reads)?;
+        self.snapshot.circuit.functions().renew(&new.definition.plan);
         if new.reads.iter().any(|(name, _)| stored_view(name).is_some()) {
             return Err(Error::plan(format!("view \"{name}\" cannot read stored()"))
                 .with_hint("A view is a function of its tables. Read the other view itself."));

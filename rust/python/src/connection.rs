@@ -3,13 +3,14 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use everview::{Database, Defined, FeedOptions, Options, TableOptions, ViewOptions, parse_bytes};
-use everview_expr::{Error, Result};
+use everview_expr::{Error, Result, UserFunction};
 use everview_frame::Frame;
 use everview_plan::{Catalog, Source};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::engine_call::{patience, run, wait_or_be_interrupted};
+use crate::function::{Function, require_outside_function};
 use crate::incoming::Incoming;
 use crate::query::Query;
 use crate::rows::Rows;
@@ -76,6 +77,10 @@ impl Catalog for Connection {
         self.lock().scan(name)
     }
 
+    fn function(&self, name: &str) -> Option<UserFunction> {
+        self.lock().function(name)
+    }
+
     fn table_function(&self, function: &str, argument: Option<&str>) -> Result<everview::Query> {
         self.lock().table_function(function, argument)
     }
@@ -123,12 +128,16 @@ impl Connection {
         run(py, || self.lock().views())
     }
 
-    fn in_transaction(&self) -> bool {
-        self.lock().in_transaction()
+    fn register(&self, py: Python<'_>, name: &str, function: &Function) -> PyResult<()> {
+        run(py, || self.lock().register(name, function.0.clone()))
     }
 
-    fn is_writer(&self) -> bool {
-        self.lock().is_writer()
+    fn in_transaction(&self) -> PyResult<bool> {
+        require_outside_function().map(|()| self.lock().in_transaction())
+    }
+
+    fn is_writer(&self) -> PyResult<bool> {
+        require_outside_function().map(|()| self.lock().is_writer())
     }
 
     fn begin(&self, py: Python<'_>, read_only: bool, timeout: Option<f64>) -> PyResult<()> {
@@ -142,7 +151,7 @@ impl Connection {
 
     /// Rolls back the open transaction, if there is one.
     fn abandon(&self, py: Python<'_>) -> PyResult<()> {
-        if self.in_transaction() { run(py, || self.lock().rollback()) } else { Ok(()) }
+        if self.in_transaction()? { run(py, || self.lock().rollback()) } else { Ok(()) }
     }
 
     fn savepoint(&self, py: Python<'_>, name: &str) -> PyResult<()> {

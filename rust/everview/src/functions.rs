@@ -1,0 +1,48 @@
+//! The functions of the host language that SQL can name. They last as long as the process has the
+//! database open, and are no part of any commit.
+
+use std::sync::Arc;
+
+use everview_expr::{Error, Result, UserFunction};
+use everview_plan::builder;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::Connection;
+use crate::catalog::folded;
+
+/// Shared by all versions of a catalog.
+#[derive(Clone, Default)]
+pub(crate) struct Registered(Arc<Mutex<HashMap<String, UserFunction>>>);
+
+impl Registered {
+    pub fn find(&self, name: &str) -> Option<UserFunction> {
+        self.0.lock().get(name).cloned()
+    }
+}
+
+impl Connection {
+    /// Lets SQL call `function` as `name`, and gives its code to the stored views that lack it.
+    #[doc(hidden)]
+    pub fn register(&mut self, name: &str, function: UserFunction) -> Result<()> {
+        let key = folded(name);
+        if builder::is_aggregate(&key) || builder::is_window_function(&key) {
+            return Err(Error::plan(format!("\"{name}\" is an aggregate or window function"))
+                .with_hint("Register the function under another name, with name=."));
+        }
+        self.reading(|draft| {
+            let functions = draft.snapshot.circuit.functions();
+            if functions.are_awaited() {
+                function.external().captured()?.inspect(|captured| functions.supply(captured));
+            }
+            draft.snapshot.catalog.registered.0.lock().insert(key, function);
+            Ok(())
+        })
+    }
+
+    /// The function that SQL knows by this lowercase name.
+    #[doc(hidden)]
+    pub fn function(&self, name: &str) -> Option<UserFunction> {
+        self.catalog().ok()?.registered.find(name)
+    }
+}
