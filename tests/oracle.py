@@ -110,7 +110,7 @@ class Twins:
             self.duck.execute(table.definition())
             self._insert(table, [], table.rows)
 
-    def view(self, query, expected=None, *, name=None, ordered=None, feed=True):
+    def view(self, query, expected=None, *, name=None, ordered=None, feed=True, **options):
         """Defines or redefines a view from SQL or a frame, checks it, and returns it.
 
         DuckDB runs `expected` if given, and otherwise `query`, whose column names and types must
@@ -121,7 +121,7 @@ class Twins:
         sql = expected or query
         self._history.append(f"view {name}: {sql}")
         self.duck.execute(f"CREATE OR REPLACE VIEW {name} AS {sql}")
-        view = self.db.create_view(name, query)
+        view = self.db.create_view(name, query, **options)
         replica = self.views[name].replica if name in self.views else None
         if replica is None and feed and not self._depth:
             replica = Replica(view)

@@ -1,0 +1,141 @@
+"""Resuming feeds, slow readers, net changes and reverting."""
+
+import asyncio
+import threading
+
+import pytest
+from oracle import tuples
+
+import everview as ev
+
+
+@pytest.fixture
+def t(db):
+    return db.create_table("t", {"id": [0], "x": [0]}, primary_key="id")
+
+
+@pytest.fixture
+def view(db, t):
+    return db.create_view("v", "SELECT id, x FROM t")
+
+
+def put(t, id, x):
+    t.upsert([{"id": id, "x": x}])
+
+
+def drained(feed):
+    return [sorted(tuples(change)) for change in iter(feed.poll, None)]
+
+
+def test_a_feed_resumes_where_another_stopped(db, t, view):
+    first = view.subscribe()
+    put(t, 1, 1)
+    drained(first)
+    put(t, 2, 2)
+    put(t, 1, 5)
+    resumed = view.subscribe(since=first.version)
+    put(t, 3, 3)
+    assert drained(resumed) == drained(first) == [[(2, 2, 1)], [(1, 1, -1), (1, 5, 1)], [(3, 3, 1)]]
+    assert resumed.version == db.version
+
+
+def test_changes_are_net(db, t, view):
+    start = db.version
+    assert view.changes(since=start).to_pydict() == {"id": [], "x": [], "_weight": []}
+    for x in range(5):
+        put(t, 1, x)
+    t.delete({"id": [0]})
+    assert sorted(tuples(view.changes(since=start))) == [(0, 0, -1), (1, 4, 1)]
+    assert tuples(view.changes(since=0)) == [(1, 4, 1)]
+
+
+def test_changes_come_in_the_present_columns(db, t, view):
+    start = db.version
+    put(t, 1, 1)
+    db.create_view("v", "SELECT x + 1 AS y, id FROM t")
+    assert sorted(tuples(view.changes(since=start)), key=str) == [
+        (1, 0, 1),
+        (2, 1, 1),
+        (None, 0, -1),
+    ]
+
+
+def test_the_history_reaches_as_far_as_it_is_told():
+    db = ev.connect(history=3)
+    t = db.create_table("t", {"id": [0], "x": [0]}, primary_key="id")
+    view = db.create_view("v", "FROM t")
+    for n in range(1, 6):
+        put(t, n, n)
+    assert len(view.changes(since=db.version - 3)) == 3
+    for too_far in (view.changes, lambda since: view.subscribe(since=since)):
+        with pytest.raises(ev.LimitError, match="no longer has"):
+            too_far(db.version - 4)
+        with pytest.raises(ev.PlanError, match="no commit"):
+            too_far(db.version + 1)
+    with pytest.raises(ev.LimitError):
+        db.revert(db.version - 3)
+
+
+def test_a_slow_reader_gets_merged_changes(t, view):
+    feed = view.subscribe(snapshot=False, max_pending="20KB")
+    for x in range(1, 1001):
+        put(t, 0, x)
+    changes = drained(feed)
+    assert len(changes) < 100
+    assert changes[0][0] == (0, 0, -1) and changes[-1][-1] == (0, 1000, 1)
+    assert all(a[-1][:2] == b[0][:2] for a, b in zip(changes, changes[1:], strict=False))
+
+
+def test_a_reader_whose_changes_do_not_fit_fails_alone(t, view):
+    small, large = (view.subscribe(snapshot=False, max_pending=size) for size in (20_000, "1GB"))
+    for start in range(1, 10_000, 100):
+        t.insert({"id": list(range(start, start + 100))})
+    with pytest.raises(ev.LimitError, match="max_pending"):
+        list(small)
+    assert sum(map(len, iter(large.poll, None))) == 10_000
+
+
+def test_async_for_loses_nothing_to_a_cancelled_wait(t, view):
+    async def follow():
+        feed, seen = view.subscribe(snapshot=False), []
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(anext(feed), 0.01)
+        threading.Thread(target=lambda: [put(t, n, n) for n in (1, 2, 3)]).start()
+        async for change in feed:
+            seen += change["id"].to_pylist()
+            if len(seen) == 3:
+                feed.close()
+        return seen
+
+    assert asyncio.run(follow()) == [1, 2, 3]
+
+
+def test_revert_undoes_one_commit_in_all_its_tables(db, t, view):
+    bag = db.create_table("bag", {"n": [1, 1]})
+    with db.transaction():
+        put(t, 0, 9)
+        put(t, 1, 1)
+        bag.delete({"n": [1]})
+    mistake = db.version
+    put(t, 2, 2)
+    db.revert(mistake)
+    assert (sorted(view.rows()), bag.rows()) == ([(0, 0), (2, 2)], [(1,), (1,)])
+    db.revert(db.version)
+    assert sorted(view.rows()) == [(0, 9), (1, 1), (2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("commit", "later"),
+    [
+        ("INSERT INTO t VALUES (1, 1)", "UPDATE t SET x = 2 WHERE id = 1"),
+        ("DELETE FROM t", "INSERT INTO t VALUES (0, 7)"),
+        ("UPDATE t SET x = 1", "DELETE FROM t"),
+        ("UPDATE t SET x = 1", "CREATE OR REPLACE TABLE t AS SELECT 0 AS id"),
+    ],
+)
+def test_revert_refuses_a_conflict(db, t, commit, later):
+    db.sql(f"{commit}; {later}")
+    rows, version = t.rows(), db.version
+    with pytest.raises(ev.ConstraintError, match=f"cannot revert commit {version - 1}"):
+        db.revert(version - 1)
+    assert (t.rows(), db.version) == (rows, version)
