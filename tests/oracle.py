@@ -96,10 +96,10 @@ class Twins:
     A random write touches up to `batch` rows, or those that a predicate picks.
     """
 
-    def __init__(self, seed=0, tables=TABLES, *, batch=4, threads=None):
+    def __init__(self, seed=0, tables=TABLES, *, batch=4, **options):
         self.random = random.Random(seed)
         self.batch = batch
-        self.db = ev.connect(threads=threads)
+        self.db = ev.connect(**options)
         self.duck = duckdb.connect(config={"threads": 1})
         self.tables = {table.name: table for table in tables}
         self.views = {}

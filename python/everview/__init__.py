@@ -45,9 +45,11 @@ from everview._functions import (
     lit,
     max_horizontal,
     min_horizontal,
+    now,
     sql_expr,
     struct,
     sum_horizontal,
+    today,
     when,
 )
 from everview._grouping import GroupBy
@@ -92,10 +94,12 @@ __all__ = [
     "lit",
     "max_horizontal",
     "min_horizontal",
+    "now",
     "recursive",
     "sql_expr",
     "struct",
     "sum_horizontal",
+    "today",
     "udf",
     "when",
 ]

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Literal, Self, Unpack, overload
 
 from everview._arguments import flattened, row_count
+from everview._clock import Length, Moment, length_text, microseconds_since_1970, retention_text
 from everview._data import Data, readable
 from everview._errors import PlanError, StorageError
 from everview._everview import Engine
@@ -50,17 +51,21 @@ class Database:
         primary_key: str | Sequence[str] | None = None,
         replace: bool = False,
         if_not_exists: bool = False,
+        retention: tuple[str, Length] | None = None,
     ) -> Table:
         """Creates a table with the columns and rows of `data`, which may be just a schema.
 
         With `replace`, an existing table is made equal to `data`, so its views receive only the
-        difference; given just a schema, it keeps its rows.
+        difference; given just a schema, it keeps its rows. `retention=("ts", "1d")` deletes each
+        row once the clock is a day past its `ts`.
         """
         if replace and if_not_exists:
             raise PlanError("replace and if_not_exists exclude each other")
         key = [] if primary_key is None else list(flattened([primary_key]))
         with self.transaction() if isinstance(data, Frame) else nullcontext():
-            self._sessions.current().create_table(name, readable(data), key, replace, if_not_exists)
+            self._sessions.current().create_table(
+                name, readable(data), key, replace, if_not_exists, retention_text(retention)
+            )
         return self.table(name)
 
     def create_view(
@@ -219,6 +224,10 @@ class Database:
         """
         self._sessions.current().revert(commit_number(version))
 
+    def advance_clock(self, timestamp: Moment) -> None:
+        """Moves a manual clock forward. This makes a commit only if a row changes."""
+        self._sessions.current().advance_clock(microseconds_since_1970(timestamp))
+
     def verify(self) -> None:
         """Recomputes every view from the tables, and raises `Error` on a difference."""
         self._sessions.current().verify()
@@ -235,13 +244,18 @@ class Database:
 
 
 def connect(
-    path: str | os.PathLike[str] | None = None, *, threads: int | None = None, history: int = 100
+    path: str | os.PathLike[str] | None = None,
+    *,
+    threads: int | None = None,
+    history: int = 100,
+    clock: Length = "1s",
 ) -> Database:
     """Opens a new database in memory.
 
     Args:
         threads: How many a large change uses; by default, one for each core.
         history: How many commits `changes`, `subscribe(since=)` and `revert` reach back.
+        clock: How often `now()` in views and retention follow the system's time, or `"manual"`.
     """
     if path is not None:
         raise StorageError(
@@ -249,4 +263,4 @@ def connect(
         )
     if threads is not None and threads < 1:
         raise PlanError(f"threads must be at least 1, not {threads}")
-    return Database(Engine(threads, row_count("history", history)))
+    return Database(Engine(threads, row_count("history", history), length_text("clock", clock)))

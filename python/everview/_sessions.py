@@ -29,6 +29,10 @@ class Sessions(threading.local):
         """The connection of the caller's transaction, or else a new one."""
         if not self._open:
             return self.engine.connect(True)
+        if any(each.is_busy() for each in self._open.values()):
+            raise TransactionError(
+                "cannot use a transaction while one of its statements is running"
+            )
         if own := self._open.get(_current_task()):
             return own
         # A writer on this thread cannot go on while we wait, so waiting would never end.

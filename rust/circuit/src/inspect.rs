@@ -100,6 +100,9 @@ impl Circuit {
             let nodes: Vec<_> = digests.filter_map(|d| scratch.graph.subplan(d)).collect();
             let mut notes: Vec<_> =
                 nodes.iter().flat_map(|&id| scratch.graph.node(id).operator.notes()).collect();
+            if plan.is_product_with_clock() {
+                notes.push("a tick that changes the clock's side touches every row".into());
+            }
             if ranks_unequal_pairs(plan) {
                 notes.push("it ranks every match: a change costs all the rows that it matches, not just the first".into());
             }

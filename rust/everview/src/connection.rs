@@ -58,7 +58,7 @@ impl Connection {
 
     /// Commits the open transaction or, if a view fails on its writes, rolls it back.
     pub fn commit(&mut self) -> Result<()> {
-        self.transaction.take().ok_or_else(no_transaction)?.commit()
+        self.database.until_closed(|| self.transaction.take().ok_or_else(no_transaction)?.commit())
     }
 
     /// Undoes the open transaction.
@@ -84,16 +84,16 @@ impl Connection {
     pub(crate) fn writing<T>(&mut self, write: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
         if let Some(open) = &mut self.transaction {
             open.require_writable()?;
-            return open.attempt(write);
+            return self.database.until_closed(|| open.attempt(write));
         }
-        self.database.write(self.wait_check, write)
+        self.database.until_closed(|| self.database.write(self.wait_check, write))
     }
 
     pub(crate) fn reading<T>(&mut self, read: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
-        match &mut self.transaction {
+        self.database.until_closed(|| match &mut self.transaction {
             Some(open) => open.attempt(read),
             None => read(&mut self.database.draft()?),
-        }
+        })
     }
 
     pub(crate) fn catalog(&self) -> Result<Catalog> {
@@ -236,7 +236,7 @@ impl Connection {
         match self.catalog()?.get(view)?.as_materialized()?.options.refresh {
             Refresh::Immediate => Ok(()),
             _ if self.in_transaction() => self.writing(|draft| draft.refresh(view)),
-            _ => self.database.refresh(view, self.wait_check),
+            _ => self.database.until_closed(|| self.database.refresh(view, self.wait_check)),
         }
     }
 

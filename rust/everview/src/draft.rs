@@ -9,6 +9,7 @@ use everview_circuit::Change;
 use everview_expr::Result;
 use everview_store::{BATCH_ROWS, Batch, Relation, Workers};
 
+use crate::clock::Present;
 use crate::delta::Delta;
 use crate::history::Reach;
 use crate::snapshot::Snapshot;
@@ -24,6 +25,7 @@ struct Pending {
 pub(crate) struct Draft {
     pub snapshot: Snapshot,
     pub workers: Workers,
+    pub present: Present,
     /// Whether committing it makes a new version.
     pub is_changed: bool,
     /// Whether there is progress to keep even if not, such as a refresh that changed no row.
@@ -36,7 +38,15 @@ pub(crate) struct Draft {
 impl Draft {
     pub fn new(snapshot: Snapshot, workers: Workers) -> Self {
         let (pending, changes) = Default::default();
-        Self { snapshot, workers, is_changed: false, is_advanced: false, pending, changes }
+        Self {
+            snapshot,
+            workers,
+            present: Present::Table,
+            is_changed: false,
+            is_advanced: false,
+            pending,
+            changes,
+        }
     }
 
     /// The rows of the table `key` as they are now.

@@ -19,6 +19,7 @@
 mod background;
 mod backlog;
 mod catalog;
+mod clock;
 mod connection;
 mod data;
 mod database;
@@ -28,19 +29,24 @@ mod difference;
 mod draft;
 mod durations;
 mod feed;
+#[doc(hidden)]
+pub mod fork;
 mod functions;
 mod history;
 mod read;
 mod refresh;
 mod refresher;
+mod retention;
 mod snapshot;
 mod statement;
 mod table;
 mod tables;
+mod ticker;
 mod transaction;
 mod view_options;
 mod views;
 
+pub use clock::Clock;
 pub use connection::Connection;
 pub use data::Data;
 pub use database::{Database, Options};

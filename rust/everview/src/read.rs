@@ -15,7 +15,7 @@ impl Draft {
     /// The weighted rows of a canonical `plan`.
     fn evaluate(&mut self, plan: &Plan) -> Result<Vec<Batch>> {
         self.snapshot.catalog.require(&plan.sources())?;
-        let plan = &self.snapshot.catalog.inlined(plan)?;
+        let plan = &self.at_present(self.snapshot.catalog.inlined(plan)?)?;
         let outside = self.sources_outside_circuit(plan)?;
         let outside = outside.iter().map(|(name, rows)| (&**name, rows));
         let mut others = self.pending_tables().chain(outside).peekable();
@@ -78,7 +78,7 @@ impl Draft {
         let mut query = query.canonical()?;
         self.snapshot.catalog.require(&query.plan.sources())?;
         let (catalog, digest) = (self.snapshot.catalog.clone(), query.digest());
-        query.plan = catalog.inlined(&query.plan)?;
+        query.plan = self.following_clock(catalog.inlined(&query.plan)?)?;
         self.step()?;
         let is_its_view = |key: &&Arc<str>| {
             let view = catalog.stored_as(key).and_then(|entry| entry.view.as_ref());

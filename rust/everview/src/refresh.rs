@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use everview_expr::{Error, Result};
+use everview_expr::{Error, ErrorKind, Result};
 use everview_store::Relation;
 use foldhash::{HashMap, HashSet};
 use recursive::recursive;
@@ -103,7 +103,9 @@ impl Draft {
 
     /// Shows in the status of `key` how its refresh went.
     pub fn note_refresh(&self, key: &str, error: Option<&Error>) {
-        if let Some(view) = self.snapshot.catalog.find(key).and_then(|entry| entry.view.as_ref()) {
+        if let Some(view) = self.snapshot.catalog.find(key).and_then(|entry| entry.view.as_ref())
+            && error.is_none_or(|error| error.kind() != ErrorKind::Cancelled)
+        {
             *view.refresh_error.lock() = error.map(Error::to_string);
         }
     }

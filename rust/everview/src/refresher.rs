@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use everview_expr::{ErrorKind, Result};
+use everview_expr::{ErrorKind, Result, cancel};
 use foldhash::HashMap;
 
 use crate::database::WaitCheck;
@@ -77,7 +77,7 @@ impl Database {
             let mut last = known.get(&view.id).copied().unwrap_or_else(Instant::now);
             if last.elapsed() >= interval {
                 // A failure shows in the view's status, and the next refresh tries again.
-                _ = self.refresh(&entry.key, || Ok(()));
+                _ = self.refresh(&entry.key, cancel::check);
                 last = Instant::now();
             }
             last_refreshed.insert(view.id, last);

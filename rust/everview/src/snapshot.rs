@@ -16,6 +16,8 @@ use crate::history::History;
 #[derive(Clone, Default)]
 pub(crate) struct Snapshot {
     pub version: u64,
+    /// The clock that views and retention have seen, in microseconds since 1970.
+    pub time: i64,
     pub catalog: Catalog,
     /// The tables, and the views that every commit steps.
     pub circuit: Circuit,
@@ -63,7 +65,8 @@ impl Snapshot {
     pub fn free_unused_indexes(&self, key: &str) {
         let followers = self.deferrals.views.values().filter_map(|view| view.follower.as_ref());
         let circuits = followers.map(|follower| &follower.circuit).chain([&self.circuit]);
-        let used: Vec<_> = circuits.flat_map(|circuit| circuit.indexes_used(key)).collect();
+        let mut used: Vec<_> = circuits.flat_map(|circuit| circuit.indexes_used(key)).collect();
+        used.extend(self.catalog.find(key).and_then(|table| Some(table.retention_index()?.id())));
         if let Ok(rows) = self.deferrals.circuit_of(key, &self.circuit).rows_despite_failures(key) {
             rows.retain_indexes(|index| used.contains(&index));
         }

@@ -57,7 +57,11 @@ impl Draft {
     /// Runs a statement that writes, and gives the number of rows if it affects any.
     fn execute(&mut self, statement: Statement) -> Result<Option<u64>> {
         match statement {
-            Statement::Insert { table, rows, conflict } => {
+            Statement::Insert { table, rows, mut conflict } => {
+                if let Conflict::Update { row, filter } = &mut conflict {
+                    let timed = row.iter_mut().chain(filter).filter(|it| it.reads_clock());
+                    timed.for_each(|it| *it = it.at_time(self.now()));
+                }
                 let rows = self.rows_of(&rows)?;
                 let insert = self.write(&table, "insert into", |table| match &conflict {
                     Conflict::Fail => table.insert(rows),

@@ -222,7 +222,7 @@ impl<'a> Table<'a> {
         self.rows.find(&self.rows.identity_of(rows)?, rows.len(), self.workers)
     }
 
-    fn remove(&mut self, found: &[Matches]) -> Result<u64> {
+    pub fn remove(&mut self, found: &[Matches]) -> Result<u64> {
         if found.is_empty() {
             return Ok(0);
         }

@@ -1,6 +1,7 @@
 //! Creating, redefining and writing to tables.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use everview_circuit::Change;
 use everview_expr::{Error, Field, Result, Type, interchange};
@@ -13,6 +14,7 @@ use crate::catalog::{Entry, folded};
 use crate::data::{WEIGHT, default_of};
 use crate::difference::difference;
 use crate::draft::Draft;
+use crate::retention::retention_of;
 use crate::table::Table;
 
 /// How [`Connection::create_table`](crate::Connection::create_table) treats its data and a table
@@ -27,6 +29,8 @@ pub struct TableOptions {
     pub if_not_exists: bool,
     /// With `replace`: the data gives only the columns, and the table keeps its rows.
     pub keep_rows: bool,
+    /// A column of dates or timestamps, and how long after that time a row is deleted.
+    pub retention: Option<(String, Duration)>,
 }
 
 impl Draft {
@@ -38,10 +42,12 @@ impl Draft {
         write: impl FnOnce(&mut Table) -> Result<u64>,
     ) -> Result<u64> {
         let entry = self.snapshot.catalog.get(name)?.clone();
-        let (definition, rows) = (entry.as_table()?, self.table_rows(&entry.key)?.clone());
+        let (definition, rows) =
+            (&self.with_present_defaults(entry.as_table()?), self.table_rows(&entry.key)?.clone());
         let mut table = Table { definition, rows, difference: Vec::new(), workers: self.workers };
         let count = write(&mut table)
             .map_err(|error| error.context(format!("cannot {action} table \"{name}\"")))?;
+        table.expire_arrivals(self.snapshot.time)?;
         self.change_table(&entry.key, table.rows, table.difference);
         Ok(count)
     }
@@ -141,6 +147,11 @@ impl Draft {
         }
         let context = |error: Error| error.context(format!("cannot create table \"{name}\""));
         let mut definition = definition_of(data, &options.primary_key).map_err(context)?;
+        if let Some((column, length)) = &options.retention {
+            definition.retention =
+                Some(retention_of(&definition, column, *length).map_err(context)?);
+            self.wake_clock()?;
+        }
         if let Some(old) =
             self.snapshot.catalog.find(name).and_then(|entry| entry.source.table.as_ref())
         {
@@ -214,6 +225,7 @@ impl Draft {
         table
             .insert(rows)
             .map_err(|error| error.context(format!("cannot create table \"{name}\"")))?;
+        table.expire_arrivals(self.snapshot.time)?;
         let (key, rows): (Arc<str>, _) = (folded(name).into(), table.rows);
         if existing.is_some() {
             self.step()?;
@@ -285,5 +297,5 @@ fn definition_of(data: &Data, primary_key: &[String]) -> Result<TableDefinition>
         }
         key.push(position);
     }
-    Ok(TableDefinition { columns, primary_key: key })
+    Ok(TableDefinition { columns, primary_key: key, retention: None })
 }

@@ -8,12 +8,14 @@ use crate::Database;
 use crate::catalog::folded;
 use crate::database::{WaitCheck, Writer};
 use crate::draft::Draft;
+use crate::fork::Generation;
 
 pub(crate) struct Transaction {
     pub draft: Draft,
     /// Absent if it is read-only.
     writer: Option<Writer>,
     savepoints: Vec<(String, Draft)>,
+    begun_in: Generation,
 }
 
 pub(crate) fn misuse(message: impl Into<String>) -> Error {
@@ -28,10 +30,16 @@ impl Transaction {
         check: WaitCheck,
     ) -> Result<Self> {
         let writer = (!read_only).then(|| database.lock_for_writing(timeout, check)).transpose()?;
-        Ok(Self { draft: database.draft()?, writer, savepoints: Vec::new() })
+        Ok(Self {
+            draft: database.draft()?,
+            writer,
+            savepoints: Vec::new(),
+            begun_in: Generation::current(),
+        })
     }
 
     pub fn commit(self) -> Result<()> {
+        self.begun_in.require("the transaction")?;
         self.writer.map_or(Ok(()), |writer| writer.commit(self.draft))
     }
 
@@ -48,6 +56,7 @@ impl Transaction {
 
     /// Runs one statement, which changes nothing if it fails.
     pub fn attempt<T>(&mut self, statement: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+        self.begun_in.require("the transaction")?;
         let mut draft = self.draft.clone();
         let result = statement(&mut draft)?;
         self.draft = draft;

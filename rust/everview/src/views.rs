@@ -160,6 +160,10 @@ impl Draft {
     fn rebuild(&mut self, entry: &Entry, existed: bool) -> Result<()> {
         let (key, view) = (&entry.key, entry.as_view()?);
         let plan = self.snapshot.catalog.inlined(&view.stored_query.plan)?;
+        if plan.reads_clock() {
+            self.wake_clock()?;
+        }
+        let plan = self.following_clock(plan)?;
         plan.sources().iter().try_for_each(|(input, _)| self.step_with_commits(input))?;
         let mut former_inputs = Vec::new();
         if existed {
@@ -280,7 +284,7 @@ impl Draft {
         let catalog = self.snapshot.catalog.clone();
         for entry in catalog.entries() {
             let Ok(view) = entry.as_materialized() else { continue };
-            let plan = catalog.inlined(&view.stored_query.plan)?;
+            let plan = catalog.inlined(&view.stored_query.plan)?.at_time(self.snapshot.time);
             let (stored, outside) =
                 (self.current_rows(&entry.key)?, self.sources_outside_circuit(&plan)?);
             let outside = outside.iter().map(|(name, rows)| (&**name, rows));

@@ -136,6 +136,17 @@ pub struct TableDefinition {
     pub columns: Vec<ColumnDefinition>,
     /// The positions of the primary key's columns; empty if there is none.
     pub primary_key: Vec<usize>,
+    /// When rows are deleted by the clock.
+    pub retention: Option<Retention>,
+}
+
+/// How long a table keeps a row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Retention {
+    /// The lowercase name of a column of dates or timestamps.
+    pub column: String,
+    /// How far behind the clock its value may be.
+    pub micros: i64,
 }
 
 /// A table or view, as a query sees it.

@@ -5,11 +5,13 @@ use everview_expr::{Result, stored_enum, stored_struct};
 
 use crate::{
     AggregateCall, AggregateFunction, Amount, Between, ColumnDefinition, Directions, Edge, Exclude,
-    JoinKind, Node, Plan, Quantile, Query, SortKey, TableDefinition, WindowCall, WindowFrame,
-    WindowFunction,
+    JoinKind, Node, Plan, Quantile, Query, Retention, SortKey, TableDefinition, WindowCall,
+    WindowFrame, WindowFunction,
 };
 
-stored_struct!(TableDefinition { "columns" => columns, "primary key" => primary_key });
+stored_struct!(TableDefinition { "columns" => columns, "primary key" => primary_key, "retention" => retention });
+
+stored_struct!(Retention { "column" => column, "microseconds" => micros });
 
 stored_struct!(ColumnDefinition { "field" => field, "not null" => not_null, "default" => default });
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use everview::fork::Owned;
 use everview::{Database, Defined, FeedOptions, Options, TableOptions, ViewOptions, parse_bytes};
 use everview_expr::{Error, Result, UserFunction};
 use everview_frame::Frame;
@@ -9,7 +10,7 @@ use everview_plan::{Catalog, Source};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::engine_call::{patience, run, wait_or_be_interrupted};
+use crate::engine_call::{patience, raise, run, wait_or_be_interrupted};
 use crate::function::{Function, require_outside_function};
 use crate::incoming::Incoming;
 use crate::query::Query;
@@ -19,22 +20,23 @@ use crate::subscription::Subscription;
 use crate::term::Term;
 
 #[pyclass(frozen, module = "everview._everview")]
-pub struct Engine(Database);
+pub struct Engine(Owned<Database>);
 
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(py: Python<'_>, threads: Option<usize>, history: usize) -> PyResult<Self> {
+    fn new(py: Python<'_>, threads: Option<usize>, history: usize, clock: &str) -> PyResult<Self> {
         let mut options = Options::default();
         (options.threads, options.history) = (threads, history);
-        run(py, || Database::open(options)).map(Self)
+        options.clock = clock.parse().map_err(raise)?;
+        run(py, || Database::open(options)).map(Owned::new).map(Self)
     }
 
     /// Unless it `may_wait`, the connection fails where it would wait for another writer.
     fn connect(&self, may_wait: bool) -> Connection {
         let mut connection = self.0.connect();
         connection.while_waiting(if may_wait { wait_or_be_interrupted } else { refuse_to_wait });
-        Connection(Mutex::new(connection))
+        Connection(Owned::new(Mutex::new(connection)))
     }
 
     fn version(&self) -> u64 {
@@ -60,7 +62,7 @@ fn refuse_to_wait() -> Result<()> {
 
 /// It has one owner, a thread or task, so its lock is never contended.
 #[pyclass(frozen, module = "everview._everview")]
-pub struct Connection(Mutex<everview::Connection>);
+pub struct Connection(Owned<Mutex<everview::Connection>>);
 
 impl Connection {
     fn lock(&self) -> MutexGuard<'_, everview::Connection> {
@@ -132,6 +134,15 @@ impl Connection {
         run(py, || self.lock().register(name, function.0.clone()))
     }
 
+    /// Whether a statement is running on it, so that the caller is a signal handler or a function.
+    fn is_busy(&self) -> bool {
+        matches!(self.0.try_lock(), Err(std::sync::TryLockError::WouldBlock))
+    }
+
+    fn advance_clock(&self, py: Python<'_>, micros: i64) -> PyResult<()> {
+        run(py, || self.lock().advance_clock(micros))
+    }
+
     fn in_transaction(&self) -> PyResult<bool> {
         require_outside_function().map(|()| self.lock().in_transaction())
     }
@@ -173,10 +184,15 @@ impl Connection {
         primary_key: Vec<String>,
         replace: bool,
         if_not_exists: bool,
+        retention: Option<(String, String)>,
     ) -> PyResult<()> {
         let incoming = Incoming::take(data)?;
         let keep_rows = matches!(incoming, Incoming::Schema(_));
-        let options = TableOptions { primary_key, replace, if_not_exists, keep_rows };
+        let parsed = |(column, length): (_, String)| {
+            Ok((column, everview::parse_duration("retention", &length)?))
+        };
+        let retention = retention.map(parsed).transpose().map_err(raise)?;
+        let options = TableOptions { primary_key, replace, if_not_exists, keep_rows, retention };
         run(data.py(), || {
             let data = incoming.read(|| None)?;
             self.lock().create_table(name, &data, options)
@@ -190,7 +206,7 @@ impl Connection {
                 return Err(Error::data(format!("{verb} takes rows, not a schema")));
             }
             // Read before locking: a stream may run Python code that uses this connection.
-            let data = incoming.read(|| self.source(table).ok()?.table)?;
+            let data = incoming.read(|| self.lock().definition_for_writing(table).ok())?;
             match verb {
                 "insert" => self.lock().insert(table, &data),
                 "upsert" => self.lock().upsert(table, &data),

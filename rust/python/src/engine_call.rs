@@ -4,9 +4,11 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use everview::fork;
 use everview_expr::{Error, ErrorKind, Result, cancel};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
 
 use crate::function::{cause_of, require_outside_function};
 
@@ -25,8 +27,11 @@ thread_local! {
 /// Does `work` while other Python threads run, unless a signal handler raises meanwhile.
 pub fn run<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
     require_outside_function()?;
-    let outcome =
-        py.detach(|| cancel::polling(is_interrupted, || catch_unwind(AssertUnwindSafe(work))));
+    let outcome = py.detach(|| {
+        fork::apart_from_forks(|| {
+            cancel::polling(is_interrupted, || catch_unwind(AssertUnwindSafe(work)))
+        })
+    });
     let result = outcome.unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let message = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown cause");
@@ -76,6 +81,25 @@ pub fn wait_or_be_interrupted() -> Result<()> {
         return Err(error.with_detail("The writer may be the statement that it interrupted."));
     }
     cancel::check()
+}
+
+/// Has `os.fork` tell the engine what it does.
+pub fn watch_forks(py: Python<'_>) -> PyResult<()> {
+    #[pyfunction]
+    fn before(py: Python<'_>) {
+        py.detach(fork::before);
+    }
+    #[pyfunction]
+    fn after() {
+        fork::after();
+    }
+    let Some(register) = py.import("os")?.getattr_opt("register_at_fork")? else { return Ok(()) };
+    let hooks = [
+        ("before", wrap_pyfunction!(before, py)?),
+        ("after_in_parent", wrap_pyfunction!(after, py)?),
+        ("after_in_child", wrap_pyfunction!(after, py)?),
+    ];
+    register.call((), Some(&hooks.into_py_dict(py)?)).map(drop)
 }
 
 /// The exception for `error`.

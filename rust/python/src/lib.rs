@@ -24,6 +24,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pymodule]
 fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    engine_call::watch_forks(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(reference::function_reference, module)?)?;
     module.add_class::<connection::Connection>()?;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use arrow_schema::SchemaRef;
 use everview::Feed;
+use everview::fork::Owned;
 use pyo3::prelude::*;
 
 use crate::capsule::{pyarrow_schema, pyarrow_table};
@@ -12,14 +13,14 @@ use crate::engine_call::{SIGNAL_INTERVAL, patience, run};
 
 #[pyclass(frozen, module = "everview._everview")]
 pub struct Subscription {
-    feed: Feed,
+    feed: Owned<Feed>,
     /// The last change's schema on both sides: converting it costs as much as a small change does.
     schema: Mutex<Option<(SchemaRef, Py<PyAny>)>>,
 }
 
 impl Subscription {
     pub fn new(feed: Feed) -> Self {
-        Self { feed, schema: Mutex::new(None) }
+        Self { feed: Owned::new(feed), schema: Mutex::new(None) }
     }
 
     fn converted<'py>(&self, py: Python<'py>, schema: SchemaRef) -> PyResult<Bound<'py, PyAny>> {
@@ -46,7 +47,9 @@ impl Subscription {
         let (timeout, started) = (patience(timeout)?.unwrap_or(Duration::MAX), Instant::now());
         loop {
             let left = timeout.saturating_sub(started.elapsed());
-            if let Some(change) = run(py, || self.feed.poll(left.min(SIGNAL_INTERVAL)))? {
+            if let Some(change) =
+                run(py, || self.feed.own("the feed")?.poll(left.min(SIGNAL_INTERVAL)))?
+            {
                 return pyarrow_table(&self.converted(py, change.schema)?, change.batches)
                     .map(Some);
             }
@@ -59,18 +62,18 @@ impl Subscription {
 
     /// Waits a moment for something to poll, takes nothing, and says whether the wait is over.
     fn wait(&self, py: Python<'_>) -> PyResult<bool> {
-        run(py, || Ok(self.feed.wait(SIGNAL_INTERVAL)))
+        run(py, || Ok(self.feed.own("the feed")?.wait(SIGNAL_INTERVAL)))
     }
 
     fn is_closed(&self) -> bool {
-        self.feed.is_closed()
+        self.feed.own("the feed").map_or(true, Feed::is_closed)
     }
 
     fn version(&self) -> u64 {
-        self.feed.version()
+        self.feed.own("the feed").map_or(0, Feed::version)
     }
 
     fn close(&self) {
-        self.feed.close();
+        self.feed.own("the feed").into_iter().for_each(Feed::close);
     }
 }

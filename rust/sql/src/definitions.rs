@@ -148,7 +148,7 @@ impl Binder<'_> {
         let column = |field| ColumnDefinition { field, not_null: false, default: None };
         let columns = query.fields().into_iter().map(column).collect();
         let rows = keep_columns(query.plan, 0..query.names.len())?;
-        Ok((TableDefinition { columns, primary_key: Vec::new() }, rows))
+        Ok((TableDefinition { columns, primary_key: Vec::new(), retention: None }, rows))
     }
 
     fn table_definition(
@@ -183,7 +183,7 @@ impl Binder<'_> {
         }
         let primary_key = column_positions(&names, keys.into_iter().flatten())?;
         primary_key.iter().for_each(|&position| columns[position].not_null = true);
-        Ok(TableDefinition { columns, primary_key })
+        Ok(TableDefinition { columns, primary_key, retention: None })
     }
 
     /// Adds the column to `keys` if it says that it is the primary key.

@@ -4,7 +4,6 @@
 //! Both front ends and the reference pages read it. Each family has a file.
 
 mod arithmetic;
-#[expect(dead_code, reason = "no database has a clock yet")]
 pub(crate) mod clock;
 mod date_parts;
 mod dates;
@@ -48,6 +47,7 @@ static FAMILIES: &[(&str, &[Function])] = &[
     ("Patterns", regexp::FUNCTIONS),
     ("Parts of dates", date_parts::FUNCTIONS),
     ("Dates and intervals", dates::FUNCTIONS),
+    ("The clock", clock::FUNCTIONS),
     ("Time zones", zones::FUNCTIONS),
     ("Dates as text", strftime::FUNCTIONS),
     ("Lists", lists::FUNCTIONS),

@@ -1,0 +1,28 @@
+"""What the benchmarks share: timing rivals in turns, and printing a ratio beside its target."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+
+def seconds(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def in_turns(*trials: Callable[[], float], rounds: int = 15) -> list[float]:
+    """The median of what each trial gives. They take turns, so that noise falls on all alike."""
+    results = [[trial() for trial in trials] for _ in range(rounds)]
+    return [statistics.median(each) for each in zip(*results, strict=True)]
+
+
+def report(
+    what: str, value: float, *, at_most: float | None = None, at_least: float | None = None
+) -> None:
+    target = ""
+    if at_most is not None:
+        target = f"at most {at_most:g}: {'met' if value <= at_most else 'MISSED'}"
+    if at_least is not None:
+        target = f"at least {at_least:g}: {'met' if value >= at_least else 'MISSED'}"
+    print(f"{what:<64}{value:>12,.2f}  {target}".rstrip(), flush=True)

@@ -1,0 +1,81 @@
+//! Moves an automatic clock, for as long as something uses it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use everview_expr::{Error, ErrorKind, Result, cancel};
+
+use crate::Database;
+use crate::catalog::{Catalog, Entry};
+use crate::clock::spelled;
+use crate::draft::Draft;
+
+/// The name of the job.
+pub(crate) const TICKER: &str = "clock";
+
+struct Ticker {
+    interval: Duration,
+    last_tick: Instant,
+    /// The views whose status says that the clock is stopped.
+    told: Vec<Arc<str>>,
+}
+
+impl Database {
+    /// Sees to it that the clock ticks.
+    pub(crate) fn tick_every(&self, interval: Duration) -> Result<()> {
+        let mut ticker = Ticker { interval, last_tick: Instant::now(), told: Vec::new() };
+        self.in_background(TICKER, move |database| ticker.run(database))
+    }
+
+    /// Brings an automatic clock to the present.
+    pub(crate) fn tick(&self) -> Result<()> {
+        self.write(cancel::check, |draft| {
+            let now = draft.now();
+            draft.advance_clock(now)
+        })
+    }
+}
+
+impl Ticker {
+    /// Gives the time until the next tick. It runs from the end of the last, so that slow ticks
+    /// leave other writers their turn.
+    fn run(&mut self, database: &Database) -> Option<Duration> {
+        let uses_clock = database.draft().ok()?.snapshot.uses_clock();
+        if !uses_clock || self.last_tick.elapsed() >= self.interval {
+            let failure = uses_clock.then(|| database.tick().err()).flatten();
+            self.last_tick = Instant::now();
+            self.tell(&database.draft().ok()?, failure);
+        }
+        uses_clock.then(|| self.interval.saturating_sub(self.last_tick.elapsed()))
+    }
+
+    /// A tick that fails is rejected like any write. Nobody waits for it, so every view that it
+    /// holds back shows the cause until one succeeds.
+    fn tell(&mut self, draft: &Draft, failure: Option<Error>) {
+        let mut held_back = Vec::new();
+        if let Some(cause) = failure.filter(|error| error.kind() != ErrorKind::Cancelled) {
+            let time = spelled(draft.snapshot.time);
+            let error = cause.context(format!("the clock is stopped at {time}"));
+            held_back = views_in_time(&draft.snapshot.catalog);
+            held_back.iter().for_each(|view| draft.note_refresh(view, Some(&error)));
+        }
+        let told = std::mem::replace(&mut self.told, held_back);
+        let freed = told.iter().filter(|view| !self.told.contains(view));
+        freed.for_each(|view| draft.note_refresh(view, None));
+    }
+}
+
+/// The views that call `now()` or read a table with retention, however indirectly.
+fn views_in_time(catalog: &Catalog) -> Vec<Arc<str>> {
+    let is_timed = |entry: &&Arc<Entry>| match &entry.view {
+        Some(view) => view.definition.plan.reads_clock(),
+        None => entry.retention().is_some(),
+    };
+    let timed: Vec<&Arc<Entry>> = catalog.entries().filter(is_timed).collect();
+    let follows = |entry: &&Arc<Entry>| {
+        entry.view.as_ref().is_some_and(|view| {
+            timed.iter().any(|it| it.key == entry.key || catalog.reaches(&view.reads, &it.key))
+        })
+    };
+    catalog.entries().filter(follows).map(|entry| entry.key.clone()).collect()
+}
