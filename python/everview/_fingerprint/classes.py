@@ -10,6 +10,7 @@ import types
 import typing
 from typing import Any
 
+from everview._fingerprint.installed import is_installed_class
 from everview._fingerprint.packages import release
 from everview._fingerprint.recipe import Recipe
 
@@ -29,9 +30,7 @@ _LAYOUT = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
 def class_recipe(cls: type) -> Recipe:
     attributes = {
-        name: value
-        for name, value in vars(cls).items()
-        if not (isinstance(value, _LAYOUT) and value.__objclass__ is cls)
+        name: value for name, value in vars(cls).items() if not isinstance(value, _LAYOUT)
     }
     written = {name: value for name, value in attributes.items() if _is_written(cls, name, value)}
     # The order of methods means nothing, but `vars` shows that of other attributes.
@@ -80,7 +79,7 @@ def class_recipe(cls: type) -> Recipe:
 def can_be_copied(cls: type) -> bool:
     """An installed metaclass may have recorded the class where no copy can follow."""
     metaclasses: tuple[type, ...] = type.mro(type(cls))[:-1]  # type: ignore[assignment]
-    return all(m in _PLAIN_METACLASSES or release(m.__module__) is None for m in metaclasses)
+    return all(m in _PLAIN_METACLASSES or not is_installed_class(m) for m in metaclasses)
 
 
 def is_better_shared(cls: type) -> bool:

@@ -60,23 +60,8 @@ METHODS = dict.fromkeys(["utcnow"], CLOCK) | dict.fromkeys(
 )
 #: Methods that do so if the function also reaches something of this package.
 METHODS_OF = {
-    "pathlib": dict.fromkeys(
-        [
-            "open",
-            "exists",
-            "stat",
-            "glob",
-            "is_file",
-            "is_dir",
-            "unlink",
-            "mkdir",
-            "touch",
-            "resolve",
-            "cwd",
-            "home",
-        ],
-        IO,
-    ),
+    "pathlib": dict.fromkeys(["open", "exists", "stat", "glob", "is_file", "is_dir", "resolve"], IO)
+    | dict.fromkeys(["unlink", "mkdir", "touch", "cwd", "home"], IO),
     "datetime": dict.fromkeys(["now", "today"], CLOCK),
     "pandas": dict.fromkeys(["now", "today"], CLOCK) | {"sample": RANDOM},
     "polars": dict.fromkeys(["sample", "shuffle"], RANDOM),

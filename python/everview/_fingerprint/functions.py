@@ -33,9 +33,9 @@ def _shape(code: CodeType, _file: str) -> Shape:
 
 
 def function_recipe(function: FunctionType, namespaces: Namespaces) -> Recipe:
-    if recipe := by_own_name(function):
-        return recipe
     code, home = function.__code__, function.__globals__.get("__name__")
+    if release(home) is not None and (recipe := by_own_name(function)):
+        return recipe
     if home == "functools" and code.co_qualname.startswith("singledispatch.<locals>.wrapper"):
         return Recipe("container", "dispatch", [dict(vars(function)["registry"])], _dispatcher)
 
@@ -76,7 +76,7 @@ def function_recipe(function: FunctionType, namespaces: Namespaces) -> Recipe:
             for variable, value in zip(variables, state[3:], strict=True):
                 namespaces.assign(variable, value)
 
-    state = [function.__defaults__, defaults, attributes]
+    state: list[Any] = [function.__defaults__, defaults, attributes]
     if shape is None:
         # A closure that a package made, perhaps around one of the user's functions.
         line = code.co_firstlineno if code.co_name == "<lambda>" or release(home) else None

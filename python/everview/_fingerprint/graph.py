@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 
 from everview._fingerprint.classes import class_recipe
 from everview._fingerprint.functions import function_recipe, module_recipe
-from everview._fingerprint.installed import named
+from everview._fingerprint.installed import is_installed_class, named
 from everview._fingerprint.namespaces import Namespaces
-from everview._fingerprint.packages import release
 from everview._fingerprint.recipe import ATOMS, Recipe, opaque, type_name
 from everview._fingerprint.uses import Use
 from everview._fingerprint.values import container_recipe, object_recipe
@@ -92,11 +91,13 @@ class Graph:
         if any(variable.key in self._read for variable in use.variables[-1:]):
             return True
         written = use.written() or ()
-        modules = (value for value in written if isinstance(value, ModuleType))
-        homes = {home for home, _ in self._read}
-        return any(id(value) in self.nodes for value in written) or any(
-            id(vars(module)) in homes for module in modules
-        )
+        identities = {id(value) for value in written}
+        if any(identity in self.nodes for identity in identities):
+            return True
+        if any(i in recipe.inner for _, recipe in self.nodes.values() for i in identities):
+            return True
+        modules = {id(vars(value)) for value in written if isinstance(value, ModuleType)}
+        return any(home in modules for home, _ in self._read)
 
     def _recipe(self, value: Any) -> Recipe:
         kind = type(value)
@@ -122,7 +123,7 @@ class Graph:
             self._read.update((id(vars(value)), name) for name in recipe.label if recipe.state)
             return recipe
         if issubclass(type(value), type):
-            if _is_installed_class(value):
+            if is_installed_class(value):
                 return named(value.__module__, value.__qualname__)
             return class_recipe(value)
         if (inner := undecorated(value)) is not value:
@@ -163,15 +164,6 @@ def undecorated(value: Any) -> Any:
     return value
 
 
-def _is_installed_class(cls: type) -> bool:
-    # A class that a factory makes, such as `make_dataclass`, may name the factory's module.
-    is_made = cls.__module__ in ("types", "abc") and not hasattr(
-        __import__(cls.__module__), cls.__name__
-    )
-    is_heap_type = cls.__flags__ & 1 << 9
-    return not is_heap_type or release(cls.__module__) is not None and not is_made
-
-
 def _argument_classes(function: Any) -> list[type]:
     try:
         hints = typing.get_type_hints(function)
@@ -182,7 +174,7 @@ def _argument_classes(function: Any) -> list[type]:
     while pending:
         hint = pending.pop()
         pending += typing.get_args(hint)
-        if isinstance(hint, type) and not _is_installed_class(hint) and hint not in classes:
+        if isinstance(hint, type) and not is_installed_class(hint) and hint not in classes:
             classes.append(hint)
             if is_dataclass(hint):
                 try:

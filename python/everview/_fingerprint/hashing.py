@@ -63,16 +63,17 @@ class Hasher:
             installed = release(package)
             return [(f"package `{package}`", digest_of(installed))] if installed else []
         if recipe.kind in _CODE:
-            role = recipe.kind
+            role: str = recipe.kind
             if role == "function" and value is not self.graph.function:
                 role = "method" if "." in recipe.name else "helper"
             return [(f"{role} `{recipe.name}`", self._digest(value, whole=False))]
         if recipe.kind == "use" and recipe.state and not value.installed:
             held = recipe.state[0]
-            if type(held) in ATOMS or self.graph[held].kind not in _CODE:
-                role = "captured value" if value.reference.scope == "free" else "global"
-                if value.variables and value.variables[-1].value() is held:
-                    return [(f"{role} `{recipe.name}`", self._digest(held, whole=False))]
+            is_data = type(held) in ATOMS or self.graph[held].kind not in _CODE
+            if is_data and value.variables and value.variables[-1].value() is held:
+                is_global = isinstance(value.variables[-1].home, dict)
+                role = "global" if is_global else "captured value"
+                return [(f"{role} `{recipe.name}`", self._digest(held, whole=False))]
         return []
 
     def _label(self, recipe: Recipe) -> Any:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from everview._fingerprint import effects
 from everview._fingerprint.graph import Graph, undecorated
+from everview._fingerprint.installed import named
 from everview._fingerprint.packages import public_name, release
 from everview._fingerprint.recipe import ATOMS, Recipe
 from everview._fingerprint.uses import Use
 
 _CONSTRUCTION = {"__init__", "__new__", "__post_init__"}
-_NEVER_CALLED = {"__getstate__", "__setstate__", "__reduce__", "__del__", "__hash__"}
+_NEVER_CALLED = {"__getstate__", "__setstate__", "__reduce__", "__del__", "__hash__", "__repr__"}
 
 
 class _Visit(NamedTuple):
@@ -126,6 +127,9 @@ class _Search:
             if type(held) in ATOMS:
                 continue
             target = self.graph[held]
+            if use.installed and target.kind == "container":
+                # A method of a hidden object, as `random.random` is.
+                target = named(use.installed[0].__name__, use.installed[1])
             if target.kind != "installed":
                 is_shown = target.kind not in ("function", "class") and not use.installed
                 self.pending.append(

@@ -8,6 +8,8 @@ from typing import Any
 from everview._fingerprint.packages import public_name, release
 from everview._fingerprint.recipe import Recipe
 
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+
 
 def named(module: str, name: str) -> Recipe:
     dotted = public_name(module, name)
@@ -24,6 +26,15 @@ def by_own_name(value: Any) -> Recipe | None:
     for part in name.split("."):
         found = getattr(found, part, None)
     return named(module, name) if getattr(found, "__func__", found) is value else None
+
+
+def is_installed_class(cls: type) -> bool:
+    """A class that `exec` or a factory made may name a module that does not have it."""
+    if not cls.__flags__ & _HEAP_TYPE or cls.__flags__ & _IMMUTABLE_TYPE:
+        return True
+    # Before Python 3.12, some of its own compiled classes are neither.
+    is_private = cls.__module__.startswith("_") and release(cls.__module__) == ""
+    return is_private or by_own_name(cls) is not None
 
 
 def singleton(value: object) -> Recipe | None:

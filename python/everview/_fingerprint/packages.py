@@ -4,6 +4,7 @@ import csv
 import functools
 import hashlib
 import importlib.machinery
+import re
 import sys
 import sysconfig
 from pathlib import Path
@@ -33,11 +34,14 @@ def release_of(module: ModuleType) -> str | None:
         return release_of(sys.modules[top])
     if file is None:
         return "" if top in sys.stdlib_module_names else None
-    return _release(name, file, id(names.get("__spec__")))
+    installed = _release(name, file, module, id(names.get("__spec__")))
+    # After an upgrade under a running process, the imported version is the one that runs.
+    running = getattr(sys.modules.get(top), "__dict__", {}).get("__version__")
+    return f"{installed} {running}" if installed and isinstance(running, str) else installed
 
 
 @functools.lru_cache(maxsize=4096)
-def _release(name: str, file: str, _import: int) -> str | None:
+def _release(name: str, file: str, *_import: object) -> str | None:
     """`_import` differs when the module is imported again, perhaps after an upgrade."""
     path = Path(file)
     top = name.partition(".")[0]
@@ -48,40 +52,38 @@ def _release(name: str, file: str, _import: int) -> str | None:
     sites = (folder for folder in path.parents if folder.name.endswith("-packages"))
     root = next(sites, path.parents[depth] if depth < len(path.parents) else path.parent)
     if (version := _installed(root, path.relative_to(root).as_posix())) is not None:
-        # After an upgrade under a running process, the imported version is the one that runs.
-        running = getattr(sys.modules.get(top), "__dict__", {}).get("__version__")
-        return f"{version} {running}" if isinstance(running, str) else version
+        return version
     if file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES)):
         return hashlib.sha256(path.read_bytes()).hexdigest()
     return None
 
 
 def _installed(root: Path, file: str) -> str | None:
-    """The name and version of the distribution in `root` that has `file`."""
+    """The version of the distribution in `root` that has `file`."""
     top = file.partition("/")[0].removesuffix(".py")
     likeliest_first = sorted(root.glob("*-info"), key=lambda info: top not in info.name.lower())
     for info in likeliest_first:
-        record = _record(info, info.stat().st_mtime_ns)
-        if f"\n{file}," in record:
+        record = _text(info / "RECORD")
+        if f"\n{file}," in f"\n{record}":
             if not (info / "direct_url.json").exists() or "conda" in _text(info / "INSTALLER"):
-                return info.stem
+                return _version(info)
             # Installed from a folder or a repository, where code changes under one version.
             rows = csv.reader(record.splitlines())
             sources = sorted(row[:2] for row in rows if row and row[0].endswith((".py", ".so")))
-            return f"{info.stem} {hashlib.sha256(ascii(sources).encode()).hexdigest()}"
+            return f"{_version(info)} {hashlib.sha256(ascii(sources).encode()).hexdigest()}"
         # System packages list no files. In a project's own folder, this marks an editable install.
         unlisted = not record.strip() and root.name.endswith("-packages")
         if unlisted and top in [
             info.name.partition("-")[0],
             *_text(info / "top_level.txt").split(),
         ]:
-            return info.stem
+            return _version(info)
     return None
 
 
-@functools.lru_cache(maxsize=16)
-def _record(info: Path, _modified: int) -> str:
-    return "\n" + _text(info / "RECORD")
+def _version(info: Path) -> str:
+    stated = re.search("^Version: (.*)", _text(info / "METADATA"), re.MULTILINE)
+    return stated[1] if stated else info.stem
 
 
 def _text(path: Path) -> str:

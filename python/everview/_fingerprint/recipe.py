@@ -1,6 +1,6 @@
 """How one value is taken apart. Hashing and copying both follow it, so they cannot disagree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -36,6 +36,8 @@ class Recipe:
     fill: Callable[[Any, list[Any]], object] | None = None
     #: More for `fill`, after `state`, that follows from the rest and is not hashed.
     derived: Sequence[Any] = ()
+    #: The identities of the containers that `label` covers and that have no recipes.
+    inner: Collection[int] = ()
     #: What messages call it.
     name: str = ""
     #: For a class, the attribute that holds each value of `state`.

@@ -105,7 +105,13 @@ class _Normaliser:
     def function(self, node: Function) -> Any:
         """The parameters and body. Defaults and decorators belong to the scope around it."""
         args = node.args
-        groups = [args.posonlyargs, args.args, [args.vararg], args.kwonlyargs, [args.kwarg]]
+        groups: list[list[Any]] = [
+            args.posonlyargs,
+            args.args,
+            [args.vararg],
+            args.kwonlyargs,
+            [args.kwarg],
+        ]
         names = [[arg.arg for arg in group if arg] for group in groups]
         scope = _Scope(bound=set(itertools.chain(*names)), forwarded=_forwarded_keywords(node))
         scope.declare(node.body if isinstance(node.body, list) else [node.body])
@@ -152,7 +158,7 @@ class _Normaliser:
         """An expression with the attributes read off it."""
         path: tuple[str, ...] = ()
         while isinstance(node, ast.Attribute):
-            node, path = node.value, (self.mangled(node.attr), *path)
+            path, node = (self.mangled(node.attr), *path), node.value
         self.shape.attributes.update(path)
         if isinstance(node, ast.Name):
             return self.variable(node.id, path, **use)

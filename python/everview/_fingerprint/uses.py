@@ -75,7 +75,8 @@ class Use:
         members = self.path[:1] if self.reference.scope == "from" else ()
         try:
             return __import__(name, self.function.__globals__, None, members, level)
-        except ImportError:
+        except Exception:
+            # The function meets the same error, if it comes to the import.
             return None
 
     @property
@@ -137,6 +138,9 @@ class Use:
             name = self.reference.name
             package = self.function.__globals__.get("__package__") if name[0] == "." else None
             namespaces.redirect(package, name, self.reference.scope == "from", self.imported)
+        if self._dynamic():
+            for name in list(self.function.__globals__):
+                namespaces.offer(Variable(self.function.__globals__, name))
         for variable in self.variables[:-1]:
             namespaces.assign(variable, namespaces.module(vars(variable.value())))
         if self.variables:

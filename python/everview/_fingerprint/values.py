@@ -8,6 +8,7 @@ import functools
 import io
 import itertools
 import logging
+import marshal
 import pathlib
 import re
 import sys
@@ -18,11 +19,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from everview._fingerprint.arrays import array_recipe
-from everview._fingerprint.installed import by_own_name, named, singleton
+from everview._fingerprint.installed import by_own_name, is_installed_class, named, singleton
 from everview._fingerprint.packages import release
 from everview._fingerprint.recipe import ATOMS, Recipe, opaque, type_name
 from everview._fingerprint.shape import digest_of
 
+_LARGE, _DEEPEST_PLAIN = 1000, 4
 #: The modules of locks and events, which order work and hold no data.
 _SYNCHRONISATION = {"_thread", "threading"}
 _BUILTIN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
@@ -42,13 +44,15 @@ def container_recipe(value: Any) -> Recipe | None:
     items = [*value, *value.values()] if kind is dict else list(value)
     recipe = Recipe("container", kind.__name__, has_identity=kind in (list, dict, set))
     recipe.unordered = kind in (set, frozenset)
-    if _is_plain(items):
+    if (inner := _plain_tree(items)) is not None:
         if recipe.unordered:
-            items = (
-                sorted(items) if set(map(type, items)) == {str} else sorted(map(digest_of, items))
-            )
-        recipe.label = kind.__name__, digest_of(items)
-        recipe.make = value.copy if recipe.has_identity else None
+            is_sortable = set(map(type, items)) in ({str}, {int})
+            items = sorted(items if is_sortable else map(digest_of, items))
+        recipe.label, recipe.inner = (kind.__name__, digest_of(items)), inner
+        if inner:
+            recipe.make = lambda: marshal.loads(marshal.dumps(value))
+        elif recipe.has_identity:
+            recipe.make = value.copy
     elif kind is list:
         recipe.state, recipe.make, recipe.fill = items, list, list.extend
     elif kind is dict:
@@ -58,13 +62,26 @@ def container_recipe(value: Any) -> Recipe | None:
     return recipe
 
 
-def _is_plain(items: list[Any]) -> bool:
-    """Whether there are only atoms and tuples of atoms, which are hashed in one call."""
-    kinds = set(map(type, items))
-    if tuple in kinds and kinds - {tuple} <= ATOMS:
-        inner = itertools.chain.from_iterable(item for item in items if type(item) is tuple)
-        return set(map(type, inner)) <= ATOMS
-    return kinds <= ATOMS
+def _plain_tree(items: list[Any]) -> set[int] | None:
+    """The identities of the lists and dicts within `items`, if all can be hashed in one call."""
+    # A small container is taken apart, which also records what it shares with other values.
+    nestable = {tuple, list, dict} if len(items) >= _LARGE else {tuple}
+    inner: set[int] = set()
+    for _ in range(_DEEPEST_PLAIN):
+        kinds = set(map(type, items)) - ATOMS
+        if not kinds:
+            return inner
+        if not kinds <= nestable:
+            return None
+        nested = [item for item in items if type(item) in kinds]
+        mutable = [id(item) for item in nested if type(item) is not tuple]
+        expected = len(inner) + len(mutable)
+        inner.update(mutable)
+        if len(inner) < expected:
+            return None
+        values = (item.values() for item in nested if type(item) is dict)
+        items = list(itertools.chain(*nested, *values))
+    return None
 
 
 def _fill_dict(copy: dict[Any, Any], items: list[Any]) -> None:
@@ -73,8 +90,7 @@ def _fill_dict(copy: dict[Any, Any], items: list[Any]) -> None:
 
 
 def object_recipe(value: Any) -> Recipe:
-    kind = type(value)
-    if release(kind.__module__) is None:
+    if not is_installed_class(type(value)):
         return _instance(value)
     return (
         _callable(value)
@@ -97,7 +113,10 @@ def _callable(value: Any) -> Recipe | None:
         if owner is None or isinstance(owner, types.ModuleType):
             module = getattr(value, "__module__", None) or getattr(owner, "__name__", None)
             if release(module) is not None or module is None and "." in value.__qualname__:
-                return named(module or "builtins", value.__qualname__)
+                # Python moves its compiled functions about, as `isqrt` to `math.integer`.
+                home = str(module or "builtins")
+                home = home.partition(".")[0] if release(home) == "" else home
+                return named(home, value.__qualname__)
             return opaque(value, f"`{value.__qualname__}` is compiled code of no known package")
         return Recipe(
             "container", "attribute", [owner, value.__name__], getattr, name=value.__name__
@@ -181,7 +200,7 @@ def _standard(value: Any) -> Recipe | None:
 def _instance(value: Any) -> Recipe:
     """An object of one of the user's classes."""
     kind = type(value)
-    installed = [base for base in kind.__mro__ if release(base.__module__) is not None]
+    installed = [base for base in kind.__mro__ if is_installed_class(base)]
     if isinstance(value, enum.Enum):
         recipe = _member(value)
     elif all(base.__module__ in ("abc", "typing") for base in installed[:-1]):
@@ -236,9 +255,13 @@ def _reduced(value: Any) -> Recipe:
     reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(reduced, str):
         return _global(value, reduced)
-    build, arguments, state, items, pairs, setter = (*reduced, None, None, None, None)[:6]
+    padded: list[Any] = [*reduced, None, None, None, None]
+    build, arguments, state, items, pairs, setter = padded[:6]
     if type_name(value) == "numpy.vectorize":
         state = state | {"_ufunc": {}, "__doc__": None, "_doc": None}
+    if hasattr(value, "get_params") and type(state) is dict:
+        # Fitting an estimator again reorders its attributes.
+        state = dict(sorted(state.items()))
     if isinstance(value, set | frozenset) and build is kind:
         arguments = (frozenset(value),)
 
