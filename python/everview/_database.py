@@ -88,7 +88,9 @@ class Database:
             connection.query(query) if isinstance(query, str) else query_of(query, self._sessions)
         )
         settings = [("refresh", duration_text(refresh)), ("on_error", str(on_error))]
-        return View(self._sessions, name, connection.create_view(name, plan, settings, cascade))
+        sql = query.strip().rstrip("; \t\r\n") if isinstance(query, str) else None
+        defined = connection.create_view(name, plan, settings, cascade, sql)
+        return View(self._sessions, name, defined)
 
     @overload
     def materialized_view(self, function: Callable[..., Frame], /) -> View: ...

@@ -4,7 +4,6 @@ from typing import Any
 
 from everview._display import preview
 from everview._everview import Query
-from everview._expr import column
 from everview._frame import Frame
 from everview._sessions import Sessions
 
@@ -33,12 +32,7 @@ class NamedFrame(Frame):
         >>> t.get(id=7)
         [{'id': 7, 's': 'a'}]
         """
-        found = self.filter(
-            column(name).is_null() if value is None else column(name) == value
-            for name, value in values.items()
-        )
-        names = found.columns
-        return [dict(zip(names, row, strict=True)) for row in found.rows()]
+        return self._sessions.current().get(self._name, values)
 
     def __repr__(self) -> str:
         return preview(self, f"{type(self).__name__} {self._name}")

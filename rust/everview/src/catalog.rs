@@ -11,6 +11,8 @@ use recursive::recursive;
 
 use crate::data::{WEIGHT, schema_of};
 use crate::functions::Registered;
+use crate::indexes::Indexes;
+use crate::listings::{Listing, show_create};
 use crate::{Defined, ViewOptions};
 
 /// Before a view's key, names its rows as last refreshed.
@@ -39,6 +41,7 @@ pub(crate) struct Entry {
     /// The visible columns under folded names, then one for each sort key of a view.
     pub stored: Vec<Field>,
     pub view: Option<View>,
+    pub indexes: Indexes,
 }
 
 #[derive(Clone)]
@@ -99,7 +102,13 @@ impl Entry {
             refresh_error: Arc::default(),
         };
         let source = Source { name: name.to_owned(), fields: fields.into(), table: None };
-        Ok(Self { key: folded(name).into(), source, stored, view: Some(view) })
+        Ok(Self {
+            key: folded(name).into(),
+            source,
+            stored,
+            view: Some(view),
+            indexes: Indexes::default(),
+        })
     }
 
     pub fn kind(&self) -> &'static str {
@@ -290,7 +299,7 @@ impl Catalog {
 
     /// Fails unless all that a query `reads` is still there: it may have been built long ago.
     pub fn require(&self, reads: &[(String, Vec<Field>)]) -> Result<()> {
-        for (name, used) in reads {
+        for (name, used) in reads.iter().filter(|(name, _)| Listing::scanned_as(name).is_none()) {
             let entry = self.get(stored_view(name).unwrap_or(name))?;
             if let Some(missing) = first_missing(used, &entry.stored) {
                 let lost = match is_sort_column(missing) {
@@ -328,7 +337,10 @@ impl everview_plan::Catalog for Catalog {
                 entry.as_materialized()?;
                 Ok(entry.scan_of(format!("{STORED}{}", entry.key)))
             }
-            _ => Err(Error::unsupported(function)),
+            ("SHOW CREATE MATERIALIZED VIEW", Some(view)) => show_create(self.get(view)?),
+            _ => {
+                Listing::of(function).map(Listing::scan).ok_or_else(|| Error::unsupported(function))
+            }
         }
     }
 }

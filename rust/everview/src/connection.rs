@@ -17,7 +17,7 @@ use crate::{
 /// transaction of its own. A call that fails changes nothing, and dropping the connection rolls
 /// back.
 pub struct Connection {
-    database: Database,
+    pub(crate) database: Database,
     transaction: Option<Transaction>,
     wait_check: WaitCheck,
 }

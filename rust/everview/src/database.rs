@@ -15,6 +15,7 @@ use crate::feed::Subscriptions;
 use crate::fork::{self, Generation};
 use crate::history::Reach;
 use crate::snapshot::Snapshot;
+use crate::statement_cache::StatementCache;
 use crate::ticker::TICKER;
 use crate::{Clock, Connection, Feed, FeedOptions};
 
@@ -60,6 +61,7 @@ struct Shared {
     reach: Reach,
     clock: Clock,
     background: Arc<Background>,
+    statements: StatementCache,
     closing: Cancellation,
     /// The [`Generation`] of the process that may use it.
     process: AtomicU32,
@@ -90,6 +92,7 @@ impl Database {
             reach: Reach { commits: options.history, bytes: HISTORY_BYTES },
             clock: options.clock,
             background: Arc::default(),
+            statements: StatementCache::default(),
             closing: Cancellation::default(),
             process: Generation::current().0.into(),
             is_copied_by_fork: true,
@@ -163,6 +166,10 @@ impl Database {
 
     pub(crate) fn downgrade(&self) -> WeakDatabase {
         WeakDatabase(Arc::downgrade(&self.0))
+    }
+
+    pub(crate) fn statements(&self) -> Result<&StatementCache> {
+        self.require_own_process().map(|()| &self.0.statements)
     }
 
     pub(crate) fn background(&self) -> &Arc<Background> {

@@ -33,11 +33,13 @@ pub(crate) struct Draft {
     pending: imbl::OrdMap<Arc<str>, Pending>,
     /// In order, what each step did to each table and immediate view, and each refresh to its view.
     pub changes: imbl::Vector<(Arc<str>, Vec<Batch>)>,
+    /// For each name that a table was renamed to or from, the one that its table had before.
+    pub former_keys: imbl::OrdMap<Arc<str>, Option<Arc<str>>>,
 }
 
 impl Draft {
     pub fn new(snapshot: Snapshot, workers: Workers) -> Self {
-        let (pending, changes) = Default::default();
+        let (pending, changes, former_keys) = Default::default();
         Self {
             snapshot,
             workers,
@@ -46,6 +48,7 @@ impl Draft {
             is_advanced: false,
             pending,
             changes,
+            former_keys,
         }
     }
 
@@ -121,8 +124,9 @@ impl Draft {
         if !self.is_changed {
             return Ok((self.snapshot, Vec::new()));
         }
+        self.index_large_changes(previous)?;
         self.snapshot.version += 1;
-        let deltas = self.snapshot.deltas(previous, &self.changes)?;
+        let deltas = self.snapshot.deltas(previous, &self.changes, &self.former_keys)?;
         self.snapshot.history.add(self.snapshot.version, deltas.clone(), reach);
         Ok((self.snapshot, deltas))
     }

@@ -19,6 +19,11 @@ impl Registered {
     pub fn find(&self, name: &str) -> Option<UserFunction> {
         self.0.lock().get(name).cloned()
     }
+
+    /// It only grows.
+    pub fn count(&self) -> usize {
+        self.0.lock().len()
+    }
 }
 
 impl Connection {

@@ -16,6 +16,7 @@
 //! # Ok::<(), everview::Error>(())
 //! ```
 
+mod alter_table;
 mod background;
 mod backlog;
 mod catalog;
@@ -32,13 +33,17 @@ mod feed;
 #[doc(hidden)]
 pub mod fork;
 mod functions;
+mod get;
 mod history;
+mod indexes;
+mod listings;
 mod read;
 mod refresh;
 mod refresher;
 mod retention;
 mod snapshot;
 mod statement;
+mod statement_cache;
 mod table;
 mod tables;
 mod ticker;

@@ -10,18 +10,20 @@ use crate::Data;
 use crate::catalog::stored_view;
 use crate::data::schema_of;
 use crate::draft::Draft;
+use crate::listings::Listing;
 
 impl Draft {
-    /// The weighted rows of a canonical `plan`.
+    /// The weighted rows of a `plan` that is canonical or [runnable](Plan::runnable).
     fn evaluate(&mut self, plan: &Plan) -> Result<Vec<Batch>> {
         self.snapshot.catalog.require(&plan.sources())?;
         let plan = &self.at_present(self.snapshot.catalog.inlined(plan)?)?;
         let outside = self.sources_outside_circuit(plan)?;
         let outside = outside.iter().map(|(name, rows)| (&**name, rows));
         let mut others = self.pending_tables().chain(outside).peekable();
+        let circuit = self.snapshot.circuit.searching(self.snapshot.catalog.indexes_for(plan));
         match others.peek() {
-            None => self.snapshot.circuit.query(plan, self.workers),
-            Some(_) => self.snapshot.circuit.recompute(plan, others, self.workers),
+            None => circuit.query(plan, self.workers),
+            Some(_) => circuit.recompute(plan, others, self.workers),
         }
     }
 
@@ -39,6 +41,7 @@ impl Draft {
                     self.snapshot.catalog.get(view)?.as_materialized()?;
                     self.snapshot.stored_rows(view)?.clone()
                 }
+                None if let Some(listing) = Listing::scanned_as(&name) => listing.rows(self)?,
                 None if self.snapshot.circuit.contains(&name) => continue,
                 None => self.current_rows(&name)?,
             };
@@ -49,13 +52,17 @@ impl Draft {
 
     /// The rows of `plan`, one entry for each copy.
     pub fn rows_of(&mut self, plan: &Plan) -> Result<Batch> {
-        let rows = Batch::concat(self.evaluate(&canonicalize(plan)?)?)?;
+        let runnable = plan.runnable().cloned().map_or_else(|| canonicalize(plan), Ok)?;
+        let rows = Batch::concat(self.evaluate(&runnable)?)?;
         rows.unwrap_or_else(|| Batch::empty(plan.types())).expanded()
     }
 
     /// The rows of `query`, in its order.
     pub fn read(&mut self, query: &Query) -> Result<Data> {
-        let query = query.canonical()?;
+        let query = match query.plan.runnable() {
+            Some(plan) => Query { plan: plan.clone(), ..query.clone() },
+            None => query.canonical()?,
+        };
         let mut batches = self.evaluate(&query.plan)?;
         if !query.order.is_empty() {
             let rows = Batch::concat(batches)?;
@@ -90,7 +97,7 @@ impl Draft {
         {
             return own.circuit.explain(&query, analyze, self.workers);
         }
-        let mut circuit = self.snapshot.circuit.clone();
+        let mut circuit = self.snapshot.circuit.searching(catalog.indexes_for(&query.plan));
         for (name, rows) in self.sources_outside_circuit(&query.plan)? {
             circuit.add_table(&name, rows);
         }

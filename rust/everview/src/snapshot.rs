@@ -41,6 +41,7 @@ impl Snapshot {
         &self,
         previous: &Self,
         changes: &imbl::Vector<(Arc<str>, Vec<Batch>)>,
+        former_keys: &imbl::OrdMap<Arc<str>, Option<Arc<str>>>,
     ) -> Result<Vec<Delta>> {
         let mut sums: BTreeMap<&str, Vec<Batch>> = BTreeMap::new();
         changes
@@ -51,8 +52,10 @@ impl Snapshot {
             let Some(entry) = self.catalog.stored_as(key) else { continue };
             let id = |entry: &Entry| entry.view.as_ref().map(|view| view.id);
             let (rows, version) = (self.stored_rows(key)?, self.version);
-            let old = previous.catalog.stored_as(key).filter(|old| id(old) == id(entry));
-            deltas.push(match old.map(|_| previous.stored_rows(key)).transpose()? {
+            let former = former_keys.get(key).map_or(Some(key), Option::as_deref);
+            let old = former.and_then(|key| previous.catalog.stored_as(key));
+            let old = old.filter(|old| id(old) == id(entry));
+            deltas.push(match old.map(|old| previous.stored_rows(&old.key)).transpose()? {
                 None => Delta::adding(version, entry, rows),
                 Some(old) if old.has_layout_of(rows) => Delta::new(version, entry, Rows::Sum(sum)),
                 Some(old) => Delta::new(version, entry, Rows::Between(old.clone(), rows.clone())),
@@ -61,12 +64,13 @@ impl Snapshot {
         Ok(deltas)
     }
 
-    /// Frees the indexes of the table or view `key` that no view searches any more.
+    /// Frees the indexes of the table or view `key` that nothing searches any more.
     pub fn free_unused_indexes(&self, key: &str) {
         let followers = self.deferrals.views.values().filter_map(|view| view.follower.as_ref());
         let circuits = followers.map(|follower| &follower.circuit).chain([&self.circuit]);
         let mut used: Vec<_> = circuits.flat_map(|circuit| circuit.indexes_used(key)).collect();
         used.extend(self.catalog.find(key).and_then(|table| Some(table.retention_index()?.id())));
+        used.extend(self.catalog.index_ids(key));
         if let Ok(rows) = self.deferrals.circuit_of(key, &self.circuit).rows_despite_failures(key) {
             rows.retain_indexes(|index| used.contains(&index));
         }

@@ -2,10 +2,11 @@
 
 use everview_expr::{Error, Result, Type, Value};
 use everview_plan::{Node, Plan, Query};
-use everview_sql::{Conflict, ObjectKind, Parameters, Parsed, Statement, bind, parse};
+use everview_sql::{Conflict, ObjectKind, Parameters, Statement, bind};
 use everview_store::Batch;
 
 use crate::draft::Draft;
+use crate::statement_cache::Unbound;
 use crate::{Connection, ViewOptions};
 
 impl Connection {
@@ -16,17 +17,17 @@ impl Connection {
     pub fn sql(&mut self, text: &str, parameters: &Parameters) -> Result<Query> {
         let mut run = || {
             let mut result = counted(None);
-            for parsed in parse(text)? {
-                result = self.run(&parsed, parameters)?;
+            for statement in self.database.statements()?.parse(text)? {
+                result = self.run(&statement, parameters)?;
             }
             Ok(result)
         };
         run().map_err(|error: Error| error.in_source(text))
     }
 
-    fn run(&mut self, parsed: &Parsed, parameters: &Parameters) -> Result<Query> {
-        let catalog = self.catalog()?;
-        match bind(parsed, &catalog, parameters)? {
+    fn run(&mut self, statement: &Unbound, parameters: &Parameters) -> Result<Query> {
+        let (catalog, parsed) = (self.catalog()?, statement.parsed());
+        match self.database.statements()?.bind(statement, &catalog, parameters)? {
             Statement::Query(query) => return Ok(query),
             Statement::Explain { query, analyze } => {
                 let text = self.explain(&query, analyze)?;
@@ -87,8 +88,16 @@ impl Draft {
                     self.define_table(&name, definition, rows)?;
                 }
             }
-            Statement::CreateMaterializedView { name, query, options, replace, if_not_exists } => {
-                let options = ViewOptions::default().with(&options)?;
+            Statement::CreateMaterializedView {
+                name,
+                query,
+                text,
+                options,
+                replace,
+                if_not_exists,
+            } => {
+                let options =
+                    ViewOptions { sql: Some(text), ..Default::default() }.with(&options)?;
                 if self.should_define(&name, replace, if_not_exists)? {
                     self.define_view(&name, &query, true, &options)?;
                 }
@@ -100,6 +109,15 @@ impl Draft {
             Statement::CreateView { name, query, replace, if_not_exists } => {
                 if self.should_define(&name, replace, if_not_exists)? {
                     self.define_view(&name, &query, false, &ViewOptions::default())?;
+                }
+            }
+            Statement::CreateIndex { name, on, columns, if_not_exists } => {
+                self.create_index(name.as_deref(), &on, &columns, if_not_exists)?;
+            }
+            Statement::DropIndex { names, if_exists } => self.drop_indexes(&names, if_exists)?,
+            Statement::AlterTable { name, if_exists, changes } => {
+                if !if_exists || self.snapshot.catalog.find(&name).is_some() {
+                    self.alter_table(&name, &changes)?;
                 }
             }
             Statement::Drop { kind, names, if_exists, cascade } => {

@@ -14,6 +14,7 @@ use crate::catalog::{Entry, folded};
 use crate::data::{WEIGHT, default_of};
 use crate::difference::difference;
 use crate::draft::Draft;
+use crate::indexes::Indexes;
 use crate::retention::retention_of;
 use crate::table::Table;
 
@@ -238,14 +239,9 @@ impl Draft {
         }
         let fields = definition.columns.iter().map(|column| column.field.clone()).collect();
         let source = Source { name: name.to_owned(), fields, table: Some(Arc::new(definition)) };
-        self.snapshot.catalog.insert(Entry {
-            key,
-            source,
-            stored: rows.fields().to_vec(),
-            view: None,
-        });
-        self.is_changed = true;
-        Ok(())
+        let (stored, indexes) = (rows.fields().to_vec(), Indexes::default());
+        self.define(Entry { key: key.clone(), source, stored, view: None, indexes });
+        self.build_indexes(&key, &[])
     }
 }
 

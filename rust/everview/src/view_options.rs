@@ -17,6 +17,8 @@ pub struct ViewOptions {
     pub on_error: OnError,
     /// Drop the views that use a column which the new definition lacks, instead of failing.
     pub cascade: bool,
+    /// The text of its query, for `SHOW CREATE`. Another text for the same plan changes nothing.
+    pub sql: Option<String>,
 }
 
 /// When a view's stored rows are brought up to date.

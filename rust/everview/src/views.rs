@@ -13,6 +13,7 @@ use crate::ViewOptions;
 use crate::catalog::{Entry, first_missing, is_sort_column, stored_view};
 use crate::difference::difference;
 use crate::draft::Draft;
+use crate::listings::Listing;
 use crate::snapshot::Snapshot;
 
 /// What defining a view did.
@@ -87,6 +88,10 @@ impl Draft {
         let (key, new) = (entry.key.clone(), entry.as_view()?);
         self.snapshot.catalog.require(&new.reads)?;
         self.snapshot.circuit.functions().renew(&new.definition.plan);
+        if let Some(listing) = new.reads.iter().find_map(|(name, _)| Listing::scanned_as(name)) {
+            return Err(Error::plan(format!("view \"{name}\" cannot read {}", listing.function()))
+                .with_hint("A view is a function of its tables. Run the query itself."));
+        }
         if new.reads.iter().any(|(name, _)| stored_view(name).is_some()) {
             return Err(Error::plan(format!("view \"{name}\" cannot read stored()"))
                 .with_hint("A view is a function of its tables. Read the other view itself."));
@@ -128,11 +133,11 @@ impl Draft {
             self.clear_readers(&key, &entry.stored, options.cascade)?;
         }
         self.snapshot.views_created = self.snapshot.views_created.max(id);
-        self.snapshot.catalog.insert(entry);
-        self.is_changed = true;
+        self.define(entry);
         let catalog = self.snapshot.catalog.clone();
         for entry in catalog.built_from(&key)? {
             self.rebuild(entry, old.is_some())?;
+            self.build_indexes(&entry.key, &[])?;
         }
         Ok(defined)
     }

@@ -8,14 +8,14 @@ use everview_expr::{Error, Result, UserFunction};
 use everview_frame::Frame;
 use everview_plan::{Catalog, Source};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyList};
 
 use crate::engine_call::{patience, raise, run, wait_or_be_interrupted};
 use crate::function::{Function, require_outside_function};
 use crate::incoming::Incoming;
 use crate::query::Query;
 use crate::rows::Rows;
-use crate::scalar::parameters;
+use crate::scalar::{parameters, value_of};
 use crate::subscription::Subscription;
 use crate::term::Term;
 
@@ -106,6 +106,13 @@ impl Connection {
 
     fn read(&self, py: Python<'_>, query: &Query) -> PyResult<Rows> {
         run(py, || self.lock().read(query.inner())).map(Rows)
+    }
+
+    fn get<'py>(&self, name: &str, values: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyList>> {
+        let py = values.py();
+        let values = values.iter().map(|(name, value)| Ok((name.extract()?, value_of(&value)?)));
+        let values = values.collect::<PyResult<Vec<_>>>()?;
+        Rows(run(py, || self.lock().get(name, &values))?).dicts(py)
     }
 
     fn explain(&self, py: Python<'_>, query: &Query, analyze: bool) -> PyResult<String> {
@@ -248,10 +255,11 @@ impl Connection {
         query: &Query,
         settings: Vec<(String, String)>,
         cascade: bool,
+        sql: Option<String>,
     ) -> PyResult<(String, String)> {
         run(py, || {
             let mut options = ViewOptions::default().with(&settings)?;
-            options.cascade = cascade;
+            (options.cascade, options.sql) = (cascade, sql);
             self.lock().create_view(name, query.inner(), options)
         })
         .map(outcome_and_reason)

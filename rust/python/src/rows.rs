@@ -75,6 +75,20 @@ impl Rows {
     }
 }
 
+impl Rows {
+    pub fn dicts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        let rows = self.tuples(py)?;
+        for (at, row) in rows.iter().enumerate() {
+            let dict = PyDict::new(py);
+            for (field, value) in self.0.schema.fields().iter().zip(row.cast::<PyTuple>()?) {
+                dict.set_item(field.name(), value)?;
+            }
+            rows.set_item(at, dict)?;
+        }
+        Ok(rows)
+    }
+}
+
 fn field_with_durations(field: &FieldRef) -> FieldRef {
     Arc::new(Field::clone(field).with_data_type(type_with_durations(field.data_type())))
 }

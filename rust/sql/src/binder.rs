@@ -33,16 +33,17 @@ pub fn bind(parsed: &Parsed, catalog: &dyn Catalog, parameters: &Parameters) -> 
             let text = defining_text(parsed, &binder.parameters);
             Statement::CreateReplacement { name, view, query, text, options }
         }
-        (statement, _) => statement,
+        (mut statement, _) => {
+            if let Statement::CreateMaterializedView { text, .. } = &mut statement {
+                *text = defining_text(parsed, &binder.parameters);
+            }
+            statement
+        }
     })
 }
 
 /// The text of the query in a `CREATE MATERIALIZED VIEW`, with literals for its parameters, and
 /// with any names that it gives the columns.
-pub fn view_text(parsed: &Parsed, parameters: &Parameters) -> Result<String> {
-    Ok(defining_text(parsed, &parameter_values(&parsed.placeholders, parameters)?))
-}
-
 fn defining_text(parsed: &Parsed, parameters: &HashMap<String, (Value, Type)>) -> String {
     let text = parsed.query_text.with_values(parameters);
     match parsed.tree() {
@@ -90,6 +91,8 @@ pub(crate) struct Binder<'a> {
     pub recursions: usize,
     /// How many expressions enclose the one being bound.
     pub depth: usize,
+    /// Whether a function of the user's has been called.
+    pub calls_registered: bool,
 }
 
 /// What the expressions of one query can name, and what they have asked to have computed.
@@ -218,7 +221,16 @@ fn fields(value: Operand, names: &[Ident]) -> Result<Operand> {
 impl<'a> Binder<'a> {
     pub fn new(catalog: &'a dyn Catalog, parameters: HashMap<String, (Value, Type)>) -> Self {
         let (slots, frames, ctes) = Default::default();
-        Self { catalog, parameters, slots, frames, ctes, recursions: 0, depth: 0 }
+        Self {
+            catalog,
+            parameters,
+            slots,
+            frames,
+            ctes,
+            recursions: 0,
+            depth: 0,
+            calls_registered: false,
+        }
     }
 
     /// Runs `work` with `frame` as the innermost query, and gives the frame back.

@@ -276,7 +276,14 @@ impl Binder<'_> {
         };
         let (query, replace, if_not_exists) = (result.into_query()?, *or_replace, *if_not_exists);
         Ok(if *materialized {
-            Statement::CreateMaterializedView { name, query, options, replace, if_not_exists }
+            Statement::CreateMaterializedView {
+                text: String::new(),
+                name,
+                query,
+                options,
+                replace,
+                if_not_exists,
+            }
         } else {
             Statement::CreateView { name, query, replace, if_not_exists }
         })

@@ -46,7 +46,7 @@ mod wildcards;
 mod windows;
 mod writes;
 
-pub use binder::{bind, bind_expression, view_text};
+pub use binder::{bind, bind_expression};
 pub use names::quoted;
 pub use parser::{Parsed, parse};
 pub use statement::{Alteration, Conflict, ObjectKind, Parameters, Statement};

@@ -22,9 +22,11 @@ pub enum Statement {
         if_not_exists: bool,
     },
     /// `CREATE MATERIALIZED VIEW`. `options` are those of `WITH (…)`, with lowercase keys.
+    /// `text` is the query as written, with literals for its parameters.
     CreateMaterializedView {
         name: String,
         query: Query,
+        text: String,
         options: Vec<(String, String)>,
         replace: bool,
         if_not_exists: bool,

@@ -109,7 +109,8 @@ impl Reusable {
             }
         }
         let statement = binder.statement(tree).ok()?;
-        let plan = plan_of(&statement)?;
+        // A function may be registered anew, and the values that it captures may change.
+        let plan = plan_of(&statement).filter(|_| !binder.calls_registered)?;
         let expected =
             canonicalize(plan_of(&bind(&self.parsed, catalog, parameters).ok()?)?).ok()?;
         let is_right = |plan: &Plan| {
