@@ -94,6 +94,10 @@ class View(NamedFrame):
         """
         return self._sessions.current().changes(self._name, commit_number(since)).to_arrow()
 
+    def errors(self) -> pa.Table:
+        """The rows that `on_error="quarantine"` leaves out now: each `row` as JSON, and its `error`."""
+        return self._sessions.current().errors(self._name).to_arrow()
+
     def refresh(self) -> None:
         """Brings its stored rows up to date. Those of an immediate view already are."""
         self._sessions.current().refresh(self._name)

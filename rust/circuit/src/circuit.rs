@@ -217,8 +217,14 @@ impl Circuit {
 
     /// Like [`recompute`](Self::recompute), for the `plan` of the view `name`. Fails if the view
     /// leaves out other rows than those on which the plan fails.
-    pub fn recheck(&self, name: &str, plan: &Plan, workers: Workers) -> Result<Vec<Batch>> {
-        let mut scratch = self.bare(plan, std::iter::empty())?;
+    pub fn recheck<'a>(
+        &self,
+        name: &str,
+        plan: &Plan,
+        tables: impl Iterator<Item = (&'a str, &'a Relation)>,
+        workers: Workers,
+    ) -> Result<Vec<Batch>> {
+        let mut scratch = self.bare(plan, tables)?;
         let purpose = Purpose::Check { quarantines: self.quarantining.contains(name) };
         let (root, rows) =
             scratch.backfill(plan, purpose, workers, |rows| rows.collect(workers))?;

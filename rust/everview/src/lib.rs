@@ -37,6 +37,7 @@ mod get;
 mod history;
 mod indexes;
 mod listings;
+mod quarantine;
 mod read;
 mod refresh;
 mod refresher;
@@ -48,6 +49,7 @@ mod table;
 mod tables;
 mod ticker;
 mod transaction;
+mod verify;
 mod view_options;
 mod views;
 

@@ -3,18 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use everview_circuit::{Change, describe};
-use everview_expr::{Error, Field, Result, Value};
+use everview_circuit::Change;
+use everview_expr::{Error, Field, Result};
 use everview_plan::Query;
-use everview_store::Batch;
 use recursive::recursive;
 
-use crate::ViewOptions;
 use crate::catalog::{Entry, first_missing, is_sort_column, stored_view};
 use crate::difference::difference;
 use crate::draft::Draft;
 use crate::listings::Listing;
 use crate::snapshot::Snapshot;
+use crate::{OnError, ViewOptions};
 
 /// What defining a view did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -153,6 +152,9 @@ impl Draft {
         entry.view.iter_mut().for_each(|view| view.options = lasting.clone());
         self.snapshot.catalog.insert(entry);
         self.is_changed = true;
+        if options.on_error != old.on_error {
+            self.set_on_error(&key, options.on_error)?;
+        }
         if options.refresh.is_immediate() != old.refresh.is_immediate() {
             self.step_with_commits(&key)?;
             self.set_mode(&key, options.refresh)?;
@@ -177,6 +179,7 @@ impl Draft {
             former_inputs = self.snapshot.circuit.inputs(key)?;
         }
         let circuit = &mut self.snapshot.circuit;
+        circuit.set_quarantining(key, view.options.on_error == OnError::Quarantine);
         let rows = circuit.define_view(key, &plan, entry.stored.clone(), self.workers);
         let rows =
             rows.map_err(|e| e.context(format!("cannot define view \"{}\"", entry.source.name)))?;
@@ -281,40 +284,5 @@ impl Draft {
             rows_processed: usage.rows_processed,
             error: view.refresh_error.lock().clone().or_else(failure),
         })
-    }
-
-    /// Recomputes each view from what it reads. If all agree, all follow from the tables.
-    pub fn verify(&mut self) -> Result<()> {
-        self.step()?;
-        let catalog = self.snapshot.catalog.clone();
-        for entry in catalog.entries() {
-            let Ok(view) = entry.as_materialized() else { continue };
-            let plan = catalog.inlined(&view.stored_query.plan)?.at_time(self.snapshot.time);
-            let (stored, outside) =
-                (self.current_rows(&entry.key)?, self.sources_outside_circuit(&plan)?);
-            let outside = outside.iter().map(|(name, rows)| (&**name, rows));
-            let mut surplus = stored.read(stored.every_column())?;
-            for rows in self.snapshot.circuit.recompute(&plan, outside, self.workers)? {
-                surplus.push(rows.negated()?);
-            }
-            let surplus = Batch::concat(surplus)?.map(Batch::consolidated).transpose()?;
-            if let Some(wrong) = surplus.filter(|wrong| !wrong.is_empty()) {
-                let values = entry
-                    .stored
-                    .iter()
-                    .zip(&wrong.columns)
-                    .map(|(f, c)| describe(f, &Value::at(c, 0)));
-                let (row, name) = (values.collect::<Vec<_>>().join(", "), &entry.source.name);
-                return Err(Error::internal(format!(
-                    "view \"{name}\" differs from its query in {} rows",
-                    wrong.len()
-                ))
-                .with_detail(format!(
-                    "It has {:+} copies of the row with {row}.",
-                    wrong.weights[0]
-                )));
-            }
-        }
-        Ok(())
     }
 }

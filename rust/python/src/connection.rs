@@ -277,6 +277,10 @@ impl Connection {
         run(py, || self.lock().changes(view, since)).map(Rows)
     }
 
+    fn errors(&self, py: Python<'_>, view: &str) -> PyResult<Rows> {
+        run(py, || self.lock().errors(view)).map(Rows)
+    }
+
     fn revert(&self, py: Python<'_>, version: u64) -> PyResult<()> {
         run(py, || self.lock().revert(version))
     }
