@@ -95,7 +95,7 @@ class View(NamedFrame):
         return self._sessions.current().changes(self._name, commit_number(since)).to_arrow()
 
     def errors(self) -> pa.Table:
-        """The rows that `on_error="quarantine"` leaves out now: each `row` as JSON, and its `error`."""
+        """The rows that are in quarantine now: each `row` as JSON, and its `error`."""
         return self._sessions.current().errors(self._name).to_arrow()
 
     def refresh(self) -> None:
