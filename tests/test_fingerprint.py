@@ -253,7 +253,8 @@ def observed_by(python, folder, hash_seed):
     # The fingerprint needs no compiled code, so the other Python needs nothing installed.
     package = Path(ev.__file__).parent
     shutil.copytree(package / "_fingerprint", folder / "everview/_fingerprint", dirs_exist_ok=True)
-    shutil.copy(package / "_errors.py", folder / "everview")
+    for module in ("_errors.py", "_cell_names.py"):
+        shutil.copy(package / module, folder / "everview")
     env = os.environ | {"PYTHONPATH": str(folder), "PYTHONHASHSEED": str(hash_seed)}
     return json.loads(subprocess.check_output([python, "-S", function_edits.__file__], env=env))
 

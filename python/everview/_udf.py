@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, Literal, overload
 
 from everview._arguments import TypeLike, column_type, require_choice
+from everview._cell_names import as_written
 from everview._errors import PlanError
 from everview._everview import Function
 from everview._expr import Expr, value_term
@@ -150,7 +151,7 @@ def _name_of(function: Callable[..., Any]) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     name: str = getattr(function, "__name__", type(function).__name__)
-    return name.strip("<>")
+    return as_written(name.strip("<>"))
 
 
 def _signature_of(function: Callable[..., Any], name: str) -> inspect.Signature:

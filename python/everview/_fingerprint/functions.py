@@ -5,6 +5,7 @@ import re
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from everview._cell_names import as_written
 from everview._fingerprint.bytecode import shape_from_bytecode
 from everview._fingerprint.installed import by_own_name, named
 from everview._fingerprint.namespaces import UNBOUND, Namespaces, Variable
@@ -85,7 +86,8 @@ def function_recipe(function: FunctionType, namespaces: Namespaces) -> Recipe:
         return Recipe("object", label, (), make, state, fill)
     state += [Use(function, reference) for reference in shape.references]
     recipe = Recipe("function", shape.digest, (), make, state, fill, shape=shape)
-    recipe.name, recipe.has_identity = code.co_qualname.rpartition("<locals>.")[2], True
+    recipe.name = as_written(code.co_qualname.rpartition("<locals>.")[2])
+    recipe.has_identity = True
     recipe.spelling = function.__name__, function.__qualname__, str(function.__doc__)
     return recipe
 

@@ -10,7 +10,6 @@ import ast
 import copy
 import functools
 import linecache
-import re
 import threading
 import warnings
 from collections import defaultdict
@@ -18,13 +17,13 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
+from everview._cell_names import as_written
+
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 #: A lambda is moved to this line for one compilation, to tell its code from its neighbours'.
 _MARKED_LINE = 10_000_000
 _MARKING = threading.Lock()
-#: marimo renames `_name`, which is private to a cell, before it compiles the cell.
-_CELL_PRIVATE = re.compile(r"_cell_[^\W_]+(_\w*)")
 
 
 class Definition(NamedTuple):
@@ -41,10 +40,9 @@ class _File(NamedTuple):
 
 def find(code: CodeType) -> Definition | None:
     """The definition that `code` was compiled from, if its source can be had."""
-    private = _CELL_PRIVATE.fullmatch(code.co_name)
     for text in _texts(code):
         file = _parse(text)
-        candidates = file.definitions.get(private[1] if private else code.co_name, [])
+        candidates = file.definitions.get(as_written(code.co_name), [])
         for found in sorted(candidates, key=lambda d: abs(d.node.lineno - code.co_firstlineno)):
             found = _with_cell_names(found, code)
             if _compiles_to(found, file.imports, code):
@@ -96,7 +94,7 @@ def _parse(text: str) -> _File:
 
 def _with_cell_names(definition: Definition, code: CodeType) -> Definition:
     names = (n for c in nested_code(code) for n in (c.co_name, *c.co_names, *c.co_varnames))
-    renamed = {match[1]: match[0] for match in map(_CELL_PRIVATE.fullmatch, names) if match}
+    renamed = {as_written(name): name for name in names if as_written(name) != name}
     if not renamed:
         return definition
     definition = copy.deepcopy(definition)

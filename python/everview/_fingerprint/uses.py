@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+from everview._cell_names import as_written
 from everview._fingerprint.installed import named
 from everview._fingerprint.namespaces import UNBOUND, Namespaces, Variable
 from everview._fingerprint.packages import release, release_of
@@ -84,7 +85,7 @@ class Use:
         """As the code spells it, up to the value."""
         scope, name, path = self.reference[:3]
         root = name.partition(".")[0] if scope == "import" else name
-        return ".".join([root, *path[: len(path) - len(self.path)]])
+        return as_written(".".join([root, *path[: len(path) - len(self.path)]]))
 
     def written(self) -> list[Any] | None:
         """If all it does is write, as to a log or a counter: the objects that it writes through."""
