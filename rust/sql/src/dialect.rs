@@ -53,6 +53,7 @@ impl Dialect for Syntax {
         allow_extract_custom,
         allow_extract_single_quotes,
         support_map_literal_syntax,
+        supports_add_column_if_not_exists,
         supports_aggregate_order_by_with_empty_args,
         supports_array_typedef_with_brackets,
         supports_bitwise_shift_operators,

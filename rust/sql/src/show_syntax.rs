@@ -76,6 +76,7 @@ fn call_start(verb: &TokenWithSpan, after: &[TokenWithSpan]) -> Option<(Vec<Toke
         next.token == Token::LParen || is_any_word(next, &["select", "from", "with", "values"]);
     let mut start = call(DESCRIBE);
     start.push(Token::LParen);
-    start.extend(select_all().into_iter().filter(|_| !is_query));
+    start.extend(select_all());
+    start.extend(is_query.then_some(Token::LParen));
     Some((start, usize::from(is_word(next, "table"))))
 }
