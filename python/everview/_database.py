@@ -249,6 +249,7 @@ def connect(
     path: str | os.PathLike[str] | None = None,
     *,
     threads: int | None = None,
+    memory_limit: str | int | None = None,
     history: int = 100,
     clock: Length = "1s",
 ) -> Database:
@@ -256,6 +257,8 @@ def connect(
 
     Args:
         threads: How many a large change uses; by default, one for each core.
+        memory_limit: The size, like `"256MB"`, past which data moves to files; by default, half of
+            the machine's or the container's memory.
         history: How many commits `changes`, `subscribe(since=)` and `revert` reach back.
         clock: How often `now()` in views and retention follow the system's time, or `"manual"`.
     """
@@ -265,4 +268,5 @@ def connect(
         )
     if threads is not None and threads < 1:
         raise PlanError(f"threads must be at least 1, not {threads}")
-    return Database(Engine(threads, row_count("history", history), length_text("clock", clock)))
+    limit = None if memory_limit is None else str(memory_limit)
+    return Database(Engine(threads, limit, row_count("history", history), length_text("clock", clock)))

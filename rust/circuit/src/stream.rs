@@ -196,7 +196,7 @@ impl<'a> Stream<'a> {
         start: impl Fn() -> T + Sync,
         add: impl Fn(&mut T, Batch) -> Result<()> + Sync,
     ) -> Result<Vec<T>> {
-        let workers = if self.is_large() { workers } else { Workers::ONE };
+        let workers = if self.is_large() { workers } else { workers.alone() };
         workers.fold(self.parts(), start, |value, part| self.produce(part, &mut |b| add(value, b)))
     }
 

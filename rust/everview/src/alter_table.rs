@@ -108,7 +108,7 @@ impl Draft {
             cancel::check()?;
             let chunk = former.read_chunk(chunk, former.every_column())?;
             let columns = origins.iter().zip(&stored).map(|(it, field)| it.values(field, &chunk));
-            rows.append(Batch::new(columns.collect::<Result<_>>()?, chunk.weights))?;
+            rows.append(Batch::new(columns.collect::<Result<_>>()?, chunk.weights), self.workers)?;
         }
         if !definition.primary_key.is_empty() {
             // Otherwise the next small write would pay for it.

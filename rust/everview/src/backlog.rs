@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use everview_expr::{Error, Result};
-use everview_store::{Batch, Pile};
+use everview_store::{Batch, Pile, Workers};
 
 /// A moment between two changes. Later ones are greater.
 pub(crate) type Mark = u64;
@@ -19,14 +19,14 @@ pub(crate) struct Waiting {
 }
 
 impl Waiting {
-    pub fn push(&mut self, changes: &[Batch], since: u64) -> Result<()> {
+    pub fn push(&mut self, changes: &[Batch], since: u64, workers: Workers) -> Result<()> {
         self.since = earlier(self.since, Some(since));
-        changes.iter().try_for_each(|change| self.changes.push(change.clone()))
+        changes.iter().try_for_each(|change| self.changes.push(change.clone(), workers))
     }
 
-    fn append(&mut self, later: &Self) -> Result<()> {
+    fn append(&mut self, later: &Self) {
         self.since = earlier(self.since, later.since);
-        self.changes.append(&later.changes)
+        self.changes.append(&later.changes);
     }
 
     /// The rows that arrive or leave, once those that cancel are gone.
@@ -53,9 +53,9 @@ pub(crate) struct Stretch {
 pub(crate) struct Backlog(pub imbl::OrdMap<Mark, Arc<Stretch>>);
 
 impl Backlog {
-    pub fn push(&mut self, changes: &[Batch], since: u64) -> Result<()> {
+    pub fn push(&mut self, changes: &[Batch], since: u64, workers: Workers) -> Result<()> {
         let last = self.0.get_max().map(|(mark, _)| *mark);
-        self.stretch(last)?.waiting.push(changes, since)
+        self.stretch(last)?.waiting.push(changes, since, workers)
     }
 
     /// Keeps all changes from `mark` on, which is held already or is the present.
@@ -70,7 +70,7 @@ impl Backlog {
             && let Some(unheld) = self.0.remove(&mark)
             && let Some((&before, _)) = self.0.get_prev(&mark)
         {
-            self.stretch(Some(before))?.waiting.append(&unheld.waiting)?;
+            self.stretch(Some(before))?.waiting.append(&unheld.waiting);
         }
         Ok(())
     }
@@ -85,10 +85,10 @@ impl Backlog {
     }
 
     /// The changes after `mark`.
-    pub fn after(&self, mark: Mark) -> Result<Waiting> {
+    pub fn after(&self, mark: Mark) -> Waiting {
         let mut all = Waiting::default();
-        self.0.range(mark..).try_for_each(|(_, stretch)| all.append(&stretch.waiting))?;
-        Ok(all)
+        self.0.range(mark..).for_each(|(_, stretch)| all.append(&stretch.waiting));
+        all
     }
 
     fn stretch(&mut self, mark: Option<Mark>) -> Result<&mut Stretch> {

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use everview_circuit::Change;
 use everview_expr::{Error, Result, Type, Value, array_of};
 use everview_plan::{CLOCK, Plan, TableDefinition, canonicalize, clock_field};
-use everview_store::{Batch, Relation};
+use everview_store::{Batch, Relation, Workers};
 
 use crate::Connection;
 use crate::draft::Draft;
@@ -66,7 +66,7 @@ impl From<Clock> for Present {
 /// The clock's table when it shows `time`.
 pub(crate) fn clock_table(time: i64) -> Result<Relation> {
     let mut table = Relation::new(vec![clock_field()], Vec::new());
-    table.append(clock_rows(&[(time, 1)]))?;
+    table.append(clock_rows(&[(time, 1)]), Workers::ONE)?;
     Ok(table)
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use everview_expr::cancel::{self, CHECK_INTERVAL, Cancellation};
 use everview_expr::{Error, ErrorKind, Result};
-use everview_store::Workers;
+use everview_store::{Store, Workers};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::background::Background;
@@ -14,6 +14,7 @@ use crate::draft::Draft;
 use crate::feed::Subscriptions;
 use crate::fork::{self, Generation};
 use crate::history::Reach;
+use crate::memory::default_limit;
 use crate::snapshot::Snapshot;
 use crate::statement_cache::StatementCache;
 use crate::ticker::TICKER;
@@ -31,6 +32,9 @@ pub(crate) type WaitCheck = fn() -> Result<()>;
 pub struct Options {
     /// The most threads that one statement uses; by default, one for each core.
     pub threads: Option<usize>,
+    /// The bytes of memory past which data moves to files; by default, half of what the machine
+    /// or the container has.
+    pub memory_limit: Option<usize>,
     /// How many commits feeds and [`Connection::revert`] can reach back.
     pub history: usize,
     /// What moves the clock that `now()` and retention read.
@@ -39,7 +43,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { threads: None, history: 100, clock: Clock::default() }
+        Self { threads: None, memory_limit: None, history: 100, clock: Clock::default() }
     }
 }
 
@@ -58,6 +62,7 @@ impl WeakDatabase {
 
 struct Shared {
     workers: Workers,
+    store: Store,
     reach: Reach,
     clock: Clock,
     background: Arc<Background>,
@@ -87,8 +92,10 @@ impl Database {
         if threads == 0 {
             return Err(Error::plan("threads must be at least 1"));
         }
+        let store = Store::new(options.memory_limit.unwrap_or_else(default_limit), None);
         Ok(Self(Arc::new(Shared {
-            workers: Workers::new(threads),
+            workers: Workers::new(threads).in_store(&store),
+            store,
             reach: Reach { commits: options.history, bytes: HISTORY_BYTES },
             clock: options.clock,
             background: Arc::default(),
@@ -127,6 +134,7 @@ impl Database {
         self.0.writer_left.notify_all();
         drop(writing);
         self.0.background.end_and_join();
+        self.0.store.close();
     }
 
     /// Does `work`, which fails early if the database is closed meanwhile.

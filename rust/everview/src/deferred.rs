@@ -146,14 +146,20 @@ impl Deferrals {
 
     /// Notes that the commit `since` changed the table `key`, or the operators' output for the view
     /// `key`. Says whether the change must wait for a refresh before anyone is told of it.
-    pub fn record(&mut self, key: &str, changes: &[Batch], since: u64) -> Result<bool> {
+    pub fn record(
+        &mut self,
+        key: &str,
+        changes: &[Batch],
+        since: u64,
+        workers: Workers,
+    ) -> Result<bool> {
         if self.backlogs.contains_key(key) {
             self.ahead = Arc::default();
-            self.backlogs[key].push(changes, since)?;
+            self.backlogs[key].push(changes, since, workers)?;
         }
         let is_deferred = self.views.contains_key(key);
         if is_deferred {
-            self.view_mut(key)?.unstored.push(changes, since)?;
+            self.view_mut(key)?.unstored.push(changes, since, workers)?;
         }
         Ok(is_deferred)
     }
@@ -169,7 +175,7 @@ impl Deferrals {
         let Some(follower) = self.follower(key) else { return Ok(None) };
         let mut changes = Vec::new();
         for input in follower.inputs.iter() {
-            let waiting = self.backlogs[input].after(follower.mark)?;
+            let waiting = self.backlogs[input].after(follower.mark);
             if waiting.since.is_some() {
                 let rows = self.circuit_of(input, stepped).rows_despite_failures(input)?;
                 changes.push((input.clone(), rows.clone(), waiting));
@@ -189,14 +195,14 @@ impl Deferrals {
     }
 
     /// Moves `key` on to its aim, unless it has been moved or aimed elsewhere meanwhile.
-    pub fn reach(&mut self, key: &str, caught_up: CaughtUp) -> Result<()> {
+    pub fn reach(&mut self, key: &str, caught_up: CaughtUp, workers: Workers) -> Result<()> {
         let CaughtUp { follower, output, since } = caught_up;
         let is_aimed_at = |&aim: &Mark| self.follower(key).is_some_and(|f| f.aim == Some(aim));
         let Some(mark) = follower.aim.filter(is_aimed_at) else { return Ok(()) };
         self.hold(&follower.inputs, mark);
         self.set_follower(key, Some(Follower { mark, aim: None, ..follower }))?;
         // Even with no output, since its stored rows are those of an earlier commit until a refresh.
-        since.map_or(Ok(()), |since| self.record(key, &output, since).map(drop))
+        since.map_or(Ok(()), |since| self.record(key, &output, since, workers).map(drop))
     }
 
     /// Brings the operators of `views` up to date. Each comes after the deferred views that it reads.
@@ -208,7 +214,7 @@ impl Deferrals {
     ) -> Result<()> {
         for key in views {
             if let Some(lag) = self.aim(key, stepped)? {
-                self.reach(key, lag.catch_up(workers)?)?;
+                self.reach(key, lag.catch_up(workers)?, workers)?;
             }
         }
         Ok(())

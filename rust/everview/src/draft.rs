@@ -111,7 +111,12 @@ impl Draft {
     }
 
     fn record(&mut self, key: Arc<str>, difference: Vec<Batch>) -> Result<()> {
-        if !self.snapshot.deferrals.record(&key, &difference, self.snapshot.version + 1)? {
+        if !self.snapshot.deferrals.record(
+            &key,
+            &difference,
+            self.snapshot.version + 1,
+            self.workers,
+        )? {
             self.changes.push_back((key, difference));
         }
         Ok(())

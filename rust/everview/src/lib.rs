@@ -37,6 +37,7 @@ mod get;
 mod history;
 mod indexes;
 mod listings;
+mod memory;
 mod quarantine;
 mod read;
 mod refresh;

@@ -8,7 +8,7 @@ use everview_circuit::{IndexKind, OperatorSummary};
 use everview_expr::{Field, Result, Type, Value, array_of};
 use everview_plan::{Node, Plan, Query, SortKey, print};
 use everview_sql::quoted;
-use everview_store::{Batch, Relation};
+use everview_store::{Batch, Relation, Workers};
 
 use crate::ViewOptions;
 use crate::catalog::{Catalog, Entry};
@@ -147,7 +147,7 @@ impl Listing {
         };
         let rows = Batch::ones(fields.iter().enumerate().map(column).collect(), rows.len());
         let mut relation = Relation::new(fields, Vec::new());
-        relation.append(rows).map(|()| relation)
+        relation.append(rows, Workers::ONE).map(|()| relation)
     }
 }
 

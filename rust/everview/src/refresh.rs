@@ -140,7 +140,7 @@ impl Draft {
             }
         }
         for (input, mark) in oldest_marks {
-            let waiting = deferrals.backlogs[input].after(mark)?;
+            let waiting = deferrals.backlogs[input].after(mark);
             pending.rows = pending.rows.saturating_add(waiting.rows()?);
             pending.since = earlier(pending.since, waiting.since);
         }

@@ -45,7 +45,7 @@ impl Database {
         caught_up.follower.circuit.rows(&caught_up.follower.view)?;
         self.write(check, |draft| {
             draft.is_advanced = true;
-            draft.snapshot.deferrals.reach(key, caught_up)
+            draft.snapshot.deferrals.reach(key, caught_up, draft.workers)
         })
     }
 

@@ -227,13 +227,13 @@ impl<'a> Table<'a> {
             return Ok(0);
         }
         let (_, removed) = self.rows.gather(found, self.rows.every_column())?;
-        self.rows.remove(found)?;
+        self.rows.remove(found, self.workers)?;
         self.note(removed.negated()?)
     }
 
     fn append(&mut self, rows: Batch) -> Result<u64> {
         let rows = with_one_nan(rows);
-        self.rows.append(rows.clone())?;
+        self.rows.append(rows.clone(), self.workers)?;
         if self.has_key() && rows.len() > everview_store::BATCH_ROWS {
             // Otherwise the next small write would pay for this large one.
             self.rows.by_identity(self.workers)?;

@@ -25,9 +25,17 @@ pub struct Engine(Owned<Database>);
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(py: Python<'_>, threads: Option<usize>, history: usize, clock: &str) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        threads: Option<usize>,
+        memory_limit: Option<&str>,
+        history: usize,
+        clock: &str,
+    ) -> PyResult<Self> {
         let mut options = Options::default();
         (options.threads, options.history) = (threads, history);
+        let memory_limit = memory_limit.map(|limit| parse_bytes("memory_limit", limit));
+        options.memory_limit = memory_limit.transpose().map_err(raise)?;
         options.clock = clock.parse().map_err(raise)?;
         run(py, || Database::open(options)).map(Owned::new).map(Self)
     }

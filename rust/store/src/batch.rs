@@ -181,7 +181,7 @@ pub fn take_all<'a>(
     columns.map(|column| Ok(arrow_select::take::take(column, &indices, None)?)).collect()
 }
 
-fn is_every_row(rows: &[u32], len: usize) -> bool {
+pub(crate) fn is_every_row(rows: &[u32], len: usize) -> bool {
     rows.len() == len && rows.iter().zip(0..).all(|(&row, position)| row == position)
 }
 

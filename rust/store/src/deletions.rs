@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrow_buffer::BooleanBuffer;
+
 const PAGE_WORDS: usize = 64;
 const PAGE_ROWS: usize = PAGE_WORDS * 64;
 const BOOK_PAGES: usize = 32;
@@ -35,6 +37,18 @@ impl Deletions {
     /// Whether a row in `rows`, or one close by, is deleted.
     pub fn any_near(&self, rows: std::ops::Range<usize>) -> bool {
         (rows.start / PAGE_ROWS..rows.end.div_ceil(PAGE_ROWS)).any(|page| self.page(page).is_some())
+    }
+
+    /// Whether each of the first `rows` rows is deleted.
+    pub fn bits(&self, rows: usize) -> BooleanBuffer {
+        let pages = (0..rows.div_ceil(PAGE_ROWS)).map(|page| self.page(page));
+        let words: Vec<u64> = pages.flat_map(|page| *page.unwrap_or(&[0; PAGE_WORDS])).collect();
+        BooleanBuffer::new(words.into(), 0, rows)
+    }
+
+    /// Whether the two are clones of one value.
+    pub fn is_clone_of(&self, other: &Self) -> bool {
+        self.books.as_ref().map(Arc::as_ptr) == other.books.as_ref().map(Arc::as_ptr)
     }
 
     pub fn insert(&mut self, row: u32) {

@@ -76,6 +76,14 @@ impl Directory {
         }
     }
 
+    /// Each hash with its value, in order of hash.
+    pub fn sorted(&self) -> impl Iterator<Item = (u32, u32)> + use<> {
+        let mut slots = Vec::with_capacity(self.len);
+        slots.extend(self.slots.iter().copied().filter(|&slot| slot != 0));
+        slots.sort_unstable();
+        slots.into_iter().map(|slot| ((slot >> 32) as u32, slot as u32))
+    }
+
     pub fn bytes(&self) -> usize {
         size_of_val(&self.slots[..])
     }

@@ -4,9 +4,13 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use everview_expr::{Digest, DigestWriter, Error, Expr, Result, project, select};
+use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
 use crate::hash_index::HashIndex;
 use crate::ordered_index::{OrderedIndex, Ordering};
+use crate::piece::Piece;
+use crate::rows::Rows;
 use crate::{Workers, take_all};
 
 /// What an index holds: the value of `key` for each row that passes `filter`.
@@ -88,30 +92,32 @@ impl IndexKey {
 
 #[derive(Clone)]
 pub(crate) enum Index {
-    Hash(Arc<HashIndex>),
-    Ordered(Arc<OrderedIndex>),
+    Hash(Arc<Piece<HashIndex>>),
+    Ordered(Arc<Piece<OrderedIndex>>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SavedIndex {
+    is_ordered: bool,
+    piece: SavedPiece,
 }
 
 impl Index {
-    pub fn build(
-        key: &IndexKey,
-        columns: &[ArrayRef],
-        rows: usize,
-        workers: Workers,
-    ) -> Result<Self> {
-        let Some(ordering) = &key.ordering else {
-            return Ok(Self::Hash(Arc::new(HashIndex::build(key, columns, rows, workers)?)));
-        };
-        let (kept, parts) = key.entries(columns, rows)?;
-        let kept = kept.unwrap_or_else(|| (0..rows as u32).collect());
-        Ok(Self::Ordered(Arc::new(OrderedIndex::build(ordering, &parts, kept, workers)?)))
+    /// The index of `rows` for `key`, whose columns are at `columns`.
+    pub fn build(key: &IndexKey, rows: &Rows, columns: &[usize], workers: Workers) -> Result<Self> {
+        Ok(match &key.ordering {
+            None => Self::Hash(Arc::new(HashIndex::build(key, rows, columns, workers)?)),
+            Some(ordering) => {
+                Self::Ordered(Arc::new(OrderedIndex::build(key, ordering, rows, columns, workers)?))
+            }
+        })
     }
 
-    pub fn hash(self) -> Result<Arc<HashIndex>> {
+    pub fn hash(self) -> Result<Arc<Piece<HashIndex>>> {
         if let Self::Hash(index) = self { Ok(index) } else { Err(wrong_kind()) }
     }
 
-    pub fn ordered(self) -> Result<Arc<OrderedIndex>> {
+    pub fn ordered(self) -> Result<Arc<Piece<OrderedIndex>>> {
         if let Self::Ordered(index) = self { Ok(index) } else { Err(wrong_kind()) }
     }
 
@@ -120,6 +126,28 @@ impl Index {
             Self::Hash(index) => index.bytes(),
             Self::Ordered(index) => index.bytes(),
         }
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        match self {
+            Self::Hash(index) => index.is_damaged(),
+            Self::Ordered(index) => index.is_damaged(),
+        }
+    }
+
+    pub fn save(&self, saver: &mut Saver) -> Result<SavedIndex> {
+        let (is_ordered, piece) = match self {
+            Self::Hash(index) => (false, index.save(saver, Role::Cache)?),
+            Self::Ordered(index) => (true, index.save(saver, Role::Cache)?),
+        };
+        Ok(SavedIndex { is_ordered, piece })
+    }
+
+    pub fn load(saved: &SavedIndex, loader: &mut Loader) -> Result<Self> {
+        Ok(match saved.is_ordered {
+            false => Self::Hash(Arc::new(Piece::load(&saved.piece, false, loader)?)),
+            true => Self::Ordered(Arc::new(Piece::load(&saved.piece, false, loader)?)),
+        })
     }
 }
 

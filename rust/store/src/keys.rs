@@ -61,6 +61,16 @@ impl Keys {
         self.offsets.push(self.bytes.len());
     }
 
+    /// The memory that they take.
+    pub fn bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.offsets[..])
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.bytes.clear();
+        self.offsets.truncate(1);
+    }
+
     /// Adds all of `other` at the end.
     pub fn append(&mut self, other: Self) {
         if self.is_empty() {

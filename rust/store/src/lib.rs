@@ -4,13 +4,18 @@
 //! a [`Relation`] holds rows as Arrow columns and finds them by hash, and a [`Trace`] holds
 //! encoded rows in order and finds them by rank.
 //!
+//! Both are made of immutable pieces, which a [`Store`] moves to files when memory is short.
+//!
 //! This crate is private to everview: its interface may change in any release.
 
 mod batch;
+mod cache;
+mod checkpoint;
 mod codec;
 mod column;
 mod deletions;
 mod directory;
+mod extent;
 mod folder;
 mod group;
 mod hash;
@@ -18,18 +23,29 @@ mod hash_index;
 mod index;
 mod keys;
 mod lookup;
+mod merging;
 mod ordered_index;
 mod packing;
+mod paged_column;
+mod paged_hash_index;
+mod paged_ordered_index;
+mod paged_run;
+mod piece;
 mod pile;
 mod range_lookup;
 mod relation;
+mod rows;
 mod run;
 mod segment;
 mod shortcuts;
+mod spill;
+mod store;
 mod trace;
+mod trace_reader;
 mod workers;
 
 pub use batch::{BATCH_ROWS, Batch, add_weights, multiply_weights, take, take_all};
+pub use checkpoint::{CACHE_VERSION, Loader, Role, Saved, SavedFile, Saver};
 pub use codec::{Codec, Direction};
 pub use column::rows_identical;
 pub use folder::{DiskFolder, File, Folder, damaged, file_error};
@@ -38,9 +54,11 @@ pub use hash::hash_rows;
 pub use index::IndexKey;
 pub use keys::Keys;
 pub use lookup::{Lookup, Matches};
-pub use pile::Pile;
+pub use pile::{Pile, SavedPile};
 pub use range_lookup::{Bound, RangeLookup, Ranges};
-pub use relation::Relation;
+pub use relation::{Relation, SavedRelation};
 pub use run::Run;
-pub use trace::{Range, Trace};
+pub use store::Store;
+pub use trace::{SavedTrace, Trace};
+pub use trace_reader::{Range, TraceReader};
 pub use workers::Workers;

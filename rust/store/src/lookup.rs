@@ -6,7 +6,9 @@ use arrow_array::ArrayRef;
 use everview_expr::{Result, project};
 
 use crate::column::{compare_arrays, pairs};
-use crate::hash_index::{HashIndex, Link};
+use crate::hash_index::{Chains, HashIndex};
+use crate::paged_hash_index::PagedHashIndex;
+use crate::piece::{Form, Piece};
 use crate::{BATCH_ROWS, Batch, IndexKey, Relation, Workers, hash_rows, rows_identical};
 
 /// Rows of one segment, each with the position of the key that found it.
@@ -23,7 +25,23 @@ pub struct Lookup {
     key: Arc<IndexKey>,
     /// Where the key's columns are in the relation.
     columns: Vec<usize>,
-    indexes: Vec<Arc<HashIndex>>,
+    indexes: Vec<Arc<Piece<HashIndex>>>,
+}
+
+/// Evaluates `$body` with `$index` as the [`Chains`] of `$piece`, in whichever form it is.
+macro_rules! with_chains {
+    ($index:ident = $piece:expr => $body:expr) => {
+        match $piece.form() {
+            Form::Memory(held) => {
+                let $index = &*held;
+                $body
+            }
+            Form::Pages(extent) => {
+                let $index = &PagedHashIndex::open(&extent)?;
+                $body
+            }
+        }
+    };
 }
 
 impl Lookup {
@@ -48,8 +66,10 @@ impl Lookup {
         found: &mut dyn FnMut(Matches) -> Result<()>,
     ) -> Result<()> {
         let hashes = hash_rows(keys, count)?;
-        for segment in 0..self.indexes.len() {
-            self.each_in(segment, keys, self.indexes[segment].chains(&hashes), found)?;
+        for (segment, piece) in self.indexes.iter().enumerate() {
+            with_chains!(index = piece => {
+                self.each_in(segment, index, keys, index.starts(keys, &hashes)?, found)?;
+            });
         }
         Ok(())
     }
@@ -73,22 +93,27 @@ impl Lookup {
         found: &mut dyn FnMut(Matches, &mut [i64]) -> Result<()>,
     ) -> Result<()> {
         let hashes = hash_rows(keys, wanted.len())?;
-        for segment in (0..self.indexes.len()).rev() {
-            let mut chains = self.indexes[segment].chains(&hashes);
-            chains.retain(|(probe, _)| wanted[*probe as usize] > 0);
-            self.each_in(segment, keys, chains, &mut |matches| found(matches, wanted))?;
+        for (segment, piece) in self.indexes.iter().enumerate().rev() {
+            if wanted.iter().all(|&wanted| wanted <= 0) {
+                break;
+            }
+            with_chains!(index = piece => {
+                let mut chains = index.starts(keys, &hashes)?;
+                chains.retain(|(probe, _)| wanted[*probe as usize] > 0);
+                self.each_in(segment, index, keys, chains, &mut |matches| found(matches, wanted))?;
+            });
         }
         Ok(())
     }
 
-    fn each_in(
+    fn each_in<C: Chains>(
         &self,
         segment: usize,
+        index: &C,
         keys: &[ArrayRef],
-        chains: Vec<(u32, Link)>,
+        chains: Vec<(u32, C::Place)>,
         found: &mut dyn FnMut(Matches) -> Result<()>,
     ) -> Result<()> {
-        let index = &self.indexes[segment];
         let room = chains.len().min(BATCH_ROWS);
         let (mut probes, mut rows) = (Vec::with_capacity(room), Vec::with_capacity(room));
         let mut flush =
@@ -96,9 +121,8 @@ impl Lookup {
                 matches if matches.rows.is_empty() => Ok(()),
                 matches => found(matches),
             };
-        for (probe, mut link) in chains {
-            while let Some(row) = self.live_row(segment, &mut link) {
-                link = index.next(link);
+        for (probe, mut place) in chains {
+            while let Some(row) = self.next_live_row(segment, index, &mut place)? {
                 probes.push(probe);
                 rows.push(row);
                 if rows.len() == BATCH_ROWS {
@@ -109,14 +133,23 @@ impl Lookup {
         if rows.is_empty() { Ok(()) } else { flush(probes, rows) }
     }
 
-    /// Moves `link` on to a row that is not deleted, if its chain has one.
-    #[inline]
-    fn live_row(&self, segment: usize, link: &mut Link) -> Option<u32> {
-        let (stored, index) = (&self.relation.segments()[segment], &self.indexes[segment]);
-        if stored.deleted.contains(link.row()?) {
-            *link = stored.shortcuts.pass(self.key.id(), index, &stored.deleted, *link);
+    /// Moves `place` past the next row that is not deleted, if its chain has one.
+    #[inline(always)]
+    fn next_live_row<C: Chains>(
+        &self,
+        segment: usize,
+        index: &C,
+        place: &mut C::Place,
+    ) -> Result<Option<u32>> {
+        let stored = &self.relation.segments()[segment];
+        let Some(mut row) = C::row(*place) else { return Ok(None) };
+        if stored.deleted.contains(row) {
+            *place = stored.shortcuts.pass(self.key.id(), index, &stored.deleted, *place)?;
+            let Some(live) = C::row(*place) else { return Ok(None) };
+            row = live;
         }
-        link.row()
+        *place = index.next(*place)?;
+        Ok(Some(row))
     }
 
     /// Whether each key has a row that `accept` takes. It stops at a key's first such row, so its
@@ -129,26 +162,29 @@ impl Lookup {
     ) -> Result<Vec<bool>> {
         let hashes = hash_rows(keys, count)?;
         let mut exists = vec![false; count];
-        for (segment, index) in self.indexes.iter().enumerate().rev() {
-            let mut chains = index.chains(&hashes);
-            loop {
-                let mut matches = Matches { probes: Vec::new(), segment, rows: Vec::new() };
-                chains.retain_mut(|(probe, link)| {
-                    let row =
-                        if exists[*probe as usize] { None } else { self.live_row(segment, link) };
-                    if let Some(row) = row {
-                        *link = index.next(*link);
-                        matches.probes.push(*probe);
-                        matches.rows.push(row);
+        for (segment, piece) in self.indexes.iter().enumerate().rev() {
+            with_chains!(index = piece => {
+                let mut chains = index.starts(keys, &hashes)?;
+                loop {
+                    let mut matches = Matches { probes: Vec::new(), segment, rows: Vec::new() };
+                    for at in 0..chains.len() {
+                        let (probe, mut place) = chains[at];
+                        if !exists[probe as usize]
+                            && let Some(row) = self.next_live_row(segment, index, &mut place)?
+                        {
+                            chains[matches.rows.len()] = (probe, place);
+                            matches.probes.push(probe);
+                            matches.rows.push(row);
+                        }
                     }
-                    row.is_some()
-                });
-                if chains.is_empty() {
-                    break;
+                    chains.truncate(matches.rows.len());
+                    if chains.is_empty() {
+                        break;
+                    }
+                    let accepted = accept(self.verified(keys, matches)?)?;
+                    accepted.into_iter().for_each(|probe| exists[probe as usize] = true);
                 }
-                let accepted = accept(self.verified(keys, matches)?)?;
-                accepted.into_iter().for_each(|probe| exists[probe as usize] = true);
-            }
+            });
         }
         Ok(exists)
     }
@@ -166,8 +202,16 @@ impl Lookup {
             let mut same = vec![true; count];
             for (key, column) in keys.iter().zip(self.key.key.iter().filter_map(|e| e.as_column()))
             {
-                let stored = segment.column(self.columns[column]);
-                compare_arrays(key, stored, pairs(&matches.probes, &matches.rows), &mut same)?;
+                match segment.column(self.columns[column]).form() {
+                    Form::Memory(stored) => {
+                        let pairs = pairs(&matches.probes, &matches.rows);
+                        compare_arrays(key, &**stored, pairs, &mut same)?;
+                    }
+                    pages => {
+                        let pairs = matches.probes.iter().map(|&probe| probe as usize).zip(0..);
+                        compare_arrays(key, &pages.gather(&matches.rows)?, pairs, &mut same)?;
+                    }
+                }
             }
             same
         } else {

@@ -4,11 +4,17 @@
 //! Sorting intervals by where they start and reaching to where they end then finds those that hold
 //! a point without reading the others.
 
-use arrow_array::ArrayRef;
+use std::ops::Range;
+
 use everview_expr::{Result, Type};
 
-use crate::{Codec, Direction, Keys, Workers};
+use crate::piece::Piece;
+use crate::rows::Rows;
+use crate::run::first_failing;
+use crate::{Codec, Direction, IndexKey, Keys, Workers, paged_ordered_index};
 
+/// What sorting an entry takes, beyond copies of its values.
+const SORTING_BYTES: usize = 48;
 /// Entries under one leaf of the tree of reaches.
 const LEAF_ENTRIES: usize = 8;
 
@@ -35,88 +41,120 @@ impl Ordering {
     }
 }
 
+/// The entries for some rows of a segment, in one order.
+#[derive(Default)]
+pub(crate) struct Entries {
+    /// Each one's key and value.
+    pub keys: Keys,
+    pub rows: Vec<u32>,
+    /// Empty if the index has none.
+    pub reaches: Keys,
+}
+
 pub(crate) struct OrderedIndex {
-    /// Each entry's key and value, ascending.
-    entries: Keys,
-    rows: Vec<u32>,
-    reaches: Keys,
-    /// A binary heap's layout: for each node, the entry beneath it that reaches farthest.
-    farthest: Vec<u32>,
+    /// Ascending.
+    pub entries: Entries,
+    farthest: Farthest,
 }
 
 impl OrderedIndex {
-    /// `columns` has the key, the value and the reach of each of `rows`.
+    /// The index of `rows` for `key`, whose columns are at `columns`.
     pub fn build(
+        key: &IndexKey,
         ordering: &Ordering,
-        columns: &[ArrayRef],
-        rows: Vec<u32>,
+        rows: &Rows,
+        columns: &[usize],
         workers: Workers,
-    ) -> Result<Self> {
-        let (key, rest) = columns.split_at(ordering.key_width);
-        let unsorted =
-            Codec::encode_all(&[(&ordering.key, key), (&ordering.value, &rest[..1])], rows.len())?;
-        let order = unsorted.sorted_positions(workers)?;
+    ) -> Result<Piece<Self>> {
+        let entries = |stretch: Range<usize>| {
+            let (kept, parts) =
+                key.entries(&rows.values(stretch.clone(), columns)?, stretch.len())?;
+            let mut kept = kept.unwrap_or_else(|| (0..stretch.len() as u32).collect());
+            kept.iter_mut().for_each(|row| *row += stretch.start as u32);
+            let (key, rest) = parts.split_at(ordering.key_width);
+            let sections = [(&ordering.key, key), (&ordering.value, &rest[..1])];
+            let reaches = ordering.reach.as_ref().map(|codec| codec.encode(&rest[1..], kept.len()));
+            let reaches = reaches.transpose()?.unwrap_or_default();
+            Ok(Entries { keys: Codec::encode_all(&sections, kept.len())?, rows: kept, reaches })
+        };
+        let store = workers.store();
+        let values: usize = columns.iter().map(|&column| rows.columns[column].bytes()).sum();
+        if !store.fits(3 * values + SORTING_BYTES * rows.len) {
+            let parts = (0..rows.stretches()).map(|stretch| entries(rows.stretch(stretch)));
+            return paged_ordered_index::build(parts, workers);
+        }
+        let unsorted = entries(0..rows.len)?;
+        let order = unsorted.keys.sorted_positions(workers)?;
         let arranged = |keys: Keys| {
             let mut arranged = Keys::with_capacity(keys.len(), keys.bytes.len());
-            order.iter().for_each(|&position| arranged.push(keys.get(position as usize)));
+            let order = order.iter().take(keys.len());
+            order.for_each(|&position| arranged.push(keys.get(position as usize)));
             arranged
         };
-        let reaches = ordering.reach.as_ref().map(|codec| codec.encode(&rest[1..], rows.len()));
-        let reaches = reaches.transpose()?.map(&arranged).unwrap_or_default();
-        Ok(Self {
-            entries: arranged(unsorted),
-            rows: order.iter().map(|&position| rows[position as usize]).collect(),
-            farthest: tree_of_farthest(&reaches),
-            reaches,
-        })
+        let index = Self::new(Entries {
+            keys: arranged(unsorted.keys),
+            rows: order.iter().map(|&position| unsorted.rows[position as usize]).collect(),
+            reaches: arranged(unsorted.reaches),
+        });
+        let Entries { keys, rows, reaches } = &index.entries;
+        let bytes = keys.bytes()
+            + reaches.bytes()
+            + size_of_val(&rows[..])
+            + size_of_val(&index.farthest.0[..]);
+        Piece::new(index, bytes, false, &store)
+    }
+
+    pub fn new(entries: Entries) -> Self {
+        Self { farthest: Farthest::new(&entries.reaches), entries }
     }
 
     /// Passes `visit` the rows whose entry is in `start..end` and whose reach is at least `reach`.
     pub fn each(
         &self,
-        start: &[u8],
-        end: &[u8],
-        reach: &[u8],
+        [start, end, reach]: [&[u8]; 3],
         visit: &mut impl FnMut(u32) -> Result<()>,
     ) -> Result<()> {
-        let position = |cut: &[u8]| {
-            let (mut low, mut high) = (0, self.rows.len());
-            while low < high {
-                let middle = (low + high) / 2;
-                if self.entries.get(middle) < cut { low = middle + 1 } else { high = middle }
-            }
-            low
-        };
-        let wanted = position(start)..position(end);
-        if self.farthest.is_empty() || wanted.is_empty() {
-            return wanted.into_iter().try_for_each(|entry| visit(self.rows[entry]));
+        let Entries { keys, rows, reaches } = &self.entries;
+        let position = |cut: &[u8]| first_failing(0..rows.len(), |entry| keys.get(entry) < cut);
+        self.farthest.each(reaches, position(start)..position(end), reach, |at| visit(rows[at]))
+    }
+}
+
+/// A binary heap's layout: for each node, the position beneath it that reaches farthest.
+pub(crate) struct Farthest(Vec<u32>);
+
+impl Farthest {
+    pub fn new(reaches: &Keys) -> Self {
+        Self(tree_of_farthest(reaches))
+    }
+
+    /// Passes `visit` the `wanted` positions that have at least `reach`, or all if none has any.
+    pub fn each(
+        &self,
+        reaches: &Keys,
+        mut wanted: Range<usize>,
+        reach: &[u8],
+        mut visit: impl FnMut(usize) -> Result<()>,
+    ) -> Result<()> {
+        if self.0.is_empty() || wanted.is_empty() {
+            return wanted.try_for_each(visit);
         }
-        let leaves = self.farthest.len() / 2;
+        let leaves = self.0.len() / 2;
         let mut open = vec![1_usize];
         while let Some(node) = open.pop() {
             let height = leaves.ilog2() - node.ilog2();
             let first = ((node << height) - leaves) * LEAF_ENTRIES;
             let beneath = first.max(wanted.start)..wanted.end.min(first + (LEAF_ENTRIES << height));
-            if beneath.is_empty() || self.reaches.get(self.farthest[node] as usize) < reach {
+            if beneath.is_empty() || reaches.get(self.0[node] as usize) < reach {
                 continue;
             }
             if height > 0 {
                 open.extend([2 * node + 1, 2 * node]);
             } else {
-                beneath
-                    .filter(|&entry| self.reaches.get(entry) >= reach)
-                    .try_for_each(|e| visit(self.rows[e]))?;
+                beneath.filter(|&at| reaches.get(at) >= reach).try_for_each(&mut visit)?;
             }
         }
         Ok(())
-    }
-
-    pub fn bytes(&self) -> usize {
-        let keys = |keys: &Keys| keys.bytes.len() + size_of_val(&keys.offsets[..]);
-        keys(&self.entries)
-            + keys(&self.reaches)
-            + size_of_val(&self.rows[..])
-            + size_of_val(&self.farthest[..])
     }
 }
 

@@ -7,6 +7,8 @@ use everview_expr::{Error, Result};
 
 use crate::codec::NULL_LAST;
 use crate::ordered_index::{OrderedIndex, Ordering};
+use crate::paged_ordered_index::PagedOrderedIndex;
+use crate::piece::{Form, Piece};
 use crate::{
     BATCH_ROWS, Batch, Codec, Groups, IndexKey, Keys, Matches, Relation, Workers, add_weights,
 };
@@ -74,7 +76,7 @@ impl Ranges {
 pub struct RangeLookup {
     relation: Relation,
     key: Arc<IndexKey>,
-    indexes: Vec<Arc<OrderedIndex>>,
+    indexes: Vec<Arc<Piece<OrderedIndex>>>,
 }
 
 impl RangeLookup {
@@ -158,20 +160,33 @@ impl RangeLookup {
             let deleted = &self.relation.segments()[segment].deleted;
             let none = || Matches { probes: Vec::new(), segment, rows: Vec::new() };
             let mut matches = none();
-            for search in 0..ranges.rows.len() {
-                let [start, end, reach] =
-                    [&ranges.starts, &ranges.ends, &ranges.reaches].map(|cuts| cuts.get(search));
-                index.each(start, end, reach, &mut |row| {
-                    if !deleted.contains(row) {
-                        matches.probes.push(search as u32);
-                        matches.rows.push(row);
-                    }
-                    if matches.rows.len() < BATCH_ROWS {
-                        Ok(())
-                    } else {
-                        found(std::mem::replace(&mut matches, none()))
-                    }
-                })?;
+            let mut visit = |search: usize, row: u32| {
+                if !deleted.contains(row) {
+                    matches.probes.push(search as u32);
+                    matches.rows.push(row);
+                }
+                if matches.rows.len() < BATCH_ROWS {
+                    Ok(())
+                } else {
+                    found(std::mem::replace(&mut matches, none()))
+                }
+            };
+            let mut searches = (0..ranges.rows.len()).map(|search| {
+                (
+                    search,
+                    [&ranges.starts, &ranges.ends, &ranges.reaches].map(|cuts| cuts.get(search)),
+                )
+            });
+            match index.form() {
+                Form::Memory(index) => searches.try_for_each(|(search, cuts)| {
+                    index.each(cuts, &mut |row| visit(search, row))
+                })?,
+                Form::Pages(extent) => {
+                    let index = PagedOrderedIndex::open(&extent)?;
+                    searches.try_for_each(|(search, cuts)| {
+                        index.each(cuts, &mut |row| visit(search, row))
+                    })?;
+                }
             }
             if !matches.rows.is_empty() {
                 found(matches)?;

@@ -1,7 +1,7 @@
 //! A bag of rows: a table, a view's output, a join's input or an aggregate's groups.
 //!
-//! It is a few immutable segments, each more than twice as large as the next, so a row is copied a
-//! logarithmic number of times. Every stored weight is positive: a row leaves by being marked in
+//! It is a few immutable segments of [geometrically growing size](crate::merging), so a row is copied
+//! a logarithmic number of times. Every stored weight is positive: a row leaves by being marked in
 //! its segment, and a segment that is half marks is rewritten.
 
 use std::sync::Arc;
@@ -9,10 +9,13 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use everview_expr::{Digest, Error, Expr, Field, Result, project};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
-use crate::batch::MOST_ROWS;
-use crate::segment::Segment;
-use crate::{BATCH_ROWS, Batch, IndexKey, Lookup, Matches, Workers, add_weights, take_all};
+use crate::checkpoint::{CACHE_VERSION, Loader, Role, Saver};
+use crate::merging::{Size, merged_with};
+use crate::paged_column::value_bytes;
+use crate::segment::{SavedSegment, Segment};
+use crate::{Batch, IndexKey, Lookup, Matches, Workers, add_weights, take_all};
 
 struct Layout {
     fields: Vec<Field>,
@@ -30,6 +33,19 @@ pub struct Relation {
     layout: Arc<Layout>,
     segments: Arc<Vec<Segment>>,
     rows: i64,
+}
+
+/// Where a relation's rows are in the files of a checkpoint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedRelation {
+    rows: i64,
+    segments: Vec<SavedSegment>,
+    /// The engine that built the indexes, to which alone they are of use.
+    indexed_by: String,
+}
+
+fn this_engine() -> String {
+    format!("{} {CACHE_VERSION}", env!("CARGO_PKG_VERSION"))
 }
 
 impl Relation {
@@ -98,17 +114,16 @@ impl Relation {
 
     /// The number of pieces that [`read_chunk`](Self::read_chunk) gives the rows in.
     pub fn chunks(&self) -> usize {
-        self.segments.iter().map(|segment| segment.len().div_ceil(BATCH_ROWS)).sum()
+        self.segments.iter().map(|segment| segment.rows().stretches()).sum()
     }
 
     /// Some `columns` of one piece of the rows.
     pub fn read_chunk(&self, mut chunk: usize, columns: &[usize]) -> Result<Batch> {
         for segment in self.segments() {
-            let start = chunk * BATCH_ROWS;
-            if start < segment.len() {
-                return segment.read(start..segment.len().min(start + BATCH_ROWS), columns);
+            if chunk < segment.rows().stretches() {
+                return segment.read(segment.rows().stretch(chunk), columns);
             }
-            chunk -= segment.len().div_ceil(BATCH_ROWS);
+            chunk -= segment.rows().stretches();
         }
         Err(Error::internal("read past the end of a relation"))
     }
@@ -179,39 +194,40 @@ impl Relation {
     }
 
     /// Removes rows that were found in this very version, with all their copies.
-    pub fn remove(&mut self, found: &[Matches]) -> Result<()> {
+    pub fn remove(&mut self, found: &[Matches], workers: Workers) -> Result<()> {
         if found.is_empty() {
             return Ok(());
         }
         let segments = Arc::make_mut(&mut self.segments);
         for matches in found {
-            self.rows -= segments[matches.segment].delete(&matches.rows);
+            self.rows -= segments[matches.segment].delete(&matches.rows)?;
         }
         segments.retain(|segment| segment.live() > 0);
         for segment in segments.iter_mut().filter(|segment| segment.live() * 2 < segment.len()) {
-            *segment = Segment::new(segment.read(0..segment.len(), &self.layout.every_column)?);
+            let (bytes, store) = (segment.size().bytes, workers.store());
+            *segment = Segment::merged(std::slice::from_ref(segment), None, bytes, &store)?;
         }
         Ok(())
     }
 
     /// Adds rows whose weights are positive.
-    pub fn append(&mut self, rows: Batch) -> Result<()> {
+    pub fn append(&mut self, rows: Batch, workers: Workers) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
         }
         crate::batch::require_addressable(rows.len())?;
         self.rows = add_weights(self.rows, rows.total_weight()?)?;
-        let segments = Arc::make_mut(&mut self.segments);
-        let mut merged = vec![rows];
-        let mut len = merged[0].len();
-        while let Some(last) =
-            segments.pop_if(|s| s.live() <= 2 * len && s.live() + len <= MOST_ROWS)
-        {
-            len += last.live();
-            merged.push(last.read(0..last.len(), &self.layout.every_column)?);
-        }
-        merged.reverse();
-        segments.extend(Batch::concat(merged)?.map(Segment::new));
+        let (segments, store) = (Arc::make_mut(&mut self.segments), workers.store());
+        let bytes = rows.columns.iter().map(|column| value_bytes(column)).sum();
+        let new = Size { entries: rows.len(), bytes };
+        let (count, bytes) = merged_with(new, segments.iter().rev().map(Segment::size), &store);
+        let kept = segments.len() - count;
+        let merged = match count {
+            0 => Segment::new(rows, &store)?,
+            _ => Segment::merged(&segments[kept..], Some(rows), bytes, &store)?,
+        };
+        segments.truncate(kept);
+        segments.push(merged);
         Ok(())
     }
 
@@ -227,19 +243,20 @@ impl Relation {
             &self.identity_of(rows)?,
             &mut wanted,
             &mut |matches, wanted| {
-                for (&probe, &row) in matches.probes.iter().zip(&matches.rows) {
-                    wanted[probe as usize] -= self.segments[matches.segment].weight(row);
+                let held = lookup.gather(&matches, &[])?;
+                for (&probe, copies) in matches.probes.iter().zip(&held.weights) {
+                    wanted[probe as usize] -= copies;
                 }
                 found.push(matches);
                 Ok(())
             },
         )?;
         drop(lookup);
-        self.remove(&found)?;
+        self.remove(&found, workers)?;
         let surplus = (0..).zip(&wanted).filter(|(_, wanted)| **wanted < 0);
         let (surplus, copies): (Vec<u32>, Vec<i64>) = surplus.map(|(row, w)| (row, -w)).unzip();
         if !surplus.is_empty() {
-            self.append(Batch::new(take_all(&rows.columns, &surplus)?, copies))?;
+            self.append(Batch::new(take_all(&rows.columns, &surplus)?, copies), workers)?;
         }
         Ok(wanted.into_iter().map(|missing| missing.max(0)).collect())
     }
@@ -254,7 +271,7 @@ impl Relation {
             }
         }
         if leaving < change.len() {
-            self.append(change.filter(|row| change.weights[row] > 0)?)?;
+            self.append(change.filter(|row| change.weights[row] > 0)?, workers)?;
         }
         Ok(())
     }
@@ -270,9 +287,9 @@ impl Relation {
         self.segments.iter().for_each(|segment| segment.retain_indexes(keep));
     }
 
-    /// The memory held by the rows and the identity index.
+    /// The size of the rows and the identity index, in memory or not.
     pub fn bytes(&self) -> usize {
-        let rows: usize = self.segments.iter().map(Segment::row_bytes).sum();
+        let rows: usize = self.segments.iter().map(|segment| segment.rows().bytes).sum();
         rows + self
             .segments
             .iter()
@@ -280,10 +297,25 @@ impl Relation {
             .sum::<usize>()
     }
 
-    /// The memory held by those other indexes that `count` names.
+    /// The size of those other indexes that `count` names.
     pub fn index_bytes(&self, count: impl Fn(Digest) -> bool) -> usize {
         let count = |id| id != self.layout.identity.id() && count(id);
         self.segments.iter().map(|segment| segment.index_bytes(count)).sum()
+    }
+
+    /// Saves its rows and indexes, of which it writes only those that are not yet in files.
+    pub fn save(&self, saver: &mut Saver, role: Role) -> Result<SavedRelation> {
+        let segments = self.segments.iter().map(|segment| segment.save(saver, role));
+        let segments = segments.collect::<Result<_>>()?;
+        Ok(SavedRelation { rows: self.rows, segments, indexed_by: this_engine() })
+    }
+
+    /// A relation with these columns and the `saved` rows, which are read when they are needed.
+    pub fn load(&self, saved: &SavedRelation, loader: &mut Loader) -> Result<Self> {
+        let with_indexes = saved.indexed_by == this_engine();
+        let segments = saved.segments.iter().map(|it| Segment::load(it, with_indexes, loader));
+        let segments = Arc::new(segments.collect::<Result<_>>()?);
+        Ok(Self { layout: self.layout.clone(), segments, rows: saved.rows })
     }
 }
 
@@ -323,7 +355,7 @@ mod tests {
             lookup.all(&rows(0..1, 1).columns[..1], 1).unwrap()[0].rows.len()
         };
         let mut relation = Relation::new(fields, Vec::new());
-        relation.append(rows(0..9000, 1)).unwrap();
+        relation.append(rows(0..9000, 1), Workers::ONE).unwrap();
         let mut versions = Vec::new();
         for start in [5000, 4000, 6000, 1000] {
             relation.apply(&rows(start..start + 1000, -1), Workers::ONE).unwrap();

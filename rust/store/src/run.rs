@@ -1,6 +1,7 @@
 //! An immutable, sorted, consolidated list of weighted keys.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use everview_expr::Result;
 
@@ -9,13 +10,13 @@ use crate::{Keys, Workers, add_weights};
 /// Distinct keys in ascending order, each with a nonzero weight.
 #[derive(Debug)]
 pub struct Run {
-    keys: Keys,
+    pub(crate) keys: Keys,
     /// The total weight before each position, and of all.
-    cumulative: Vec<i64>,
+    pub(crate) cumulative: Vec<i64>,
 }
 
 impl Run {
-    fn with_capacity(keys: usize, bytes: usize) -> Self {
+    pub(crate) fn with_capacity(keys: usize, bytes: usize) -> Self {
         let mut cumulative = Vec::with_capacity(keys + 1);
         cumulative.push(0);
         Self { keys: Keys::with_capacity(keys, bytes), cumulative }
@@ -75,7 +76,7 @@ impl Run {
     }
 
     #[inline]
-    fn push(&mut self, key: &[u8], weight: i64) -> Result<()> {
+    pub(crate) fn push(&mut self, key: &[u8], weight: i64) -> Result<()> {
         if weight != 0 {
             self.cumulative.push(add_weights(self.cumulative[self.len()], weight)?);
             self.keys.push(key);
@@ -113,16 +114,8 @@ impl Run {
 
     /// The first position in `start..end` whose key is not `before`, or `end`.
     #[inline]
-    pub fn seek(&self, mut start: usize, mut end: usize, before: impl Fn(&[u8]) -> bool) -> usize {
-        while start < end {
-            let middle = start + (end - start) / 2;
-            if before(self.key(middle)) {
-                start = middle + 1;
-            } else {
-                end = middle;
-            }
-        }
-        start
+    pub fn seek(&self, start: usize, end: usize, before: impl Fn(&[u8]) -> bool) -> usize {
+        first_failing(start..end, |position| before(self.key(position)))
     }
 
     /// The positions of the keys that start with `prefix`.
@@ -145,8 +138,17 @@ impl Run {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.keys.bytes.len()
-            + size_of_val(&self.keys.offsets[..])
-            + size_of_val(&self.cumulative[..])
+        self.keys.bytes() + size_of_val(&self.cumulative[..])
     }
+}
+
+/// The first of `positions` for which `holds` does not, or their end. It holds for none after that.
+#[inline]
+pub(crate) fn first_failing(positions: Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
+    let Range { mut start, mut end } = positions;
+    while start < end {
+        let middle = start + (end - start) / 2;
+        if holds(middle) { start = middle + 1 } else { end = middle }
+    }
+    start
 }

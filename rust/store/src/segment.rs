@@ -3,101 +3,161 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef};
-use arrow_buffer::ScalarBuffer;
-use everview_expr::{Digest, Result};
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, BooleanArray, Int64Array};
+use everview_expr::{Digest, Result, cancel};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
 use crate::deletions::Deletions;
-use crate::index::Index;
+use crate::extent::Extent;
+use crate::index::{Index, SavedIndex};
+use crate::merging::Size;
+use crate::paged_column::{ColumnPiece, value_bytes, write_parts};
+use crate::piece::{Paged, Piece};
+use crate::rows::{Rows, SavedRows};
 use crate::shortcuts::Shortcuts;
-use crate::{Batch, IndexKey, Workers, take_all};
+use crate::{Batch, IndexKey, Store, Workers, take};
 
-struct Rows {
-    columns: Vec<ArrayRef>,
-    /// Positive, and absent if all are one.
-    weights: Option<ScalarBuffer<i64>>,
-    len: usize,
-    /// A function of the rows alone, so every version of the segment shares it.
+/// What every version of a segment shares.
+struct Shared {
+    rows: Rows,
     indexes: Mutex<Vec<(Digest, Index)>>,
+    /// The deletions of the version that was last saved, and where they are.
+    saved: Mutex<(Deletions, Option<Arc<Extent>>)>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Segment {
-    rows: Arc<Rows>,
+    shared: Arc<Shared>,
     pub deleted: Deletions,
     pub shortcuts: Shortcuts,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SavedSegment {
+    rows: SavedRows,
+    /// A column of booleans.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    deleted: Option<SavedPiece>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    indexes: Vec<(Digest, SavedIndex)>,
+}
+
 impl Segment {
-    pub fn new(batch: Batch) -> Self {
+    pub fn new(batch: Batch, store: &Store) -> Result<Self> {
         debug_assert!(batch.weights.iter().all(|&weight| weight > 0));
-        let len = batch.len();
-        let weights = batch.weights.iter().any(|&weight| weight != 1).then_some(batch.weights);
-        let rows = Rows { columns: batch.columns, weights, len, indexes: Mutex::default() };
-        Self {
-            rows: Arc::new(rows),
-            deleted: Deletions::default(),
-            shortcuts: Shortcuts::default(),
+        Ok(Self::of(Rows::new(batch, false, store)?))
+    }
+
+    fn of(rows: Rows) -> Self {
+        let shared = Arc::new(Shared { rows, indexes: Mutex::default(), saved: Mutex::default() });
+        Self { shared, deleted: Deletions::default(), shortcuts: Shortcuts::default() }
+    }
+
+    /// The live entries of `old` and then those of `new`, which together take about `bytes`.
+    pub fn merged(old: &[Self], new: Option<Batch>, bytes: usize, store: &Store) -> Result<Self> {
+        if store.fits(bytes) {
+            let whole = |old: &Self| old.live_of(0, old.rows().read_whole(0..old.len())?);
+            let batches = old.iter().map(whole).chain(new.map(Ok)).collect::<Result<_>>()?;
+            return Self::new(Batch::concat(batches)?.unwrap_or_else(|| Batch::empty([])), store);
         }
+        let new = new.map(|new| Self::new(new, &Store::default())).transpose()?;
+        let all: Vec<&Self> = old.iter().chain(&new).collect();
+        let column = |column| Self::merged_column(&all, |rows| Some(&rows.columns[column]), store);
+        let columns = (0..all[0].rows().columns.len()).map(column).collect::<Result<_>>()?;
+        let is_weighted = all.iter().any(|segment| segment.rows().weights.is_some());
+        let weights =
+            is_weighted.then(|| Self::merged_column(&all, |it| it.weights.as_ref(), store));
+        let len = all.iter().map(|segment| segment.live()).sum();
+        Ok(Self::of(Rows::of(columns, weights.transpose()?, len, store)))
+    }
+
+    /// Streams the live values of one column to a file. A segment that lacks it has weights of one.
+    fn merged_column(
+        segments: &[&Self],
+        pick: impl Fn(&Rows) -> Option<&ColumnPiece>,
+        store: &Store,
+    ) -> Result<ColumnPiece> {
+        let mut bytes = 0;
+        let stretches = segments.iter().flat_map(|&segment| {
+            (0..segment.rows().stretches()).map(move |at| (segment, segment.rows().stretch(at)))
+        });
+        let parts = stretches.map(|(segment, rows)| {
+            cancel::check()?;
+            let mut values: ArrayRef = match pick(segment.rows()) {
+                Some(column) => column.form_as_is().slice(rows.clone())?,
+                None => Arc::new(Int64Array::from_value(1, rows.len())),
+            };
+            if let Some(live) = segment.live_among(rows) {
+                values = take(&values, &live)?;
+            }
+            bytes += value_bytes(&values);
+            Ok(values)
+        });
+        let extent = store.spill(|output| write_parts(parts, output))?;
+        Ok(Piece::paged(extent, bytes, store))
+    }
+
+    pub fn rows(&self) -> &Rows {
+        &self.shared.rows
     }
 
     /// The number of entries, deleted ones included.
     pub fn len(&self) -> usize {
-        self.rows.len
+        self.rows().len
     }
 
     pub fn live(&self) -> usize {
-        self.rows.len - self.deleted.len()
+        self.len() - self.deleted.len()
     }
 
-    pub fn column(&self, column: usize) -> &ArrayRef {
-        &self.rows.columns[column]
+    /// That of its live entries.
+    pub fn size(&self) -> Size {
+        let (entries, bytes) = (self.live(), self.rows().bytes);
+        Size { entries, bytes: (bytes as f64 * entries as f64 / self.len() as f64) as usize }
     }
 
-    pub fn weight(&self, row: u32) -> i64 {
-        self.rows.weights.as_ref().map_or(1, |weights| weights[row as usize])
+    pub fn column(&self, column: usize) -> &ColumnPiece {
+        &self.rows().columns[column]
     }
 
     /// Deletes `rows`, and gives the number of copies that went.
-    pub fn delete(&mut self, rows: &[u32]) -> i64 {
+    pub fn delete(&mut self, rows: &[u32]) -> Result<i64> {
         self.shortcuts = self.shortcuts.forked();
         let mut copies = 0;
-        for &row in rows {
+        for (&row, weight) in rows.iter().zip(&self.gather(rows, &[])?.weights) {
             if !self.deleted.contains(row) {
-                copies += self.weight(row);
+                copies += weight;
                 self.deleted.insert(row);
             }
         }
-        copies
+        Ok(copies)
     }
 
     pub fn gather(&self, rows: &[u32], columns: &[usize]) -> Result<Batch> {
-        let columns = take_all(columns.iter().map(|&column| self.column(column)), rows)?;
-        Ok(match &self.rows.weights {
-            Some(_) => {
-                Batch::new(columns, Vec::from_iter(rows.iter().map(|&row| self.weight(row))))
-            }
-            None => Batch::ones(columns, rows.len()),
-        })
+        self.rows().gather(rows, columns)
     }
 
     /// The live entries among `rows`.
     pub fn read(&self, rows: Range<usize>, columns: &[usize]) -> Result<Batch> {
-        if self.deleted.any_near(rows.clone()) {
-            let live =
-                (rows.start as u32..rows.end as u32).filter(|&row| !self.deleted.contains(row));
-            return self.gather(&live.collect::<Vec<u32>>(), columns);
+        self.live_of(rows.start, self.rows().read(rows, columns.iter().copied())?)
+    }
+
+    /// The live entries of `batch`, which has those from `start` on.
+    fn live_of(&self, start: usize, batch: Batch) -> Result<Batch> {
+        match self.live_among(start..start + batch.len()) {
+            Some(live) => batch.take(&live),
+            None => Ok(batch),
         }
-        let slice = |&column: &usize| match self.column(column) {
-            whole if rows.len() == self.len() => whole.clone(),
-            column => column.slice(rows.start, rows.len()),
-        };
-        let columns = columns.iter().map(slice).collect();
-        Ok(match &self.rows.weights {
-            Some(weights) => Batch::new(columns, weights.slice(rows.start, rows.len())),
-            None => Batch::ones(columns, rows.len()),
-        })
+    }
+
+    /// Which of `rows` are live, counting from their start, unless all surely are.
+    fn live_among(&self, rows: Range<usize>) -> Option<Vec<u32>> {
+        let is_live = |&row: &u32| !self.deleted.contains(rows.start as u32 + row);
+        let live = || (0..rows.len() as u32).filter(is_live).collect();
+        self.deleted.any_near(rows.clone()).then(live)
     }
 
     /// The index for `key`, whose columns are at `columns`. A new one is remembered if `keep`.
@@ -108,38 +168,79 @@ impl Segment {
         keep: bool,
         workers: Workers,
     ) -> Result<Index> {
-        let known = |indexes: &[(Digest, Index)]| {
-            indexes.iter().find(|(id, _)| *id == key.id()).map(|(_, index)| index.clone())
+        let known = |indexes: &mut Vec<(Digest, Index)>| {
+            let position = indexes.iter().position(|(id, _)| *id == key.id())?;
+            if indexes[position].1.is_damaged() {
+                indexes.remove(position);
+                return None;
+            }
+            Some(indexes[position].1.clone())
         };
-        if let Some(index) = known(&self.rows.indexes.lock()) {
+        if let Some(index) = known(&mut self.shared.indexes.lock()) {
             return Ok(index);
         }
         // Built outside the lock, so that readers of other indexes never wait.
-        let columns: Vec<ArrayRef> = columns.iter().map(|&c| self.column(c).clone()).collect();
-        let index = Index::build(key, &columns, self.len(), workers)?;
-        let mut indexes = self.rows.indexes.lock();
-        if keep && known(&indexes).is_none() {
+        let index = Index::build(key, self.rows(), columns, workers)?;
+        let mut indexes = self.shared.indexes.lock();
+        if keep && known(&mut indexes).is_none() {
             indexes.push((key.id(), index.clone()));
         }
         Ok(index)
     }
 
     pub fn index_ids(&self) -> Vec<Digest> {
-        self.rows.indexes.lock().iter().map(|(id, _)| *id).collect()
+        self.shared.indexes.lock().iter().map(|(id, _)| *id).collect()
     }
 
     pub fn retain_indexes(&self, keep: impl Fn(Digest) -> bool) {
-        self.rows.indexes.lock().retain(|(id, _)| keep(*id));
+        self.shared.indexes.lock().retain(|(id, _)| keep(*id));
     }
 
     pub fn index_bytes(&self, count: impl Fn(Digest) -> bool) -> usize {
-        let indexes = self.rows.indexes.lock();
+        let indexes = self.shared.indexes.lock();
         indexes.iter().filter(|(id, _)| count(*id)).map(|(_, index)| index.bytes()).sum()
     }
 
-    pub fn row_bytes(&self) -> usize {
-        let columns = self.rows.columns.iter();
-        let columns = columns.map(|column| column.to_data().get_slice_memory_size().unwrap_or(0));
-        columns.sum::<usize>() + self.rows.weights.as_ref().map_or(0, |w| size_of_val(&w[..]))
+    pub fn save(&self, saver: &mut Saver, role: Role) -> Result<SavedSegment> {
+        let mut indexes = self.shared.indexes.lock().clone();
+        indexes.retain(|(_, index)| !index.is_damaged());
+        let indexes = indexes.iter().map(|(id, index)| Ok((*id, index.save(saver)?)));
+        Ok(SavedSegment {
+            indexes: indexes.collect::<Result<_>>()?,
+            rows: self.rows().save(saver, role)?,
+            deleted: (self.deleted.len() > 0)
+                .then(|| self.save_deleted(saver, role))
+                .transpose()?,
+        })
+    }
+
+    fn save_deleted(&self, saver: &mut Saver, role: Role) -> Result<SavedPiece> {
+        let mut saved = self.shared.saved.lock();
+        if !saved.0.is_clone_of(&self.deleted) {
+            *saved = (self.deleted.clone(), None);
+        }
+        saver.small(&mut saved.1, self.len().div_ceil(8), role, |output| {
+            let bits: ArrayRef = Arc::new(BooleanArray::from(self.deleted.bits(self.len())));
+            bits.write(output)
+        })
+    }
+
+    /// Reads only its deletions. It has those indexes whose files are there, if `with_indexes`.
+    pub fn load(saved: &SavedSegment, with_indexes: bool, loader: &mut Loader) -> Result<Self> {
+        let mut segment = Self::of(Rows::load(&saved.rows, false, loader)?);
+        if let Some(deleted) = &saved.deleted {
+            let extent = loader.extent(deleted)?;
+            let bits = ArrayRef::read(&extent)?;
+            let bits = bits
+                .as_boolean_opt()
+                .ok_or_else(|| extent.damage("a column is of another type"))?;
+            bits.values().set_indices_u32().for_each(|row| segment.deleted.insert(row));
+            *segment.shared.saved.lock() = (segment.deleted.clone(), Some(extent));
+        }
+        let indexes = saved.indexes.iter().filter(|_| with_indexes);
+        *segment.shared.indexes.lock() = indexes
+            .filter_map(|(id, index)| Some((*id, Index::load(index, loader).ok()?)))
+            .collect();
+        Ok(segment)
     }
 }

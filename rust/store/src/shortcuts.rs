@@ -6,17 +6,20 @@
 
 use std::sync::Arc;
 
-use everview_expr::Digest;
+use everview_expr::{Digest, Result};
 use parking_lot::Mutex;
 
 use crate::deletions::Deletions;
-use crate::hash_index::{HashIndex, Link};
+use crate::hash_index::Chains;
 
 /// About one row in this many can hold a note, so that few steps look for one.
 const SPACING: u32 = 32;
 
+/// An index, whether it is in pages, and a row.
+type Holder = (Digest, bool, u32);
+
 #[derive(Clone, Default)]
-pub(crate) struct Shortcuts(Arc<Mutex<imbl::HashMap<(Digest, u32), Link>>>);
+pub(crate) struct Shortcuts(Arc<Mutex<imbl::HashMap<Holder, u64>>>);
 
 impl Shortcuts {
     /// The same notes, for a version that deletes more rows and so must not share its own.
@@ -24,21 +27,27 @@ impl Shortcuts {
         Self(Arc::new(Mutex::new(self.0.lock().clone())))
     }
 
-    /// The first place from `link` on, in the index called `id`, that is not a `deleted` row.
-    pub fn pass(&self, id: Digest, index: &HashIndex, deleted: &Deletions, mut link: Link) -> Link {
+    /// The first place from `place` on, in the index called `id`, that is not a `deleted` row.
+    pub fn pass<C: Chains>(
+        &self,
+        id: Digest,
+        index: &C,
+        deleted: &Deletions,
+        mut place: C::Place,
+    ) -> Result<C::Place> {
         let (mut first_holder, mut holders) = (None, 0);
-        while let Some(row) = link.row().filter(|&row| deleted.contains(row)) {
+        while let Some(row) = C::row(place).filter(|&row| deleted.contains(row)) {
             let mut shortcut = None;
             if row.wrapping_mul(0x9e37_79b9) < u32::MAX / SPACING {
                 first_holder.get_or_insert(row);
                 holders += 1;
-                shortcut = self.0.lock().get(&(id, row)).copied();
+                shortcut = self.0.lock().get(&(id, C::IS_PAGED, row)).copied();
             }
-            link = shortcut.unwrap_or_else(|| index.next(link));
+            place = shortcut.map_or_else(|| index.next(place), |to| Ok(to.into()))?;
         }
         if let Some(row) = first_holder.filter(|_| holders > 1) {
-            self.0.lock().insert((id, row), link);
+            self.0.lock().insert((id, C::IS_PAGED, row), place.into());
         }
-        link
+        Ok(place)
     }
 }

@@ -6,157 +6,138 @@
 
 use std::sync::Arc;
 
-use everview_expr::{Error, Result};
+use everview_expr::Result;
+use serde::{Deserialize, Serialize};
 
-use crate::Run;
+use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
+use crate::merging::{Size, merged_with};
+use crate::paged_run::{RunPiece, each_merged, write_run};
+use crate::piece::{Form, Paged, Piece};
+use crate::{Run, Store, TraceReader, Workers};
+
+/// A run, wherever it is.
+pub(crate) struct StoredRun {
+    pub piece: RunPiece,
+    pub len: usize,
+    pub weight: i64,
+}
+
+impl StoredRun {
+    fn new(run: Arc<Run>, store: &Store) -> Result<Self> {
+        let (len, weight, bytes) = (run.len(), run.weight_between(0, run.len()), run.bytes());
+        Ok(Self { piece: Piece::new(run, bytes, false, store)?, len, weight })
+    }
+
+    fn size(&self) -> Size {
+        Size { entries: self.len, bytes: self.piece.bytes() }
+    }
+
+    /// The sum of this and `run`, in memory.
+    fn merge(&self, run: &Run) -> Result<Arc<Run>> {
+        let merged = match self.piece.form_as_is() {
+            Form::Memory(own) => own.merge(run),
+            Form::Pages(extent) => Arc::<Run>::read(&extent)?.merge(run),
+        };
+        merged.map(Arc::new)
+    }
+}
 
 /// A persistent, ordered bag of byte strings.
 #[derive(Clone, Default)]
 pub struct Trace {
-    runs: Vec<Arc<Run>>,
+    runs: Vec<Arc<StoredRun>>,
 }
+
+/// Where each run of a trace is in the files of a checkpoint, with its length and weight.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedTrace(Vec<(SavedPiece, usize, i64)>);
 
 impl Trace {
     /// Adds a change, which retracts only keys that are here.
-    pub fn add(&mut self, change: impl Into<Arc<Run>>) -> Result<()> {
-        let mut run = change.into();
-        while let Some(last) = self.runs.pop_if(|last| last.len() <= 2 * run.len()) {
-            run = Arc::new(last.merge(&run)?);
+    pub fn add(&mut self, change: impl Into<Arc<Run>>, workers: Workers) -> Result<()> {
+        let (run, store) = (change.into(), workers.store());
+        let (kept, bytes) =
+            self.kept_after(Size { entries: run.len(), bytes: run.bytes() }, &store);
+        if kept < self.runs.len() && !store.fits(bytes) {
+            self.runs.push(Arc::new(StoredRun::new(run, &Store::default())?));
+            return self.merge_in_file(kept, &store);
         }
+        let run = self.runs.drain(kept..).rev().try_fold(run, |run, old| old.merge(&run))?;
         if !run.is_empty() {
-            self.runs.push(run);
+            self.runs.push(Arc::new(StoredRun::new(run, &store)?));
         }
         Ok(())
     }
 
-    /// The keys that start with `prefix`.
-    pub fn with_prefix(&self, prefix: &[u8]) -> Range<'_> {
-        let span = |run| {
-            let (start, end) = Run::with_prefix(run, prefix);
-            (start < end).then_some(Span { run, start, end })
-        };
-        Range(self.runs.iter().filter_map(|run| span(run)).collect())
+    /// Like [`add`](Self::add), for a change too large for memory. Its `parts` are in order.
+    pub fn add_parts(
+        &mut self,
+        mut parts: impl Iterator<Item = Result<Arc<Run>>>,
+        workers: Workers,
+    ) -> Result<()> {
+        let store = workers.store();
+        let run = write_run(&store, |writer| parts.try_for_each(|part| writer.extend(&*part?)))?;
+        if run.len == 0 {
+            return Ok(());
+        }
+        let (kept, _) = self.kept_after(run.size(), &store);
+        self.runs.push(Arc::new(run));
+        if kept + 1 < self.runs.len() { self.merge_in_file(kept, &store) } else { Ok(()) }
+    }
+
+    /// How many runs are not merged with a `new` one, and the bytes of it and the others.
+    fn kept_after(&self, new: Size, store: &Store) -> (usize, usize) {
+        let (count, bytes) = merged_with(new, self.runs.iter().rev().map(|run| run.size()), store);
+        (self.runs.len() - count, bytes)
+    }
+
+    fn merge_in_file(&mut self, kept: usize, store: &Store) -> Result<()> {
+        let merged = Self { runs: self.runs.split_off(kept) };
+        let run = write_run(store, |writer| merged.each(|key, weight| writer.push(key, weight)))?;
+        self.runs.extend((run.len > 0).then(|| Arc::new(run)));
+        Ok(())
+    }
+
+    /// Passes `visit` each key in order, with its weight, which may be zero.
+    pub(crate) fn each(&self, visit: impl FnMut(&[u8], i64) -> Result<()>) -> Result<()> {
+        each_merged(&Vec::from_iter(self.runs.iter().map(|run| run.piece.form_as_is())), visit)
+    }
+
+    /// Opens it to be read by rank.
+    pub fn reader(&self) -> TraceReader<'_> {
+        TraceReader::new(&self.runs)
     }
 
     /// The number of keys, counting copies.
     pub fn weight(&self) -> i64 {
-        self.runs.iter().map(|run| run.weight_between(0, run.len())).fold(0, i64::wrapping_add)
+        self.runs.iter().map(|run| run.weight).fold(0, i64::wrapping_add)
     }
 
-    /// The memory held.
+    /// Its size, in memory or not.
     pub fn bytes(&self) -> usize {
-        self.runs.iter().map(|run| run.bytes()).sum()
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Span<'a> {
-    run: &'a Run,
-    start: usize,
-    end: usize,
-}
-
-impl Span<'_> {
-    fn seek(&self, before: impl Fn(&[u8]) -> bool) -> usize {
-        self.run.seek(self.start, self.end, before)
-    }
-}
-
-/// The keys of a trace between two bounds. Ranks count copies, from 0 at its first key.
-#[derive(Clone)]
-pub struct Range<'a>(Vec<Span<'a>>);
-
-impl<'a> Range<'a> {
-    /// The number of keys, counting copies.
-    pub fn weight(&self) -> i64 {
-        let weights = self.0.iter().map(|span| span.run.weight_between(span.start, span.end));
-        weights.fold(0, i64::wrapping_add)
+        self.runs.iter().map(|run| run.piece.bytes()).sum()
     }
 
-    /// The number of keys for which `before` holds; it holds up to some key and not after.
-    pub fn rank(&self, before: impl Fn(&[u8]) -> bool) -> i64 {
-        let weights =
-            self.0.iter().map(|span| span.run.weight_between(span.start, span.seek(&before)));
-        weights.fold(0, i64::wrapping_add)
+    /// Saves its runs, of which it writes only those that are not yet in files.
+    pub fn save(&self, saver: &mut Saver) -> Result<SavedTrace> {
+        let save =
+            |run: &Arc<StoredRun>| Ok((run.piece.save(saver, Role::Cache)?, run.len, run.weight));
+        self.runs.iter().map(save).collect::<Result<_>>().map(SavedTrace)
     }
 
-    /// The key at `rank`, which is below [`weight`](Self::weight).
-    pub fn select(&self, rank: i64) -> Result<&'a [u8]> {
-        Ok(self.starting_at(rank)?.0)
-    }
-
-    /// The key at `rank`, the rank of its first copy, and the spans from that key on.
-    fn starting_at(&self, rank: i64) -> Result<(&'a [u8], i64, Vec<Span<'a>>)> {
-        /// Most weights are 1, so the first rounds guess by proportion. The others bisect.
-        const GUESSES: usize = 6;
-        let (mut spans, mut splits) = (self.0.clone(), vec![(0, 0); self.0.len()]);
-        let (mut low, mut high) = (0, self.weight());
-        // Each round splits the widest span at a pivot, and narrows all to the same side of it.
-        for round in 0.. {
-            let widest = (0..spans.len()).max_by_key(|&i| spans[i].end - spans[i].start);
-            let Some(widest) = widest.filter(|_| (low..high).contains(&rank)) else { break };
-            let Span { run, start, end } = spans[widest];
-            let share =
-                if round < GUESSES { (rank - low) as f64 / (high - low) as f64 } else { 0.5 };
-            let middle = (start + (share * (end - start) as f64).round() as usize).min(end - 1);
-            let (pivot, mut before, mut through) = (run.key(middle), low, low);
-            for (i, (span, split)) in spans.iter().zip(&mut splits).enumerate() {
-                let first = if i == widest { middle } else { span.seek(|key| key < pivot) };
-                *split =
-                    (first, first + usize::from(first < span.end && span.run.key(first) == pivot));
-                before = before.wrapping_add(span.run.weight_between(span.start, split.0));
-                through = through.wrapping_add(span.run.weight_between(span.start, split.1));
-            }
-            let pairs = spans.iter_mut().zip(&splits);
-            if rank < before {
-                high = before;
-                pairs.for_each(|(span, split)| span.end = split.0);
-            } else if rank >= through {
-                low = through;
-                pairs.for_each(|(span, split)| span.start = split.1);
-            } else {
-                for ((span, split), whole) in pairs.zip(&self.0) {
-                    (span.start, span.end) = (split.0, whole.end);
-                }
-                return Ok((pivot, before, spans));
-            }
-        }
-        Err(Error::internal("a rank is past the end of its range"))
-    }
-
-    /// Passes `visit` the keys at the ranks `start..end`, in order, each with its number of copies
-    /// among those ranks.
-    pub fn each(&self, start: i64, end: i64, visit: &mut dyn FnMut(&'a [u8], i64)) -> Result<()> {
-        /// After this many cancelled keys in a row, it is cheaper to select the next live one.
-        const PATIENCE: usize = 16;
-        let (mut rank, end) = (start, end.min(self.weight()));
-        while rank < end {
-            let (_, mut passed, mut spans) = self.starting_at(rank)?;
-            let mut cancelled = 0;
-            while rank < end && cancelled < PATIENCE {
-                spans.retain(|span| span.start < span.end);
-                let Some(key) = spans.iter().map(|span| span.run.key(span.start)).min() else {
-                    return Err(Error::internal("an ordered index ended early"));
-                };
-                for span in spans.iter_mut().filter(|span| span.run.key(span.start) == key) {
-                    passed = passed.wrapping_add(span.run.weight(span.start));
-                    span.start += 1;
-                }
-                cancelled += 1;
-                if passed > rank {
-                    visit(key, passed.min(end) - rank);
-                    (rank, cancelled) = (passed, 0);
-                }
-            }
-        }
-        Ok(())
+    /// The `saved` runs, which are read when they are needed.
+    pub fn load(saved: &SavedTrace, loader: &mut Loader) -> Result<Self> {
+        let load = |&(ref piece, len, weight): &(SavedPiece, _, _)| {
+            Ok(Arc::new(StoredRun { piece: Piece::load(piece, false, loader)?, len, weight }))
+        };
+        Ok(Self { runs: saved.0.iter().map(load).collect::<Result<_>>()? })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Keys, Workers};
+    use crate::Keys;
 
     #[test]
     fn ranks_follow_a_sorted_list_through_cancellations() {
@@ -174,10 +155,11 @@ mod tests {
                 keys.push(&key);
                 weights.push(if leaves { -1 } else { 1 });
             }
-            trace.add(Run::sorted(&keys, &weights, Workers::ONE).unwrap()).unwrap();
+            trace.add(Run::sorted(&keys, &weights, Workers::ONE).unwrap(), Workers::ONE).unwrap();
 
             let expected: Vec<_> = model.iter().filter(|key| key[0] == 0).collect();
-            let range = trace.with_prefix(&[0]);
+            let reader = trace.reader();
+            let range = reader.with_prefix(&[0]).unwrap();
             assert_eq!(range.weight(), expected.len() as i64);
             for (rank, key) in expected.iter().enumerate().step_by(7) {
                 assert_eq!(range.select(rank as i64).unwrap(), &key[..]);

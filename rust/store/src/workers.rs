@@ -10,6 +10,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use everview_expr::Result;
 use everview_expr::cancel::{self, CHECK_INTERVAL, Cancellation};
 
+use crate::store::{Anchor, Store};
+
 /// Room for dropping deeply nested plans and expressions.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -18,22 +20,45 @@ thread_local! {
     static SHARING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// How many threads a job may use, the calling one included.
+/// What a job may use: some threads, the calling one included, and a store for what it keeps.
 #[derive(Clone, Copy, Debug)]
-pub struct Workers(usize);
+pub struct Workers {
+    threads: usize,
+    store: Option<&'static Anchor>,
+}
 
 impl Workers {
-    /// Only the calling thread.
-    pub const ONE: Self = Self(1);
+    /// Only the calling thread, and no limit on memory.
+    pub const ONE: Self = Self { threads: 1, store: None };
 
-    /// Up to `threads` threads.
+    /// Up to `threads` threads, and no limit on memory.
     pub fn new(threads: usize) -> Self {
-        Self(threads.max(1))
+        Self { threads: threads.max(1), store: None }
+    }
+
+    /// The same threads, within the limit of `store` for as long as something else keeps that.
+    pub fn in_store(self, store: &Store) -> Self {
+        Self { store: Some(store.anchor()), ..self }
+    }
+
+    /// Only the calling thread, and the same store.
+    pub fn alone(self) -> Self {
+        Self { threads: 1, ..self }
     }
 
     /// The number of threads.
     pub fn threads(self) -> usize {
-        self.0
+        self.threads
+    }
+
+    /// Where state goes.
+    pub fn store(self) -> Store {
+        self.store.and_then(Anchor::store).unwrap_or_default()
+    }
+
+    /// How much one operator, merge or index build may hold at a time.
+    pub fn working_bytes(self) -> usize {
+        self.store.map_or(usize::MAX / 8, |anchor| anchor.working_bytes)
     }
 
     /// Hands out the tasks `0..tasks`. Each thread folds those it gets into a value of its own.
@@ -55,7 +80,7 @@ impl Workers {
                 done.inspect_err(|_| next.store(tasks, Ordering::Relaxed))?;
             }
         };
-        let threads = self.0.min(tasks);
+        let threads = self.threads.min(tasks);
         if threads <= 1 || SHARING.get() {
             return Ok(vec![work()?]);
         }
@@ -98,7 +123,7 @@ impl Workers {
         tasks: usize,
         run: impl Fn(usize) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        if self.0.min(tasks) <= 1 {
+        if self.threads.min(tasks) <= 1 {
             return (0..tasks).map(|task| check_before(task).and_then(|()| run(task))).collect();
         }
         let done = self.fold(tasks, Vec::new, |done, task| {

@@ -202,10 +202,13 @@ impl Call {
             let mut rows = Relation::clone(&former.rows);
             let stale = Vec::from_iter(held.into_iter().filter(|&at| has_changed(at as usize)));
             if !stale.is_empty() {
-                rows.remove(&rows.find(&distinct.take(&stale)?.columns, stale.len(), workers)?)?;
+                rows.remove(
+                    &rows.find(&distinct.take(&stale)?.columns, stale.len(), workers)?,
+                    workers,
+                )?;
             }
             let results = Batch::new([&distinct.columns[..], &columns].concat(), references);
-            rows.append(results.filter(|at| has_changed(at) && results.weights[at] > 0)?)?;
+            rows.append(results.filter(|at| has_changed(at) && results.weights[at] > 0)?, workers)?;
             let gained = (self.function.is_logged() && !new.is_empty()).then(|| results.take(&new));
             state.results = Some(self.function.holding(rows, Some(&former), gained.transpose()?));
         }

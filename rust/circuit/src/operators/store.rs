@@ -35,10 +35,10 @@ pub(crate) fn stored(
     let rows = rows.into_batch(fields.iter().map(|field| &field.ty), workers)?;
     let mut relation = Relation::new(fields, Vec::new());
     if will_change {
-        relation.append(rows.consolidated()?)?;
+        relation.append(rows.consolidated()?, workers)?;
         relation.by_identity(workers)?;
     } else {
-        relation.append(rows)?;
+        relation.append(rows, workers)?;
     }
     Ok(relation)
 }

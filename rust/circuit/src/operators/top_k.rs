@@ -176,7 +176,7 @@ impl<'k> Partition<'k> {
         }
         if boundary.is_some() {
             for (rows, sign) in [(&self.old, -sign), (&self.new, sign)] {
-                rows.each(rows.rank(inside), count, &mut |key, copies| {
+                rows.each(rows.rank(inside)?, count, &mut |key, copies| {
                     output.push(key, sign * copies)
                 })?;
             }
@@ -198,13 +198,14 @@ impl Operator for TopK {
     ) -> Result<Stream<'a>> {
         let change = Arc::new(self.sorted(changes.remove(0), step.reporter, step.workers)?);
         let old = state.traces[0].clone();
-        state.traces[0].add(change.clone())?;
+        state.traces[0].add(change.clone(), step.workers)?;
+        let (old, new) = (old.reader(), state.traces[0].reader());
         let (mut output, mut position) = (Output::default(), 0);
         while position < change.len() {
             let prefix = self.partition_codec.prefix(change.key(position));
             let changed = position..change.end_of_prefix(position, prefix);
             position = changed.end;
-            let (old, new) = (old.with_prefix(prefix), state.traces[0].with_prefix(prefix));
+            let (old, new) = (old.with_prefix(prefix)?, new.with_prefix(prefix)?);
             let partition = Partition { old, new, change: &change, changed };
             partition.change_of_first(self.end, 1, &mut output)?;
             partition.change_of_first(self.start, -1, &mut output)?;
@@ -215,18 +216,19 @@ impl Operator for TopK {
 
     fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &mut State) -> Result<Stream<'a>> {
         let (rows, workers) = (fill.input(0)?, fill.workers());
-        state.traces[0].add(match fill.keeps_state() || !self.partition.is_empty() {
+        let run = match fill.keeps_state() || !self.partition.is_empty() {
             true => self.sorted(rows, fill.reporter(), workers)?,
             false => self.sorted_leaders(rows, workers)?,
-        })?;
+        };
+        state.traces[0].add(run, workers)?;
         self.replay(fill, state)
     }
 
     fn replay<'a>(&'a self, _: &mut dyn Fill<'a>, state: &State) -> Result<Stream<'a>> {
-        let (trace, mut output, mut rank) = (&state.traces[0], Output::default(), 0);
-        let all = trace.with_prefix(&[]);
+        let (trace, mut output, mut rank) = (state.traces[0].reader(), Output::default(), 0);
+        let all = trace.with_prefix(&[])?;
         while rank < all.weight() {
-            let partition = trace.with_prefix(self.partition_codec.prefix(all.select(rank)?));
+            let partition = trace.with_prefix(self.partition_codec.prefix(all.select(rank)?))?;
             partition.each(self.start, self.end, &mut |key, copies| output.push(key, copies))?;
             rank += partition.weight();
         }

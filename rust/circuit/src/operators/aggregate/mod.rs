@@ -101,7 +101,7 @@ impl Aggregate {
         for (index, trace) in traces.iter_mut().enumerate() {
             let parts =
                 partials.iter_mut().map(|partial| std::mem::take(&mut partial.ordered[index]));
-            trace.add(Run::of_parts(parts.collect(), workers)?)?;
+            trace.add(Run::of_parts(parts.collect(), workers)?, workers)?;
         }
         partials.sort_by_key(|partial| partial.grouper.groups());
         let Partial { mut grouper, mut terms, .. } = partials.pop().unwrap_or_else(start);
@@ -178,7 +178,13 @@ impl Aggregate {
         if self.keys.is_empty() { vec![Arc::new(NullArray::new(count))] } else { keys }
     }
 
-    fn save(&self, summary: &Summary, groups: &[u32], stored: &mut Relation) -> Result<()> {
+    fn save(
+        &self,
+        summary: &Summary,
+        groups: &[u32],
+        stored: &mut Relation,
+        workers: Workers,
+    ) -> Result<()> {
         let (mut bytes, mut offsets) = (Vec::new(), Vec::with_capacity(groups.len() + 1));
         offsets.push(0);
         for &group in groups {
@@ -194,7 +200,7 @@ impl Aggregate {
             bytes.into(),
             None,
         )?));
-        stored.append(Batch::ones(columns, groups.len()))
+        stored.append(Batch::ones(columns, groups.len()), workers)
     }
 
     fn load(&self, stored: Batch) -> Result<Summary> {
@@ -239,7 +245,7 @@ impl Operator for Aggregate {
         let found = stored.find(&self.stored_keys(new.keys.clone(), touched), touched, workers)?;
         if !found.is_empty() {
             let (groups, rows) = stored.gather(&found, stored.every_column())?;
-            stored.remove(&found)?;
+            stored.remove(&found, workers)?;
             let old = self.load(rows)?;
             output.push(self.output(&old, &self.occupied(&old), &old_traces, -1, reporter)?);
             new.terms
@@ -249,7 +255,7 @@ impl Operator for Aggregate {
         }
         let occupied = self.occupied(&new);
         if !occupied.is_empty() {
-            self.save(&new, &occupied, stored)?;
+            self.save(&new, &occupied, stored, workers)?;
             output.push(self.output(&new, &occupied, &state.traces, 1, reporter)?);
         }
         let is_update = output.len() == 2;
@@ -262,7 +268,7 @@ impl Operator for Aggregate {
         let summary = self.summarize(fill.input(0)?, &mut state.traces, reporter, workers)?;
         let groups = self.occupied(&summary);
         if fill.keeps_state() {
-            self.save(&summary, &groups, state.relation_mut()?)?;
+            self.save(&summary, &groups, state.relation_mut()?, workers)?;
             state.relation()?.by_identity(workers)?;
         }
         let (traces, expected_rows) = (state.traces.clone(), groups.len());

@@ -93,7 +93,8 @@ impl Ranked {
         groups: &Keys,
         reporter: Reporter,
     ) -> Result<ArrayRef> {
-        let groups = groups.iter().map(|group| (trace.with_prefix(group), group.len()));
+        let reader = trace.reader();
+        let groups = groups.iter().map(|group| Ok((reader.with_prefix(group)?, group.len())));
         match self.function {
             AggregateFunction::List(_, limit) => self.lists(groups, order, limit, reporter),
             _ => self.values(groups, order),
@@ -103,7 +104,7 @@ impl Ranked {
     /// Each of `groups` comes with the length of its key.
     fn values<'k>(
         &self,
-        groups: impl Iterator<Item = (Range<'k>, usize)>,
+        groups: impl Iterator<Item = Result<(Range<'k>, usize)>>,
         order: &Order,
     ) -> Result<ArrayRef> {
         let null = order.nulls()?;
@@ -112,7 +113,8 @@ impl Ranked {
             AggregateFunction::Quantile(Quantile { between: Between::Interpolated, .. })
         );
         let (mut near, mut far, mut fractions) = (Vec::new(), Vec::new(), Vec::new());
-        for (range, start) in groups {
+        for group in groups {
+            let (range, start) = group?;
             let count = range.weight();
             let (is_reversed, rank, fraction) = self.rank(count);
             let value = |rank| match count {
@@ -139,13 +141,14 @@ impl Ranked {
 
     fn lists<'k>(
         &self,
-        groups: impl Iterator<Item = (Range<'k>, usize)>,
+        groups: impl Iterator<Item = Result<(Range<'k>, usize)>>,
         order: &Order,
         limit: Option<u64>,
         reporter: Reporter,
     ) -> Result<ArrayRef> {
         let (mut elements, mut lengths) = (Vec::new(), Vec::new());
-        for (range, start) in groups {
+        for group in groups {
+            let (range, start) = group?;
             let length = range.weight().min(limit.map_or(i64::MAX, |limit| limit as i64));
             if length > MOST_ELEMENTS {
                 return Err(Error::limit(format!(

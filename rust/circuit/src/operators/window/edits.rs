@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use everview_expr::Result;
 use everview_store::{Run, Trace};
 
 use super::layout::Layout;
@@ -24,14 +25,20 @@ pub(super) struct Edited {
 }
 
 /// If rows have `locators`, identical ones come and go at the end, so the others keep theirs.
-pub(super) fn of_change(change: &Run, old: &Trace, layout: &Layout, locators: bool) -> Vec<Edited> {
-    let (all, mut partitions) = (old.with_prefix(&[]), Vec::new());
+pub(super) fn of_change(
+    change: &Run,
+    old: &Trace,
+    layout: &Layout,
+    locators: bool,
+) -> Result<Vec<Edited>> {
+    let old = old.reader();
+    let (all, mut partitions) = (old.with_prefix(&[])?, Vec::new());
     let (mut position, mut shift) = (0, 0);
     while position < change.len() {
         let prefix = layout.partition(change.key(position));
         let changed = position..change.end_of_prefix(position, prefix);
         position = changed.end;
-        let old = all.rank(|key| key < prefix)..all.rank(|key| is_up_to(key, prefix));
+        let old = all.rank(|key| key < prefix)?..all.rank(|key| is_up_to(key, prefix))?;
         let start = old.start + shift;
         shift += changed.clone().map(|position| change.weight(position)).sum::<i64>();
         let (new, mut edits) = (start..old.end + shift, Vec::<Edit>::new());
@@ -44,8 +51,8 @@ pub(super) fn of_change(change: &Run, old: &Trace, layout: &Layout, locators: bo
         {
             let (removed, inserted) = ((-weight).max(0), weight.max(0));
             let start = match locators {
-                true => all.rank(|other| other <= key) - removed,
-                false => all.rank(|other| other < key),
+                true => all.rank(|other| other <= key)? - removed,
+                false => all.rank(|other| other < key)?,
             };
             match edits.last_mut() {
                 Some(last) if last.removed.end == start => {
@@ -57,5 +64,5 @@ pub(super) fn of_change(change: &Run, old: &Trace, layout: &Layout, locators: bo
         }
         partitions.push(Edited { old, new, edits });
     }
-    partitions
+    Ok(partitions)
 }

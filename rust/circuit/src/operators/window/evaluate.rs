@@ -157,7 +157,7 @@ impl Pick {
             return Ok(value.into());
         }
         let order = &rows.layout.peers(key)[rows.layout.partition(key).len()..];
-        let copy = rank - rows.seek(rank, |other| other < key);
+        let copy = rank - rows.seek(rank, |other| other < key)?;
         Ok([order, value, &copy.to_be_bytes()].concat().into())
     }
 }

@@ -47,7 +47,7 @@ impl Limit {
                     Some(order) if is_end => is_up_to(order, bound),
                     Some(order) => order < bound,
                     None => key < partition,
-                })
+                })?
             }
         })
     }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use everview_expr::{Field, Result};
 use everview_plan::{SortKey, WindowCall};
-use everview_store::{BATCH_ROWS, Batch, Keys, Run, Trace, Workers};
+use everview_store::{BATCH_ROWS, Batch, Keys, Run, Trace, TraceReader, Workers};
 
 use self::call::Call;
 use self::evaluate::Output;
@@ -91,13 +91,14 @@ impl Window {
         Version { trace, trees }
     }
 
-    fn rows<'k>(&'k self, version: &'k Version) -> Rows<'k> {
-        Rows::new(&self.layout, &self.measures, version)
+    fn rows<'k>(&'k self, version: &'k Version, reader: &'k TraceReader) -> Result<Rows<'k>> {
+        Rows::new(&self.layout, &self.measures, &version.trees, reader)
     }
 
     /// Builds what the trees lack, which the next small change would otherwise pay for.
     fn grow_trees(&self, version: &Version) -> Result<()> {
-        let mut rows = self.rows(version);
+        let reader = version.trace.reader();
+        let mut rows = self.rows(version, &reader)?;
         self.calls.iter().flat_map(Call::trees).try_for_each(|(tree, reach)| rows.grow(tree, reach))
     }
 
@@ -109,7 +110,8 @@ impl Window {
         weight: i64,
         reporter: Reporter,
     ) -> Result<Batch> {
-        let (mut rows, mut keys) = (self.rows(version), Vec::new());
+        let reader = version.trace.reader();
+        let (mut rows, mut keys) = (self.rows(version, &reader)?, Vec::new());
         let mut outputs: Vec<Output> = self.calls.iter().map(|_| Output::default()).collect();
         for Span { ranks, partition } in spans {
             keys.extend_from_slice(rows.load(ranks.clone())?);
@@ -164,9 +166,9 @@ impl Operator for Window {
         let change = Arc::new(self.sorted(changes.remove(0), reporter, workers)?);
         let old = self.version(state);
         let locates = self.calls.iter().any(Call::locates);
-        let partitions = edits::of_change(&change, &old.trace, &self.layout, locates);
+        let partitions = edits::of_change(&change, &old.trace, &self.layout, locates)?;
         let edits: Vec<_> = partitions.iter().flat_map(|partition| &partition.edits).collect();
-        state.traces[0].add(change)?;
+        state.traces[0].add(change, workers)?;
         state.summaries = old.trees.iter().map(|tree| tree.edited(&edits)).collect();
         let new = self.version(state);
         let changed = edits.iter().map(|it| it.removed.end - it.removed.start + it.inserted);
@@ -174,7 +176,11 @@ impl Operator for Window {
             self.grow_trees(&new)?;
         }
 
-        let mut versions = moved::Versions { old: self.rows(&old), new: self.rows(&new) };
+        let readers = (old.trace.reader(), new.trace.reader());
+        let mut versions = moved::Versions {
+            old: self.rows(&old, &readers.0)?,
+            new: self.rows(&new, &readers.1)?,
+        };
         let (mut leaving, mut arriving) = (Vec::new(), Vec::new());
         for partition in &partitions {
             versions.spans(&self.calls, partition, &mut leaving, &mut arriving)?;
@@ -185,7 +191,7 @@ impl Operator for Window {
         let leaving = batches(leaving).into_iter().map(|spans| (&old, spans, -1));
         let arriving = batches(arriving).into_iter().map(|spans| (&new, spans, 1));
         let tasks: Vec<_> = leaving.chain(arriving).collect();
-        let workers = if tasks.len() > 2 { workers } else { Workers::ONE };
+        let workers = if tasks.len() > 2 { workers } else { workers.alone() };
         let output = workers.map(tasks.len(), |task| {
             let (version, spans, weight) = &tasks[task];
             self.output(version, spans, *weight, reporter)
@@ -197,7 +203,8 @@ impl Operator for Window {
     }
 
     fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &mut State) -> Result<Stream<'a>> {
-        state.traces[0].add(self.sorted(fill.input(0)?, fill.reporter(), fill.workers())?)?;
+        let run = self.sorted(fill.input(0)?, fill.reporter(), fill.workers())?;
+        state.traces[0].add(run, fill.workers())?;
         let version = self.version(state);
         if fill.keeps_state() {
             self.grow_trees(&version)?;

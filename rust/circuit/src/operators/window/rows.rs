@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use everview_expr::{Error, Result};
+use everview_store::TraceReader;
 use foldhash::HashMap;
 
-use super::Version;
 use super::call::{Counted, Reach};
 use super::layout::{Layout, Slot};
 use super::summary::{Measure, Summary};
@@ -67,19 +67,24 @@ impl<'k> Page<'k> {
 }
 
 impl<'k> Rows<'k> {
-    pub fn new(layout: &'k Layout, measures: &'k [Measure], version: &'k Version) -> Self {
-        Self {
+    pub fn new(
+        layout: &'k Layout,
+        measures: &'k [Measure],
+        trees: &'k [SummaryTree],
+        reader: &'k TraceReader,
+    ) -> Result<Self> {
+        Ok(Self {
             layout,
             measures,
-            trees: &version.trees,
-            all: version.trace.with_prefix(&[]),
+            trees,
+            all: reader.with_prefix(&[])?,
             loaded: Page::default(),
             page: Page::default(),
             marks: measures.iter().map(|_| None).collect(),
             peers: 0..0,
             partition: 0..0,
             read: 0,
-        }
+        })
     }
 
     pub fn load(&mut self, ranks: Range<i64>) -> Result<&[&'k [u8]]> {
@@ -113,7 +118,7 @@ impl<'k> Rows<'k> {
         if !self.partition.contains(&rank) {
             self.partition = 0..self.all.weight();
             let prefix = self.layout.partition(self.key(rank)?);
-            self.partition = self.sharing(prefix, rank);
+            self.partition = self.sharing(prefix, rank)?;
         }
         Ok(())
     }
@@ -121,18 +126,18 @@ impl<'k> Rows<'k> {
     pub fn peers(&mut self, rank: i64) -> Result<Range<i64>> {
         if !self.peers.contains(&rank) {
             let prefix = self.layout.peers(self.key(rank)?);
-            self.peers = self.sharing(prefix, rank);
+            self.peers = self.sharing(prefix, rank)?;
         }
         Ok(self.peers.clone())
     }
 
     /// The rows that start with `prefix`, as the one at `rank` does.
-    fn sharing(&self, prefix: &[u8], rank: i64) -> Range<i64> {
-        self.seek(rank, |key| key < prefix)..self.seek(rank, |key| is_up_to(key, prefix))
+    fn sharing(&self, prefix: &[u8], rank: i64) -> Result<Range<i64>> {
+        Ok(self.seek(rank, |key| key < prefix)?..self.seek(rank, |key| is_up_to(key, prefix))?)
     }
 
     /// The first rank whose row is not `before`. It is in the partition, and likely `near` a rank.
-    pub fn seek(&self, near: i64, before: impl Fn(&[u8]) -> bool) -> i64 {
+    pub fn seek(&self, near: i64, before: impl Fn(&[u8]) -> bool) -> Result<i64> {
         let Some(here) = self.loaded.get(near) else { return self.all.rank(before) };
         let (forwards, Range { start, end }) = (before(here), self.partition.clone());
         let (start, end) = (start.max(self.loaded.start), end.min(self.loaded.end()));
@@ -144,7 +149,7 @@ impl<'k> Rows<'k> {
             let found = near - gallop(near - start, |step| is_past(near - 1 - step));
             (found, found > start || start == self.partition.start)
         };
-        if is_sure { found } else { self.all.rank(before) }
+        if is_sure { Ok(found) } else { self.all.rank(before) }
     }
 
     pub fn summary(&mut self, counted: Counted, ranks: Range<i64>) -> Result<Summary<'k>> {

@@ -1,0 +1,55 @@
+//! The decoded pages that were read lately, up to a number of bytes.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+/// What a page costs beyond its bytes: its entry, and the arrays that describe it.
+const OVERHEAD_BYTES: usize = 512;
+const USUAL_PAGE_BYTES: usize = 4 << 10;
+
+/// An extent's number, and the page's within it.
+type Key = (u64, usize);
+/// A page, and its size.
+type Entry = (Arc<dyn Any + Send + Sync>, usize);
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<Key, Entry> for BySize {
+    fn weight(&self, _: &Key, (_, bytes): &Entry) -> u64 {
+        (bytes + OVERHEAD_BYTES) as u64
+    }
+}
+
+pub(crate) struct PageCache {
+    capacity: usize,
+    /// Made when first needed, as most databases never read a page.
+    pages: OnceLock<Cache<Key, Entry, BySize>>,
+}
+
+impl PageCache {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, pages: OnceLock::new() }
+    }
+
+    pub fn get<P: Any + Send + Sync>(&self, key: Key) -> Option<Arc<P>> {
+        self.pages.get()?.get(&key)?.0.downcast().ok()
+    }
+
+    pub fn insert<P: Any + Send + Sync>(&self, key: Key, page: Arc<P>, bytes: usize) {
+        let pages = (self.capacity / USUAL_PAGE_BYTES).clamp(16, 1 << 20);
+        let new = || Cache::with_weighter(pages, self.capacity as u64, BySize);
+        self.pages.get_or_init(new).insert(key, (page, bytes));
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.pages.get().map_or(0, |pages| pages.weight() as usize)
+    }
+
+    pub fn clear(&self) {
+        self.pages.get().map(Cache::clear);
+    }
+}

@@ -1,0 +1,176 @@
+//! A column in pages, which together are an Arrow IPC stream: the schema, a record batch for each
+//! few kilobytes of values, and the end marker.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch, new_empty_array};
+use arrow_buffer::Buffer;
+use arrow_ipc::MetadataVersion;
+use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use everview_expr::Result;
+
+use crate::extent::{Extent, PageWriter};
+use crate::piece::{Form, Paged, Piece};
+use crate::take;
+
+/// Enough for the widest value, so that a page is used where it was read.
+const ALIGNMENT: usize = 16;
+/// The marker and the length that come before a message's metadata.
+const PREFIX_BYTES: usize = 8;
+
+pub(crate) type ColumnPiece = Piece<ArrayRef>;
+
+/// The bytes that the values of `array` take, however much more of its buffers it keeps alive.
+pub(crate) fn value_bytes(array: &dyn Array) -> usize {
+    let varying = |ends: &[i64]| size_of_val(ends) + (ends[ends.len() - 1] - ends[0]) as usize;
+    match array.data_type() {
+        DataType::LargeUtf8 => varying(array.as_string::<i64>().value_offsets()),
+        DataType::LargeBinary => varying(array.as_binary::<i64>().value_offsets()),
+        DataType::LargeList(_) => {
+            let lists = array.as_list::<i64>();
+            let ends = lists.value_offsets();
+            let (start, end) = (ends[0] as usize, ends[ends.len() - 1] as usize);
+            size_of_val(ends) + value_bytes(&lists.values().slice(start, end - start))
+        }
+        DataType::Struct(_) => array.as_struct().columns().iter().map(|it| value_bytes(it)).sum(),
+        flat => flat.primitive_width().map_or(array.len() / 8, |width| width * array.len()),
+    }
+}
+
+/// Writes a column that comes in `parts`, of which there is at least one.
+pub(crate) fn write_parts(
+    parts: impl Iterator<Item = Result<ArrayRef>>,
+    output: &mut PageWriter,
+) -> Result<()> {
+    let mut open: Option<(SchemaRef, StreamWriter<Vec<u8>>)> = None;
+    let end_page = |stream: &mut StreamWriter<Vec<u8>>, output: &mut PageWriter, rows| {
+        output.page(stream.get_ref(), rows).map(|()| stream.get_mut().clear())
+    };
+    for part in parts {
+        let part = part?;
+        let (schema, stream) = match &mut open {
+            Some(open) => open,
+            none => {
+                let schema =
+                    Schema::new(vec![Field::new("values", part.data_type().clone(), true)]);
+                let options = IpcWriteOptions::try_new(ALIGNMENT, false, MetadataVersion::V5)?;
+                let mut stream = StreamWriter::try_new_with_options(Vec::new(), &schema, options)?;
+                end_page(&mut stream, output, 0)?;
+                none.insert((Arc::new(schema), stream))
+            }
+        };
+        let usual_rows = part.len().div_ceil(value_bytes(&part).div_ceil(output.page_bytes).max(1));
+        let mut start = 0;
+        while start < part.len() {
+            let mut page = part.slice(start, usual_rows.min(part.len() - start));
+            while page.len() > 1 && value_bytes(&page) > 2 * output.page_bytes {
+                page = page.slice(0, page.len() / 2);
+            }
+            let rows = page.len();
+            stream.write(&RecordBatch::try_new(schema.clone(), vec![page])?)?;
+            end_page(stream, output, rows)?;
+            start += rows;
+        }
+    }
+    let Some((_, stream)) = &mut open else { return Ok(()) };
+    stream.finish()?;
+    end_page(stream, output, 0)
+}
+
+fn schema(extent: &Extent) -> Result<SchemaRef> {
+    let decode = |page: Buffer| arrow_ipc::convert::try_schema_from_ipc_buffer(&page);
+    extent.page(0, |page| decode(page).map_err(|fault| extent.damage(fault)))
+}
+
+fn decode(extent: &Extent, schema: &SchemaRef, page: &Buffer) -> Result<ArrayRef> {
+    let decoded = || {
+        let (prefix, rest) = page.split_first_chunk::<PREFIX_BYTES>()?;
+        let metadata = u32::from_le_bytes(*prefix.last_chunk()?) as usize;
+        let message = arrow_ipc::root_as_message(rest.get(..metadata)?).ok()?;
+        let (header, body) =
+            (message.header_as_record_batch()?, page.slice(PREFIX_BYTES + metadata));
+        let (schema, version) = (schema.clone(), message.version());
+        arrow_ipc::reader::read_record_batch(&body, header, schema, &HashMap::new(), None, &version)
+            .ok()?
+            .into_parts()
+            .1
+            .pop()
+    };
+    decoded().ok_or_else(|| extent.damage("a page is not an Arrow record batch"))
+}
+
+fn cached_page(extent: &Extent, page: usize) -> Result<Arc<ArrayRef>> {
+    extent.page(page, |bytes| decode(extent, &schema(extent)?, &bytes))
+}
+
+fn joined(extent: &Extent, mut parts: Vec<ArrayRef>) -> Result<ArrayRef> {
+    Ok(match parts.len() {
+        0 => new_empty_array(schema(extent)?.field(0).data_type()),
+        1 => parts.remove(0),
+        _ => arrow_select::concat::concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
+    })
+}
+
+fn read_rows(extent: &Extent, rows: Range<usize>) -> Result<ArrayRef> {
+    let (footer, schema) = (extent.footer()?, schema(extent)?);
+    let pages = footer.pages_of(&rows);
+    let part = |(page, bytes): (usize, Result<Buffer>)| {
+        let (values, first) = (decode(extent, &schema, &bytes?)?, footer.first_item(page));
+        let (start, end) = (rows.start.max(first), rows.end.min(first + values.len()));
+        Ok(values.slice(start - first, end - start))
+    };
+    joined(extent, pages.clone().zip(extent.scan(pages)).map(part).collect::<Result<_>>()?)
+}
+
+/// Visits each page once, and holds one at a time.
+fn gather_rows(extent: &Extent, rows: &[u32]) -> Result<ArrayRef> {
+    if !rows.is_sorted() {
+        let mut order: Vec<(u32, u32)> = rows.iter().copied().zip(0..).collect();
+        order.sort_unstable();
+        let mut positions = vec![0; rows.len()];
+        (0..).zip(&order).for_each(|(sorted, &(_, asked))| positions[asked as usize] = sorted);
+        let sorted: Vec<u32> = order.iter().map(|&(row, _)| row).collect();
+        return take(&gather_rows(extent, &sorted)?, &positions);
+    }
+    let (footer, mut parts, mut rest) = (extent.footer()?, Vec::new(), rows);
+    while let Some(&row) = rest.first() {
+        let page = footer.page_of(row as usize);
+        let (values, first) = (cached_page(extent, page)?, footer.first_item(page) as u32);
+        let here = rest.partition_point(|&row| ((row - first) as usize) < values.len());
+        parts.push(take(&values, &Vec::from_iter(rest[..here].iter().map(|row| row - first)))?);
+        rest = &rest[here..];
+    }
+    joined(extent, parts)
+}
+
+impl Paged for ArrayRef {
+    fn write(&self, output: &mut PageWriter) -> Result<()> {
+        write_parts([Ok(self.clone())].into_iter(), output)
+    }
+
+    fn read(extent: &Extent) -> Result<Self> {
+        read_rows(extent, 0..extent.footer()?.items())
+    }
+}
+
+impl Form<'_, ArrayRef> {
+    #[inline]
+    pub fn slice(&self, rows: Range<usize>) -> Result<ArrayRef> {
+        match self {
+            Self::Memory(whole) if rows.len() == whole.len() => Ok(ArrayRef::clone(whole)),
+            Self::Memory(whole) => Ok(whole.slice(rows.start, rows.len())),
+            Self::Pages(extent) => read_rows(extent, rows),
+        }
+    }
+
+    pub fn gather(&self, rows: &[u32]) -> Result<ArrayRef> {
+        match self {
+            Self::Memory(whole) => take(whole, rows),
+            Self::Pages(extent) => gather_rows(extent, rows),
+        }
+    }
+}

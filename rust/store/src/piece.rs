@@ -1,0 +1,214 @@
+//! An immutable column, index or run, which is in memory, in a file, or both.
+//!
+//! All versions that have a piece share it, so all gain when it spills. It comes back once reading
+//! it by pages has cost about as much as loading it would, if there is room.
+
+use std::ops::Deref;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Weak};
+
+use everview_expr::Result;
+use parking_lot::Mutex;
+
+use crate::Store;
+use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
+use crate::extent::{Extent, PageWriter};
+use crate::store::{Rank, Resident, fresh_id};
+
+/// A piece is loaded once it has had a read for every so many of its pages.
+const PAGES_PER_READ: usize = 8;
+
+/// What has a form in pages.
+pub(crate) trait Paged: Sized + Send + Sync + 'static {
+    fn write(&self, output: &mut PageWriter) -> Result<()>;
+    fn read(extent: &Extent) -> Result<Self>;
+}
+
+pub(crate) enum Piece<T: Paged> {
+    /// Stays in memory, where the budget does not count it.
+    Small {
+        value: T,
+        bytes: usize,
+        saved: Mutex<Option<Arc<Extent>>>,
+    },
+    Counted(Arc<Slot<T>>),
+}
+
+/// In memory and in a file, of which it has at least one.
+type Forms<T> = (Option<Arc<T>>, Option<Arc<Extent>>);
+
+pub(crate) struct Slot<T: Paged> {
+    store: Store,
+    rank: Rank,
+    forms: Mutex<Forms<T>>,
+    is_loading: AtomicBool,
+}
+
+/// A piece as it is now. Holding this keeps it so, and hides it from the budget if it spills.
+pub(crate) enum Form<'a, T> {
+    Memory(Held<'a, T>),
+    Pages(Arc<Extent>),
+}
+
+pub(crate) enum Held<'a, T> {
+    Borrowed(&'a T),
+    Shared(Arc<T>),
+}
+
+impl<T> Deref for Held<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        match self {
+            Self::Borrowed(value) => value,
+            Self::Shared(value) => value,
+        }
+    }
+}
+
+impl<T: Paged> Piece<T> {
+    /// `value`, which takes `bytes`. Something may spill to make room for it.
+    #[inline]
+    pub fn new(value: T, bytes: usize, is_cold: bool, store: &Store) -> Result<Self> {
+        if !store.counts(bytes) {
+            return Ok(Self::Small { value, bytes, saved: Mutex::default() });
+        }
+        let slot = Slot::new(store, bytes, is_cold, (Some(Arc::new(value)), None));
+        slot.admit();
+        store.make_room()?;
+        Ok(Self::Counted(slot))
+    }
+
+    /// What `extent` holds, which would take `bytes` in memory.
+    pub fn paged(extent: Arc<Extent>, bytes: usize, store: &Store) -> Self {
+        Self::Counted(Slot::new(store, bytes, false, (None, Some(extent))))
+    }
+
+    /// Its size in memory, whether or not it is there.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Small { bytes, .. } => *bytes,
+            Self::Counted(slot) => slot.rank.bytes,
+        }
+    }
+
+    /// Its form for a query or a step, which may bring it back to memory.
+    #[inline]
+    pub fn form(&self) -> Form<'_, T> {
+        match (self, self.form_as_is()) {
+            (Self::Counted(slot), Form::Pages(extent)) => match slot.load_if_worthwhile(&extent) {
+                Some(value) => Form::Memory(Held::Shared(value)),
+                None => Form::Pages(extent),
+            },
+            (_, form) => form,
+        }
+    }
+
+    /// Its form for a merge, after which it is not needed.
+    #[inline]
+    pub fn form_as_is(&self) -> Form<'_, T> {
+        match self {
+            Self::Small { value, .. } => Form::Memory(Held::Borrowed(value)),
+            Self::Counted(slot) => match &*slot.forms.lock() {
+                (Some(value), _) => Form::Memory(Held::Shared(value.clone())),
+                (None, extent) => Form::Pages(extent.clone().expect("a piece has some form")),
+            },
+        }
+    }
+
+    /// Whether it is only in a file, and a read of that has failed.
+    pub fn is_damaged(&self) -> bool {
+        let Self::Counted(slot) = self else { return false };
+        slot.store.has_met_damage()
+            && matches!(&*slot.forms.lock(), (None, Some(extent)) if extent.is_damaged())
+    }
+
+    pub fn save(&self, saver: &mut Saver, role: Role) -> Result<SavedPiece> {
+        match self {
+            Self::Small { value, bytes, saved } => {
+                saver.small(&mut saved.lock(), *bytes, role, |output| value.write(output))
+            }
+            Self::Counted(slot) => slot.save(saver, role),
+        }
+    }
+
+    pub fn load(saved: &SavedPiece, is_cold: bool, loader: &mut Loader) -> Result<Self> {
+        let slot = loader.shared(saved.place(), |loader| {
+            let forms = (None, Some(loader.extent(saved)?));
+            Ok(Slot::<T>::new(loader.store(), saved.bytes, is_cold, forms))
+        })?;
+        Ok(Self::Counted(slot))
+    }
+}
+
+impl<T: Paged> Slot<T> {
+    fn new(store: &Store, bytes: usize, is_cold: bool, forms: Forms<T>) -> Arc<Self> {
+        let (rank, forms) = (Rank { is_cold, bytes, id: fresh_id() }, Mutex::new(forms));
+        Arc::new(Self { store: store.clone(), rank, forms, is_loading: false.into() })
+    }
+
+    fn admit(self: &Arc<Self>) {
+        self.store.admit(self.rank, Arc::downgrade(self) as Weak<Self>);
+    }
+
+    /// A failure is left for the reader to meet, if it needs the page that is at fault.
+    fn load_if_worthwhile(self: &Arc<Self>, extent: &Extent) -> Option<Arc<T>> {
+        let pages = extent.shape.len as usize / self.store.page_bytes();
+        let is_worthwhile = extent.reads.load(Relaxed) >= pages / PAGES_PER_READ
+            && !self.rank.is_cold
+            && !extent.is_damaged()
+            // Its pages and the whole are held together for a moment.
+            && self.store.has_room(2 * self.rank.bytes);
+        if !is_worthwhile || self.is_loading.swap(true, Acquire) {
+            return None;
+        }
+        let loaded = self.forms.lock().0.clone();
+        let loaded = loaded.or_else(|| {
+            let value = Arc::new(T::read(extent).ok()?);
+            self.forms.lock().0 = Some(value.clone());
+            self.admit();
+            Some(value)
+        });
+        self.is_loading.store(false, Release);
+        loaded
+    }
+
+    fn save(self: &Arc<Self>, saver: &mut Saver, role: Role) -> Result<SavedPiece> {
+        let Rank { id, bytes, .. } = self.rank;
+        let (value, extent) = self.forms.lock().clone();
+        match (value, extent) {
+            (Some(value), extent) if extent.as_ref().is_none_or(|extent| extent.is_damaged()) => {
+                let slot = Arc::downgrade(self);
+                let adopt = move |extent| {
+                    slot.upgrade().inspect(|slot| slot.forms.lock().1 = Some(extent));
+                };
+                saver.write(id, bytes, role, |output| value.write(output), adopt)
+            }
+            (_, extent) => saver.keep(id, bytes, role, &extent.expect("a piece has some form")),
+        }
+    }
+}
+
+impl<T: Paged> Resident for Slot<T> {
+    fn spill(&self) -> Result<()> {
+        let (Some(value), extent) = self.forms.lock().clone() else { return Ok(()) };
+        let extent = match extent.filter(|extent| !extent.is_damaged()) {
+            Some(extent) => extent,
+            None => self.store.spill(|output| value.write(output))?,
+        };
+        let mut forms = self.forms.lock();
+        // A checkpoint may have given it a lasting place meanwhile.
+        let extent = forms.1.take().filter(|saved| !saved.is_damaged()).unwrap_or(extent);
+        extent.reads.store(0, Relaxed);
+        *forms = (None, Some(extent));
+        Ok(())
+    }
+}
+
+impl<T: Paged> Drop for Slot<T> {
+    fn drop(&mut self) {
+        self.store.forget(self.rank);
+    }
+}

@@ -1,0 +1,143 @@
+//! Immutable weighted rows, of which each column is a piece: a scan reads only those that it needs.
+
+use std::cell::LazyCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, Int64Array, UInt32Array};
+use everview_expr::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::batch::is_every_row;
+use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
+use crate::merging::Size;
+use crate::paged_column::{ColumnPiece, value_bytes};
+use crate::piece::{Form, Piece};
+use crate::{BATCH_ROWS, Batch, Store};
+
+pub(crate) struct Rows {
+    pub columns: Vec<ColumnPiece>,
+    /// Absent if all are one.
+    pub weights: Option<ColumnPiece>,
+    pub len: usize,
+    pub bytes: usize,
+    /// The length of a *stretch*: as many rows as can be read at once.
+    step: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SavedRows {
+    len: usize,
+    columns: Vec<SavedPiece>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    weights: Option<SavedPiece>,
+}
+
+impl Rows {
+    pub fn new(batch: Batch, is_cold: bool, store: &Store) -> Result<Self> {
+        let piece = |values: ArrayRef| {
+            let bytes = value_bytes(&values);
+            Piece::new(values, bytes, is_cold, store)
+        };
+        let (len, is_weighted) = (batch.len(), batch.weights.iter().any(|&weight| weight != 1));
+        let weights = is_weighted.then(|| piece(Arc::new(Int64Array::new(batch.weights, None))));
+        let mut columns = Vec::with_capacity(batch.columns.len());
+        for values in batch.columns {
+            columns.push(piece(values)?);
+        }
+        Ok(Self::of(columns, weights.transpose()?, len, store))
+    }
+
+    pub fn of(
+        columns: Vec<ColumnPiece>,
+        weights: Option<ColumnPiece>,
+        len: usize,
+        store: &Store,
+    ) -> Self {
+        let bytes: usize = columns.iter().chain(&weights).map(Piece::bytes).sum();
+        let parts = bytes.div_ceil(store.working_bytes() / 4).max(1);
+        Self { columns, weights, len, bytes, step: len.div_ceil(parts).clamp(1, BATCH_ROWS) }
+    }
+
+    pub fn size(&self) -> Size {
+        Size { entries: self.len, bytes: self.bytes }
+    }
+
+    pub fn stretches(&self) -> usize {
+        self.len.div_ceil(self.step)
+    }
+
+    pub fn stretch(&self, stretch: usize) -> Range<usize> {
+        stretch * self.step..self.len.min((stretch + 1) * self.step)
+    }
+
+    /// Some `columns` of consecutive `rows`, without their weights.
+    pub fn values(&self, rows: Range<usize>, columns: &[usize]) -> Result<Vec<ArrayRef>> {
+        columns.iter().map(|&column| self.columns[column].form().slice(rows.clone())).collect()
+    }
+
+    /// Some `columns` of consecutive `rows`.
+    pub fn read(
+        &self,
+        rows: Range<usize>,
+        columns: impl ExactSizeIterator<Item = usize>,
+    ) -> Result<Batch> {
+        self.batch(columns, rows.len(), |column| column.form().slice(rows.clone()))
+    }
+
+    /// Every column of consecutive `rows`.
+    pub fn read_whole(&self, rows: Range<usize>) -> Result<Batch> {
+        self.read(rows, 0..self.columns.len())
+    }
+
+    pub fn gather(&self, rows: &[u32], columns: &[usize]) -> Result<Batch> {
+        let columns = columns.iter().copied();
+        if is_every_row(rows, self.len) {
+            return self.read(0..self.len, columns);
+        }
+        let indices = LazyCell::new(|| UInt32Array::from(rows.to_vec()));
+        self.batch(columns, rows.len(), |column| match column.form() {
+            Form::Memory(values) => Ok(arrow_select::take::take(&**values, &*indices, None)?),
+            pages => pages.gather(rows),
+        })
+    }
+
+    /// The batch of `len` rows that `pick` takes from each of `columns`, and from the weights.
+    #[inline]
+    fn batch(
+        &self,
+        columns: impl ExactSizeIterator<Item = usize>,
+        len: usize,
+        pick: impl Fn(&ColumnPiece) -> Result<ArrayRef>,
+    ) -> Result<Batch> {
+        let mut picked = Vec::with_capacity(columns.len());
+        for column in columns {
+            picked.push(pick(&self.columns[column])?);
+        }
+        Ok(match &self.weights {
+            Some(weights) => {
+                Batch::new(picked, pick(weights)?.as_primitive::<Int64Type>().values().clone())
+            }
+            None => Batch::ones(picked, len),
+        })
+    }
+
+    pub fn save(&self, saver: &mut Saver, role: Role) -> Result<SavedRows> {
+        let mut save = |piece: &ColumnPiece| piece.save(saver, role);
+        let columns = self.columns.iter().map(&mut save).collect::<Result<_>>()?;
+        Ok(SavedRows {
+            len: self.len,
+            columns,
+            weights: self.weights.as_ref().map(save).transpose()?,
+        })
+    }
+
+    pub fn load(saved: &SavedRows, is_cold: bool, loader: &mut Loader) -> Result<Self> {
+        let mut load = |piece: &SavedPiece| Piece::load(piece, is_cold, loader);
+        let columns = saved.columns.iter().map(&mut load).collect::<Result<_>>()?;
+        let weights = saved.weights.as_ref().map(load).transpose()?;
+        Ok(Self::of(columns, weights, saved.len, loader.store()))
+    }
+}
