@@ -18,10 +18,14 @@ __all__ = [
     "Subscription",
     "Term",
     "__version__",
+    "declared_views",
     "function_reference",
+    "names_used",
 ]
 __version__: str
 
+def declared_views(text: str) -> list[tuple[int, int, str | None]]: ...
+def names_used(connection: Connection, text: str) -> tuple[list[str], list[str]]: ...
 def function_reference() -> list[tuple[str, list[str], list[str], str, str]]: ...
 
 @final

@@ -6,6 +6,7 @@
 mod capsule;
 mod cells;
 mod connection;
+mod declarations;
 mod engine_call;
 mod function;
 mod incoming;
@@ -26,6 +27,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
     engine_call::watch_forks(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(declarations::declared_views, module)?)?;
+    module.add_function(wrap_pyfunction!(declarations::names_used, module)?)?;
     module.add_function(wrap_pyfunction!(reference::function_reference, module)?)?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<connection::Engine>()?;

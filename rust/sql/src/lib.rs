@@ -12,6 +12,7 @@ mod catalog_functions;
 mod columns;
 mod commands;
 mod ctes;
+mod declarations;
 mod definitions;
 mod dialect;
 mod expressions;
@@ -47,6 +48,7 @@ mod windows;
 mod writes;
 
 pub use binder::{bind, bind_expression};
+pub use declarations::declared_views;
 pub use names::quoted;
 pub use parser::{Parsed, parse};
 pub use statement::{Alteration, Conflict, ObjectKind, Parameters, Statement};
