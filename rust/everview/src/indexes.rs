@@ -221,3 +221,36 @@ impl Draft {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{Database, Options, Parameters};
+
+    #[test]
+    fn views_that_join_on_the_same_key_share_one_index() {
+        let database = Database::open(Options::default()).unwrap();
+        let index_bytes_after = |text: &str| {
+            database.connect().sql(text, &Parameters::None).unwrap();
+            database.draft().unwrap().table_rows("big").unwrap().index_bytes(|_| true)
+        };
+        let none = index_bytes_after(
+            "CREATE TABLE big AS SELECT i // 2 AS k, i AS x, -i AS y FROM range(5000) r(i);
+             CREATE TABLE a AS SELECT 1::BIGINT AS k;
+             CREATE TABLE b AS SELECT 2::BIGINT AS k",
+        );
+        let one = index_bytes_after("CREATE MATERIALIZED VIEW v AS SELECT x FROM a JOIN big USING (k)");
+        assert!(none == 0 && one > 0);
+        for sharing in [
+            "CREATE MATERIALIZED VIEW w AS SELECT sum(y) FROM big JOIN b USING (k)",
+            "INSERT INTO a VALUES (3); INSERT INTO b VALUES (4)",
+            "DROP VIEW v",
+            "CREATE INDEX i ON big (k)",
+            "DROP VIEW w",
+        ] {
+            assert_eq!(index_bytes_after(sharing), one, "{sharing}");
+        }
+        let other_key = "CREATE MATERIALIZED VIEW u AS SELECT y FROM a JOIN big ON a.k = x";
+        assert!(index_bytes_after(other_key) > one);
+        assert_eq!(index_bytes_after("DROP VIEW u; DROP INDEX i"), 0);
+    }
+}
