@@ -75,6 +75,12 @@ CHEAP = [
     f"SELECT a.k, b.ts FROM a LEFT JOIN b ON a.k = b.k AND a.{RECENT}",
     f"SELECT a.k, b.ts FROM a FULL JOIN b ON a.k = b.k AND b.{RECENT}",
     "SELECT k FROM a WHERE NOT EXISTS (FROM b WHERE b.k = a.k AND now() - ts < INTERVAL 9 MINUTE)",
+    "SELECT k FROM a JOIN b USING (k) WHERE now() - b.ts < INTERVAL 9 MINUTE",
+    "SELECT k FROM a JOIN b USING (k) WHERE date_diff('minute', a.ts, now()) BETWEEN 2 AND 9",
+    "SELECT k FROM a JOIN b USING (k) WHERE a.ts >= time_bucket(INTERVAL 10 MINUTE, now())",
+    "SELECT k FROM a JOIN b USING (k) WHERE epoch(now() - a.ts) < 900 OR a.until IS NULL",
+    "SELECT a.k, b.ts FROM a LEFT JOIN b ON a.k = b.k AND now() - b.ts < INTERVAL 9 MINUTE",
+    "SELECT k FROM a WHERE coalesce(until > now(), true)",
     f"SELECT k FROM a WHERE k IN (SELECT k FROM b WHERE {RECENT})",
     f"SELECT k, (SELECT count(*) FROM b WHERE b.k = a.k AND b.{RECENT}) AS n FROM a",
 ]
@@ -88,6 +94,7 @@ COSTLY = [
     "SELECT k, EXISTS (FROM b WHERE b.k = a.k AND least(a.ts, b.ts) > now()) AS e FROM a",
     "SELECT list_filter([ts, until], lambda t: t > now()) AS coming FROM a",
     "SELECT now()::TIMESTAMP AS at",
+    "SELECT k, t FROM a JOIN (VALUES (1, localtimestamp), (2, NULL)) v(k, t) USING (k)",
     """WITH RECURSIVE r(t) AS (
         SELECT ts FROM a UNION SELECT t + INTERVAL 6 HOUR FROM r WHERE t < now() OR t IS NULL
     ) FROM r""",
@@ -236,7 +243,7 @@ def test_writes_and_defaults_see_the_clock(db):
     db.sql("CREATE TABLE t (id INT PRIMARY KEY, ts TIMESTAMP DEFAULT now())")
     t, writes = db["t"], [
         lambda: db.sql("INSERT INTO t VALUES (1, now())"),
-        lambda: db.sql("INSERT OR REPLACE INTO t (id) VALUES (1)"),
+        lambda: db.sql("INSERT OR REPLACE INTO t VALUES (1, DEFAULT)"),
         lambda: db.sql("INSERT INTO t VALUES (1, NULL) ON CONFLICT DO UPDATE SET ts = now()"),
         lambda: db.sql("UPDATE t SET ts = now() WHERE ts < now()"),
         lambda: t.update(col("id") == 1, ts=ev.now()),
@@ -249,6 +256,19 @@ def test_writes_and_defaults_see_the_clock(db):
         write()
         assert t.get(id=1) == [{"id": 1, "ts": NOON + minutes * MINUTE}]
     assert db.sql("DELETE FROM t WHERE ts < now()").rows() == [(1,)]
+
+
+def test_values_mix_the_clock_with_constants_and_keep_their_order(db):
+    db.sql("CREATE TABLE t (id INT PRIMARY KEY, ts TIMESTAMP DEFAULT now(), d DATE)")
+    rows = ["now() - INTERVAL 1 DAY, NULL", "'2020-01-01', today()", "DEFAULT, today() + 1"]
+    listed = ", ".join(f"({n % 4}, {rows[n % 3]})" for n in range(3000))
+    db.sql(f"INSERT OR IGNORE INTO t VALUES {listed}")
+    assert db["t"].sort("id").rows() == [
+        (0, NOON - DAY, None),
+        (1, dt.datetime(2020, 1, 1), NOON.date()),
+        (2, NOON, (NOON + DAY).date()),
+        (3, NOON - DAY, None),
+    ]
 
 
 def test_a_row_fails_only_once_the_clock_lets_it_through(db):

@@ -12,15 +12,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "The time on the database's clock. It stands still within a transaction.",
         "now() > TIMESTAMPTZ '2000-01-01'", |_| unreachable!("the evaluator refuses it")),
     shorthand("today current_date", "-> date", "The date of `now()` in UTC.",
-        "today() > DATE '2000-01-01'", |_, args| now_as(args, &Type::Date)),
+        "today() > DATE '2000-01-01'", |_, args| now_as(args, &[Type::Date])),
     shorthand("current_localtimestamp localtimestamp", "-> timestamp", "`now()` in UTC, without a zone.",
-        "current_localtimestamp() > TIMESTAMP '2000-01-01'", |_, args| now_as(args, &Type::Timestamp)),
+        "current_localtimestamp() > TIMESTAMP '2000-01-01'", |_, args| now_as(args, &[Type::Timestamp])),
     shorthand("current_localtime localtime", "-> time", "The time of day of `now()` in UTC.",
-        "current_localtime() >= TIME '00:00:00'", |_, args| now_as(args, &Type::Time)),
+        "current_localtime() >= TIME '00:00:00'", |_, args| now_as(args, &[Type::Timestamp, Type::Time])),
 ];
 
-fn now_as(args: &[Operand], ty: &Type) -> Result<Option<Expr>> {
-    args.is_empty().then(|| cast(cast(Expr::now(), &Type::Timestamp)?, ty)).transpose()
+fn now_as(args: &[Operand], casts: &[Type]) -> Result<Option<Expr>> {
+    args.is_empty().then(|| casts.iter().try_fold(Expr::now(), cast)).transpose()
 }
 
 /// Whether a node is a moment so near `now()` that it is sure to be in range, given that the clock

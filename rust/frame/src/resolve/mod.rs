@@ -145,7 +145,12 @@ impl<'a> Resolver<'a> {
                     function.call(args.into_iter().map(|arg| arg.value).collect())
                 })?
             }
-            Kind::Across(function) => call(function, self.terms(args, context)?)?,
+            Kind::Across(function) => match self.terms(args, context)? {
+                none if none.is_empty() && function != "and" => {
+                    return Err(Error::plan(format!("{function} needs at least one column")));
+                }
+                columns => call(function, columns)?,
+            },
             Kind::Cast { ty, strict } => {
                 Series::combined(self.arguments(args, each, context)?, 0, |mut args| {
                     operators::cast(args.remove(0).value.expr, ty, *strict)
@@ -253,9 +258,6 @@ fn naming_argument(function: &str) -> usize {
 }
 
 fn call(function: &str, args: Vec<Series>) -> Result<Series> {
-    if args.is_empty() && function != "and" {
-        return Err(Error::plan(format!("{function} needs at least one column")));
-    }
     Series::combined(args, naming_argument(function), |args| match function {
         "struct_pack" => {
             build::struct_pack(args.into_iter().map(|it| (it.name, it.value)).collect())

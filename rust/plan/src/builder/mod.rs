@@ -12,9 +12,10 @@ mod recursion;
 mod set_operation;
 mod subquery;
 mod top_k;
+mod values;
 mod window;
 
-use everview_expr::{Error, Expr, Field, Operand, Result, Type, build, conjuncts, constant};
+use everview_expr::{Error, Expr, Field, Result, Type, build, conjuncts};
 
 pub use self::aggregate::{
     AGGREGATES, Aggregate, Aggregation, Ordering, aggregate, aggregate_names, aggregate_type,
@@ -25,6 +26,7 @@ pub use self::recursion::{fixpoint, previous};
 pub use self::set_operation::{SetOperation, set_operation};
 pub use self::subquery::{Subquery, filter_by_subquery, lateral, subquery};
 pub use self::top_k::top_k;
+pub use self::values::values;
 pub use self::window::{
     Bound, FrameSpec, Units, WINDOW_FUNCTIONS, WindowEntry, Windowing, is_window_function,
     window_type, windows,
@@ -59,34 +61,6 @@ pub fn scan(source: &Source) -> Result<Plan> {
 /// One row with no columns.
 pub fn unit() -> Result<Plan> {
     Ok(Plan::new(Node::Values { types: Vec::new(), rows: vec![Vec::new()] }))
-}
-
-/// Rows of constant or correlated expressions. Each column takes its values' common type.
-pub fn values(rows: Vec<Vec<Operand>>) -> Result<Plan> {
-    let width = rows.first().ok_or_else(|| Error::plan("VALUES needs at least one row"))?.len();
-    if let Some(row) = rows.iter().find(|row| row.len() != width) {
-        let detail = format!("The first row has {width} values, and another has {}.", row.len());
-        return Err(Error::plan("VALUES rows must all be the same length").with_detail(detail));
-    }
-    let column = |index: usize| rows.iter().map(|row| row[index].clone()).collect::<Vec<_>>();
-    let types = (0..width).map(|index| build::common_type(&column(index)));
-    let types = types.collect::<Result<Vec<_>>>()?;
-
-    let has_slots = rows.iter().flatten().any(|value| crate::slots::has_slot(&value.expr));
-    let (mut constant_rows, mut inputs) = (Vec::new(), Vec::new());
-    for row in rows {
-        let row = row.into_iter().zip(&types).map(|(value, ty)| build::cast(value.expr, ty));
-        let row = row.collect::<Result<Vec<_>>>()?;
-        if has_slots || row.iter().any(|expr| expr.outer_level() > 0) {
-            inputs.push(unit()?.project(row));
-        } else {
-            constant_rows.push(row.iter().map(constant).collect::<Result<_>>()?);
-        }
-    }
-    if !constant_rows.is_empty() {
-        inputs.push(Plan::new(Node::Values { types, rows: constant_rows }));
-    }
-    Ok(Plan::union(inputs))
 }
 
 /// The rows on which `predicate` is true.

@@ -77,14 +77,8 @@ pub(super) fn map(input: &Plan, filter: &[Expr], project: &[Expr]) -> Plan {
 
 /// The bounds that `condition` sets, and what must still be checked of the rows within them.
 fn as_bounds(condition: &Expr) -> Option<(Vec<Bound>, Option<Expr>)> {
-    // A condition that was pushed beneath a join is `coalesce(try(c), true)`.
-    let lenient = match (condition.op(), condition.args()) {
-        (Op::Coalesce, [tried, otherwise]) if *otherwise == Expr::boolean(true) => {
-            tried.args().first().filter(|_| matches!(tried.op(), Op::Try))
-        }
-        _ => None,
-    };
-    let crossing = Crossing::of(lenient.unwrap_or(condition))?;
+    let lenient = behind_lenient(condition);
+    let crossing = Crossing::of(lenient.as_ref().unwrap_or(condition))?;
     let (row, nulls_pass) = (&crossing.row, lenient.is_some() || crossing.row.can_fail());
     // Rows on which their side fails pass as NULLs, so that another condition can still drop them.
     let recheck = (lenient.is_none() && nulls_pass).then(|| not(is_null(row.clone())));
@@ -94,6 +88,23 @@ fn as_bounds(condition: &Expr) -> Option<(Vec<Bound>, Option<Expr>)> {
         _ => vec![crossing],
     };
     Some((crossings.into_iter().map(|crossing| Bound { crossing, nulls_pass }).collect(), recheck))
+}
+
+/// `c`, if `condition` is the form of it that is pushed beneath a join: `coalesce(try(c), true)`,
+/// or for an inequality `coalesce(try(a) < try(b), true)`.
+fn behind_lenient(condition: &Expr) -> Option<Expr> {
+    let untried = |expr: &Expr| match (expr.op(), expr.args()) {
+        (Op::Try, [tried]) => Some(tried.clone()),
+        _ => (!expr.can_fail()).then(|| expr.clone()),
+    };
+    let (Op::Coalesce, [tried, otherwise]) = (condition.op(), condition.args()) else {
+        return None;
+    };
+    match (tried.op(), tried.args()) {
+        _ if *otherwise != Expr::boolean(true) => None,
+        (&Op::Compare(comparison), [a, b]) => Some(compare(comparison, untried(a)?, untried(b)?)),
+        _ => untried(tried),
+    }
 }
 
 /// The `rows` that are within all `bounds` now.
