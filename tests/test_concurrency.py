@@ -1,6 +1,7 @@
 """Threads that share a database, interrupts, closing, exit and fork."""
 
 import contextlib
+import itertools
 import multiprocessing
 import os
 import random
@@ -143,8 +144,9 @@ def test_readers_never_wait_for_a_writer(db, big):
         lambda db: db.sql(f"INSERT INTO big {ENDLESS}"),
         lambda db: db["gate"].insert({"n": np.arange(20_000)}),
         lambda db: next(db["gated"].subscribe(snapshot=False)),
+        lambda db: db["big"].insert(itertools.repeat({"n": 1}, 30_000_000)),
     ],
-    ids=["query", "recursion", "backfill", "insert", "step", "feed"],
+    ids=["query", "recursion", "backfill", "insert", "step", "feed", "Python rows"],
 )
 def test_an_interrupt_stops_work_and_changes_nothing(work, threads):
     with ev.connect(threads=threads) as db:
@@ -170,6 +172,53 @@ def test_an_interrupt_ends_a_wait_and_leaves_a_transaction_usable(db, big):
         with pytest.raises(KeyboardInterrupt), signalled(interrupt):
             db.sql(f"INSERT INTO big {ENDLESS}")
     assert big.filter(col("n") < 0).rows() == [(-2,)]
+
+
+@posix
+@pytest.mark.parametrize(
+    "work",
+    [
+        "db.create_view('v', ENDLESS)",
+        "lazy.rows()",
+        "lazy.refresh()",
+        "with db.transaction(): db.sql('UPDATE big SET ts = DATE $$1960-01-01$$')",
+        "db.advance_clock('2001-01-01')",
+        "timed.subscribe(snapshot=False).poll(3600)",
+        "asyncio.run(follow())",
+    ],
+    ids=["backfill", "fresh read", "refresh", "commit", "tick", "poll", "async for"],
+)
+def test_ctrl_c_stops_a_process_at_work_and_changes_nothing(work):
+    script = f"""
+import asyncio, signal
+import everview as ev
+signal.signal(signal.SIGINT, signal.default_int_handler)
+db, ENDLESS = ev.connect(clock="manual"), {ENDLESS!r}
+db.sql("CREATE TABLE big (n BIGINT, ts TIMESTAMP DEFAULT '2000-01-01')")
+lazy = db.create_view("lazy", ENDLESS, refresh="manual")
+timed = db.create_view("timed", ENDLESS.replace("big", "(FROM big WHERE ts < now())"))
+db.sql("INSERT INTO big (n) FROM range(20000)")
+async def follow():
+    async for _ in timed.subscribe(snapshot=False):
+        pass
+def state():
+    rows = db.sql("SELECT min(ts), localtimestamp FROM big").rows()
+    return db.version, db.views(), rows, lazy.status.pending_rows, lazy.status.error
+before = state()
+try:
+    print(flush=True)
+    {work}
+except KeyboardInterrupt:
+    print(state() == before, db["big"].insert({{"n": [1]}}))
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            time.sleep(0.1)
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=PATIENCE)[0] == b"True 1\n"
+        finally:
+            child.kill()
 
 
 @posix

@@ -60,15 +60,15 @@ pub fn under<T>(flags: &[Cancellation], work: impl FnOnce() -> T) -> T {
 
 #[derive(Clone, Copy)]
 enum Poll {
-    /// When to ask next; unset until the first check, so that work with none reads no clock.
-    Due(fn() -> bool, Option<Instant>),
+    /// What to ask, and when next.
+    Due(fn() -> bool, Instant),
     Stopped,
 }
 
 /// Does `work`, and cancels it once `should_stop` says so. That is asked on this thread alone, at
 /// most once in a [`CHECK_INTERVAL`], and never for work that takes less.
 pub fn polling<T>(should_stop: fn() -> bool, work: impl FnOnce() -> T) -> T {
-    let outer = POLL.replace(Some(Poll::Due(should_stop, None)));
+    let outer = POLL.replace(Some(Poll::Due(should_stop, Instant::now() + CHECK_INTERVAL)));
     let _restore = OnExit(|| POLL.set(outer));
     work()
 }
@@ -77,11 +77,11 @@ pub fn polling<T>(should_stop: fn() -> bool, work: impl FnOnce() -> T) -> T {
 /// foreign code, so hold no lock.
 pub fn check() -> Result<()> {
     if let Some(Poll::Due(should_stop, due)) = POLL.get()
-        && due.is_none_or(|due| due <= Instant::now())
+        && due <= Instant::now()
     {
-        POLL.set(Some(match due.is_some() && should_stop() {
+        POLL.set(Some(match should_stop() {
             true => Poll::Stopped,
-            false => Poll::Due(should_stop, Some(Instant::now() + CHECK_INTERVAL)),
+            false => Poll::Due(should_stop, Instant::now() + CHECK_INTERVAL),
         }));
     }
     if matches!(POLL.get(), Some(Poll::Stopped))

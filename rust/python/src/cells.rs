@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use arrow_array::ArrayRef;
 use everview_expr::{
-    Error, Expr, Field, Operand, Result, Type, Value, array_of, build, interchange,
+    Error, Expr, Field, Operand, Result, Type, Value, array_of, build, cancel, interchange,
 };
 
 /// The type that holds all of `cells`, or else the position of the first that is unlike the others.
@@ -66,6 +66,7 @@ pub fn needs_export(ty: &Type) -> bool {
 pub fn array_from_cells(cells: Vec<(Value, Type)>, target: &Type, name: &str) -> Result<ArrayRef> {
     let mut runs: Vec<(Type, Vec<Value>)> = Vec::new();
     for (value, ty) in cells {
+        cancel::check_after(1)?;
         let (value, ty) = match (value, ty, target) {
             (Value::Null, ..) => (Value::Null, runs.last().map_or(target, |run| &run.0).clone()),
             // An empty dict.

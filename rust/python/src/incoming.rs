@@ -204,6 +204,7 @@ impl Column {
 }
 
 fn cell(value: &Bound<'_, PyAny>, column: &str, row: usize) -> PyResult<(Value, Type)> {
+    value.py().check_signals()?;
     value_of(value).map_err(|error| {
         bad_data(value.py(), &format!("column \"{column}\", row {}", row + 1), error)
     })

@@ -44,8 +44,8 @@ impl Rows {
         let types = types.collect::<Result<Vec<_>>>().map_err(raise)?;
         let (tuples, mut cells) = (PyList::empty(py), Vec::new());
         for batch in &self.0.batches {
-            py.check_signals()?;
             for row in 0..batch.num_rows() {
+                py.check_signals()?;
                 for ((array, ty), field) in batch.columns().iter().zip(&types).zip(fields) {
                     cells.push(object_at(py, array, row, ty).map_err(|error| {
                         let context = format!(
@@ -79,6 +79,7 @@ impl Rows {
     pub fn dicts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
         let rows = self.tuples(py)?;
         for (at, row) in rows.iter().enumerate() {
+            py.check_signals()?;
             let dict = PyDict::new(py);
             for (field, value) in self.0.schema.fields().iter().zip(row.cast::<PyTuple>()?) {
                 dict.set_item(field.name(), value)?;
