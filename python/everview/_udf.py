@@ -14,7 +14,7 @@ from everview._errors import PlanError
 from everview._everview import Function
 from everview._expr import Expr, value_term
 from everview._udf_calls import Caller
-from everview._udf_types import Described, column_converter, describe, hint
+from everview._udf_types import Described, describe, describe_column, hint
 
 NullHandling = Literal["default", "special"]
 
@@ -25,7 +25,7 @@ class _Declaration:
     closes no cycle."""
 
     caller: Caller
-    parameters: tuple[str | None, ...]
+    parameters: list[Described]
     null_handling: NullHandling
     deterministic: bool | None
     version: str | None
@@ -35,26 +35,31 @@ class _Declaration:
         from everview._fingerprint import capture  # noqa: PLC0415 (slow to import)
 
         name = self.caller.name
-        captured = capture(self.caller.function, version=self.version)
+        own = capture(self.caller.function, version=self.version)
+        # The function may never name the class of an argument, and still run its methods.
+        kinds = [kind for parameter in self.parameters for kind in parameter.classes]
+        others = [capture(kind, version=self.version) for kind in kinds]
+        classes = {kind: it.function for kind, it in zip(kinds, others, strict=True)} | own.classes
+        types = [(parameter.sql, parameter.form) for parameter in self.parameters]
+        options = (self.caller.batch, self.null_handling, self.deterministic is False)
         declared = {
-            f"the types of `{name}`": repr((self.parameters, self.caller.returns)),
-            f"the options of `{name}`": repr(
-                (self.caller.batch, self.null_handling, self.deterministic is False)
-            ),
+            f"the types of `{name}`": repr((types, self.caller.returns)),
+            f"the options of `{name}`": repr(options),
         }
-        text = "\n".join([captured.fingerprint, *declared.values()])
+        captured = [own, *others]
+        text = "\n".join([*(each.fingerprint for each in captured), *declared.values()])
+        parts = {part: digest for each in captured for part, digest in each.parts.items()}
+        impurity = next(filter(None, (each.impurity for each in captured)), None)
         refusal = None
-        if captured.impurity is not None and self.deterministic is None:
+        if impurity is not None and self.deterministic is None:
             refusal = (
                 f'function "{name}" is not deterministic, so a view cannot call it\n'
-                f"detail: {captured.impurity}\n"
+                f"detail: {impurity}\n"
                 "hint: With deterministic=False it runs once for each distinct argument, and the "
                 "result is kept. deterministic=True overrules this check."
             )
-        frozen = dataclasses.replace(
-            self.caller, function=captured.function, classes=captured.classes
-        )
-        return hashlib.sha256(text.encode()).hexdigest(), captured.parts | declared, refusal, frozen
+        frozen = dataclasses.replace(self.caller, function=own.function, classes=classes)
+        return hashlib.sha256(text.encode()).hexdigest(), parts | declared, refusal, frozen
 
     def capture(self) -> tuple[str, dict[str, str], str | None, Caller]:
         """Like `fingerprint`. A function that has none is like no other, and serves one query."""
@@ -90,7 +95,7 @@ class Udf:
         kinds = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD)
         taken = [each for each in self._signature.parameters.values() if each.kind not in kinds]
         annotations = [_annotation(function, each.name, each.annotation) for each in taken]
-        described = [_parameter(annotation, batch) for annotation in annotations]
+        described = list(map(describe_column if batch else describe, annotations))
         positional = [each for each in taken if each.kind != each.VAR_POSITIONAL]
         required = max(sum(each.default is each.empty for each in positional), int(batch))
         if batch and not taken:
@@ -102,9 +107,7 @@ class Udf:
 
         caller = Caller(name, function, batch, returned, [each.to_python for each in described])
         types = [each.sql and Function.type_name(each.sql) for each in described]
-        self._declaration = _Declaration(
-            caller, tuple(types), null_handling, deterministic, version
-        )
+        self._declaration = _Declaration(caller, described, null_handling, deterministic, version)
         is_variadic, sees_nulls = len(taken) > len(positional), null_handling == "special"
         self._function = Function(
             name, types, required, is_variadic, returned, sees_nulls, self._declaration.capture
@@ -171,11 +174,6 @@ def _annotation(function: Callable[..., Any], name: str, written: Any) -> Any:
     while isinstance(function, functools.partial):
         function = function.func
     return hint(function if inspect.isroutine(function) else type(function).__call__, name)
-
-
-def _parameter(annotation: Any, batch: bool) -> Described:
-    described = describe(annotation)
-    return Described(described.sql, column_converter(annotation)) if batch else described
 
 
 def _refuse_return_type(name: str) -> str:

@@ -50,10 +50,8 @@ class Caller:
         else:
             steps = run.rows(arguments.tuples())
         for _ in steps:
-            if may_stop and run.failures:
+            if (may_stop and run.failures) or results.is_cancelled():
                 break
-            if results.is_cancelled():
-                raise DataError(f'the call of function "{self.name}" was cancelled')
         # An error reports the first failure, or the least of those that a change brought.
         least = sorted(run.failures, key=lambda failure: failure[0])[:1]
         _causes.extend(run.failures[:_CAUSES_OF_ONE_CALL] + least)

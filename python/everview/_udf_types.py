@@ -15,7 +15,7 @@ import pyarrow as pa
 from everview._arguments import SQL_TYPES
 from everview._everview import Function
 
-Classes = Mapping[type, type]
+Classes = Mapping[type, Callable[..., Any]]
 """The copies of the user's classes that a frozen function knows in their place."""
 
 Convert = Callable[[Any, Classes], Any] | None
@@ -34,6 +34,10 @@ class Described(NamedTuple):
     """Its type, unless the annotation leaves that open."""
     to_python: Convert = None
     """Makes an instance of the annotated class from the value that `rows()` would give."""
+    form: str = ""
+    """Which conversion that is, but for the classes."""
+    classes: tuple[type, ...] = ()
+    """The user's classes that it makes instances of, whose code the function may therefore run."""
 
 
 def describe(annotation: Any, within: tuple[Any, ...] = ()) -> Described:
@@ -74,7 +78,9 @@ def _list(element: Described, container: type) -> Described:
     def build(items: list[Any], classes: Classes) -> Any:
         return container(converted(element.to_python, item, classes) for item in items)
 
-    return Described(sql, None if container is list and element.to_python is None else build)
+    if container is list and element.to_python is None:
+        return Described(sql)
+    return Described(sql, build, f"{container.__name__}[{element.form}]", element.classes)
 
 
 def _of_class(kind: type, within: tuple[Any, ...]) -> Described:
@@ -82,7 +88,9 @@ def _of_class(kind: type, within: tuple[Any, ...]) -> Described:
         return Described(_PLAIN_TYPES[kind])
     if issubclass(kind, enum.Enum):
         sql = _one_of([type(each.value) for each in kind], within).sql
-        return Described(sql, lambda value, classes: classes.get(kind, kind)(value))
+        return Described(
+            sql, lambda value, classes: classes.get(kind, kind)(value), "enum", (kind,)
+        )
     if kind.__module__ == "numpy" and kind.__name__ in _NUMPY_TYPES:
         return Described(Function.type_name(pa.from_numpy_dtype(kind)))
     if dataclasses.is_dataclass(kind):
@@ -105,7 +113,9 @@ def _record(kind: type, names: Sequence[str], within: tuple[Any, ...]) -> Descri
         return classes.get(kind, kind)(**values)
 
     is_typed = bool(fields) and all(field.sql for field in fields.values())
-    return Described(sql if is_typed else None, build)
+    form = f"record({', '.join(field.form for field in fields.values())})"
+    nested = (each for field in fields.values() for each in field.classes)
+    return Described(sql if is_typed else None, build, form, (kind, *nested))
 
 
 def hint(owner: Any, name: str) -> Any:
@@ -143,15 +153,19 @@ def plain(value: Any) -> Any:
     return value
 
 
-def column_converter(annotation: Any) -> Convert:
-    """What turns an Arrow array into the NumPy, pandas or Polars column that is annotated."""
+def describe_column(annotation: Any) -> Described:
+    """Reads the annotation of a batch function's parameter: a class of columns, or of values."""
     kind = typing.get_origin(annotation) or annotation
     match getattr(kind, "__module__", "").partition(".")[0], getattr(kind, "__name__", ""):
         case "numpy", "ndarray" | "NDArray":
-            return lambda array, _: array.to_numpy(zero_copy_only=False, writable=True)
+            return Described(None, lambda array, _: _to_numpy(array), "numpy")
         case "pandas", "Series":
-            return lambda array, _: array.to_pandas().copy()
+            return Described(None, lambda array, _: array.to_pandas().copy(), "pandas")
         case "polars", "Series":
-            return lambda array, _: kind(array)
+            return Described(None, lambda array, _: kind(array), "polars")
         case _:
-            return None
+            return Described(describe(annotation).sql)
+
+
+def _to_numpy(array: pa.Array) -> Any:
+    return array.to_numpy(zero_copy_only=False, writable=True)

@@ -238,7 +238,8 @@ mod tests {
              CREATE TABLE a AS SELECT 1::BIGINT AS k;
              CREATE TABLE b AS SELECT 2::BIGINT AS k",
         );
-        let one = index_bytes_after("CREATE MATERIALIZED VIEW v AS SELECT x FROM a JOIN big USING (k)");
+        let one =
+            index_bytes_after("CREATE MATERIALIZED VIEW v AS SELECT x FROM a JOIN big USING (k)");
         assert!(none == 0 && one > 0);
         for sharing in [
             "CREATE MATERIALIZED VIEW w AS SELECT sum(y) FROM big JOIN b USING (k)",

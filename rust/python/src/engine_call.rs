@@ -10,7 +10,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
-use crate::function::{cause_of, require_outside_function};
+use crate::function::{cause_of, forget_other_calls, require_outside_function};
 
 /// The longest that a wait goes without looking for Ctrl-C.
 pub const SIGNAL_INTERVAL: Duration = cancel::CHECK_INTERVAL;
@@ -93,11 +93,16 @@ pub fn watch_forks(py: Python<'_>) -> PyResult<()> {
     fn after() {
         fork::after();
     }
+    #[pyfunction]
+    fn after_in_child() {
+        fork::after();
+        forget_other_calls();
+    }
     let Some(register) = py.import("os")?.getattr_opt("register_at_fork")? else { return Ok(()) };
     let hooks = [
         ("before", wrap_pyfunction!(before, py)?),
         ("after_in_parent", wrap_pyfunction!(after, py)?),
-        ("after_in_child", wrap_pyfunction!(after, py)?),
+        ("after_in_child", wrap_pyfunction!(after_in_child, py)?),
     ];
     register.call((), Some(&hooks.into_py_dict(py)?)).map(drop)
 }

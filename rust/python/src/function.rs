@@ -2,7 +2,11 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
+use std::thread::ThreadId;
+use std::time::Duration;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow_schema::Schema;
@@ -24,6 +28,35 @@ thread_local! {
     static IS_CALLED: Cell<bool> = const { Cell::new(false) };
 }
 
+/// The calls under way, on all threads.
+static CALLS: AtomicUsize = AtomicUsize::new(0);
+/// The thread that is shutting Python down. No other may call a function any more.
+static EXITING: OnceLock<ThreadId> = OnceLock::new();
+
+fn is_left_behind() -> bool {
+    EXITING.get().is_some_and(|thread| *thread != std::thread::current().id())
+}
+
+/// Has Python's exit end the calls on other threads, and wait for them. It would kill those
+/// threads by unwinding through the engine, which aborts the process.
+pub fn watch_exit(py: Python<'_>) -> PyResult<()> {
+    #[pyfunction]
+    fn end_calls(py: Python<'_>) -> PyResult<()> {
+        EXITING.get_or_init(|| std::thread::current().id());
+        while CALLS.load(SeqCst) > 0 {
+            py.check_signals()?;
+            py.detach(|| std::thread::sleep(Duration::from_millis(1)));
+        }
+        Ok(())
+    }
+    py.import("atexit")?.call_method1("register", (wrap_pyfunction!(end_calls, py)?,)).map(drop)
+}
+
+/// For a forked child, which has no thread but this one.
+pub fn forget_other_calls() {
+    CALLS.store(IS_CALLED.get().into(), SeqCst);
+}
+
 /// Fails inside a function that the engine called, whose statement holds locks that others need.
 pub fn require_outside_function() -> PyResult<()> {
     if IS_CALLED.get() {
@@ -36,16 +69,21 @@ pub fn require_outside_function() -> PyResult<()> {
 
 /// Runs Python on behalf of the engine. What `work` raises ends the statement.
 fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
-    struct Restore(bool);
-    impl Drop for Restore {
+    struct Called;
+    impl Drop for Called {
         fn drop(&mut self) {
-            IS_CALLED.set(self.0);
+            IS_CALLED.set(false);
+            CALLS.fetch_sub(1, SeqCst);
         }
     }
-    let outcome = Python::try_attach(|py| {
-        let _restore = Restore(IS_CALLED.replace(true));
-        work(py).map_err(|raised| own_error(py, &raised).unwrap_or_else(|| interrupted_by(raised)))
+    let _called = (!IS_CALLED.replace(true)).then(|| {
+        CALLS.fetch_add(1, SeqCst);
+        Called
     });
+    let attached = |py: Python<'_>| {
+        work(py).map_err(|raised| own_error(py, &raised).unwrap_or_else(|| interrupted_by(raised)))
+    };
+    let outcome = if is_left_behind() { None } else { Python::try_attach(attached) };
     outcome.unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "Python is shutting down")))
 }
 
@@ -135,7 +173,9 @@ impl Code for Frozen {
             let results = &mut *results.borrow_mut();
             Ok((std::mem::take(&mut results.chunks), std::mem::take(&mut results.failures)))
         })?;
-        cancel::check_after(rows)?;
+        if Results::is_cancelled() {
+            return Err(Error::new(ErrorKind::Cancelled, "the work was cancelled"));
+        }
         let chunks: Vec<&dyn Array> = chunks.iter().map(AsRef::as_ref).collect();
         Ok((arrow_select::concat::concat(&chunks)?, failures))
     }
@@ -186,7 +226,7 @@ impl Results {
     /// Whether the work that wants the results has been cancelled, as by closing its database.
     #[staticmethod]
     fn is_cancelled() -> bool {
-        cancel::flags().iter().any(cancel::Cancellation::is_cancelled)
+        is_left_behind() || cancel::flags().iter().any(cancel::Cancellation::is_cancelled)
     }
 }
 

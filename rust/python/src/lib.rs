@@ -26,6 +26,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pymodule]
 fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
     engine_call::watch_forks(module.py())?;
+    function::watch_exit(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(declarations::declared_views, module)?)?;
     module.add_function(wrap_pyfunction!(declarations::names_used, module)?)?;

@@ -260,6 +260,9 @@ impl<'a> Binder<'a> {
         if !frame.slots.is_empty() || value.expr.outer_level() > 0 {
             return Err(Error::unsupported(format!("a column, aggregate or subquery in {clause}")));
         }
+        if value.expr.calls_external() {
+            return Err(Error::unsupported(format!("a Python function in {clause}")));
+        }
         Ok(value)
     }
 

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::Projection;
 use crate::failures::Reporter;
-use crate::functions::{Function, Functions, Results};
+use crate::functions::{Callee, Function, Functions, Source, forget, look_up, updated};
 use crate::lower::CallSite;
 use crate::operator::{Fill, Operator, State, Step, no_rows};
 use crate::stream::Stream;
@@ -67,6 +67,11 @@ impl Outcomes {
         self.picks[argument as usize].0 > 0
     }
 
+    /// Whether the latest [`add`](Self::add) had `argument`.
+    fn is_from_last(&self, argument: u32) -> bool {
+        self.picks[argument as usize].0 + 1 == self.found.len()
+    }
+
     fn columns(&self) -> Result<Vec<ArrayRef>> {
         let column = |index: usize| {
             let parts: Vec<&dyn Array> = self.found.iter().map(|part| &*part[index]).collect();
@@ -74,18 +79,6 @@ impl Outcomes {
         };
         (0..2).map(column).collect()
     }
-}
-
-/// The values and failures that `results` has for `arguments`, their weights, and whose each is.
-fn look_up(
-    results: &Relation,
-    arguments: &Batch,
-    workers: Workers,
-) -> Result<([ArrayRef; 2], Vec<i64>, Vec<u32>)> {
-    let found = results.find(&arguments.columns, arguments.len(), workers)?;
-    let value = arguments.columns.len();
-    let (probes, rows) = results.gather(&found, &[value, value + 1])?;
-    Ok(([rows.columns[0].clone(), rows.columns[1].clone()], rows.weights.to_vec(), probes))
 }
 
 impl Call {
@@ -97,7 +90,7 @@ impl Call {
             [] => Projection::new(&[Expr::boolean(true)]),
             args => Projection::new(args),
         };
-        let function = functions.called_by(&site.call)?;
+        let function = functions.find(Callee::of(&site.call, &external), &external);
         Ok(Self { fields, site, external, arguments, function, latest: Mutex::default() })
     }
 
@@ -193,49 +186,59 @@ impl Call {
 
         let is_new = |&at: &u32| references[at as usize] > 0 && !outcomes.is_known(at);
         let new: Vec<u32> = (0..distinct.len() as u32).filter(is_new).collect();
-        let missing = self.adopt(distinct, new.clone(), &former, &mut outcomes, workers)?;
+        let mut seen = vec![former.rows.clone()];
+        let missing = self.adopt(distinct, new.clone(), &mut seen, &mut outcomes, workers)?;
         self.compute(distinct, &missing, &mut outcomes, give_up)?;
+        // Of two threads that have both computed a result, the second takes that of the first.
+        let _turn = (!missing.is_empty()).then(|| self.function.turn.lock());
+        self.adopt(distinct, missing, &mut seen, &mut outcomes, workers)?;
         let columns = outcomes.columns()?;
 
         let has_changed = |at: usize| distinct.weights[at] != 0;
         if (0..distinct.len()).any(has_changed) {
             let mut rows = Relation::clone(&former.rows);
             let stale = Vec::from_iter(held.into_iter().filter(|&at| has_changed(at as usize)));
-            if !stale.is_empty() {
-                rows.remove(
-                    &rows.find(&distinct.take(&stale)?.columns, stale.len(), workers)?,
-                    workers,
-                )?;
-            }
+            forget(&mut rows, &distinct.take(&stale)?, workers)?;
             let results = Batch::new([&distinct.columns[..], &columns].concat(), references);
             rows.append(results.filter(|at| has_changed(at) && results.weights[at] > 0)?, workers)?;
-            let gained = (self.function.is_logged() && !new.is_empty()).then(|| results.take(&new));
-            state.results = Some(self.function.holding(rows, Some(&former), gained.transpose()?));
+            let (rows, mut unlogged) = (Arc::new(rows), former.unlogged());
+            if self.function.is_logged() && !new.is_empty() {
+                let none = || self.function.callee.no_results().into();
+                unlogged = Some(match unlogged {
+                    None if former.rows.rows() == 0 => rows.clone(),
+                    some => updated(&some.unwrap_or_else(none), results.take(&new)?, workers)?,
+                });
+            }
+            state.results = Some(self.function.holding(rows, unlogged));
         }
         Ok(columns)
     }
 
-    /// Takes what others have for the `missing` arguments, and gives those that none has.
+    /// Takes what the sources that it has not `seen` have for the `missing` arguments, and gives
+    /// those that none has.
     fn adopt(
         &self,
         distinct: &Batch,
         mut missing: Vec<u32>,
-        own: &Results,
+        seen: &mut Vec<Arc<Relation>>,
         outcomes: &mut Outcomes,
         workers: Workers,
     ) -> Result<Vec<u32>> {
         let sources = if missing.is_empty() { Vec::new() } else { self.function.sources() };
-        for source in sources {
-            if missing.is_empty() || source.rows.rows() == 0 || Arc::ptr_eq(&source.rows, &own.rows)
+        for Source { rows, has_lasting_failures } in sources {
+            if missing.is_empty()
+                || rows.rows() == 0
+                || seen.iter().any(|it| Arc::ptr_eq(it, &rows))
             {
                 continue;
             }
-            let (columns, _, found) = look_up(&source.rows, &distinct.take(&missing)?, workers)?;
+            let (columns, _, found) = look_up(&rows, &distinct.take(&missing)?, workers)?;
+            seen.push(rows);
             let failures = columns[1].clone();
             let found = found.into_iter().map(|probe| missing[probe as usize]).zip(0..);
-            let is_usable = |row| source.has_lasting_failures || failures.is_null(row);
+            let is_usable = |row| has_lasting_failures || failures.is_null(row);
             outcomes.add(columns, found.filter(|&(_, row)| is_usable(row)));
-            missing.retain(|&argument| !outcomes.is_known(argument));
+            missing.retain(|&argument| !outcomes.is_from_last(argument));
         }
         Ok(missing)
     }
@@ -310,7 +313,7 @@ impl Operator for Call {
     }
 
     fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &mut State) -> Result<Stream<'a>> {
-        state.results = Some(self.function.holding(Results::none_of(&self.site.call), None, None));
+        state.results = Some(self.function.holding(self.function.callee.no_results().into(), None));
         let output = self.take_in(fill.input(0)?, state, fill.reporter(), fill.workers())?;
         if let Some(results) = state.results.as_ref().filter(|_| fill.keeps_state()) {
             results.rows.by_identity(fill.workers())?;

@@ -23,7 +23,7 @@ pub fn values(rows: Vec<Vec<Operand>>) -> Result<Plan> {
     for row in rows {
         let row = row.into_iter().zip(&types).map(|(value, ty)| build::cast(value.expr, ty));
         let row = row.collect::<Result<Vec<_>>>()?;
-        if has_slots || row.iter().any(|expr| expr.outer_level() > 0) {
+        if has_slots || row.iter().any(|expr| expr.outer_level() > 0 || expr.calls_external()) {
             inputs.push(unit()?.project(row));
         } else {
             constant_rows.push(row);
