@@ -11,10 +11,10 @@ from typing import Literal, Self, Unpack, overload
 from everview._arguments import flattened, row_count
 from everview._clock import Length, Moment, length_text, microseconds_since_1970, retention_text
 from everview._data import Data, readable
-from everview._errors import PlanError, StorageError
+from everview._errors import PlanError
 from everview._everview import Engine
 from everview._frame import Frame, query_of
-from everview._options import commit_number, duration_text
+from everview._options import commit_number, duration_text, offset_texts
 from everview._sessions import Sessions
 from everview._table import Table
 from everview._udf import Udf, udf
@@ -197,12 +197,16 @@ class Database:
         self._sessions.current().drop(name, cascade)
 
     def transaction(
-        self, read_only: bool = False, timeout: float | None = None
+        self,
+        read_only: bool = False,
+        timeout: float | None = None,
+        offsets: Mapping[str, str | None] | None = None,
     ) -> AbstractContextManager[None]:
         """A block that commits at its end, or rolls back on an exception. Blocks nest.
 
         Inside it, views already show its writes. It belongs to the thread or asyncio task that
-        began it. `timeout` bounds, in seconds, the wait for another writer.
+        began it. `timeout` bounds, in seconds, the wait for another writer. `offsets` are
+        committed with its rows, and None removes one.
 
         >>> db = connect()
         >>> t = db.create_table("t", {"a": [1]})
@@ -210,7 +214,12 @@ class Database:
         ...     t.delete({"a": [1]}), t.insert({"a": [2]})
         (1, 1)
         """
-        return self._sessions.transaction(read_only, timeout)
+        return self._sessions.transaction(read_only, timeout, offset_texts(offsets))
+
+    @property
+    def offsets(self) -> dict[str, str]:
+        """How far each outside source has been read, as transactions have committed it."""
+        return self._sessions.current().offsets()
 
     @property
     def version(self) -> int:
@@ -234,8 +243,16 @@ class Database:
         """Recomputes every view from the tables, and raises `Error` on a difference."""
         self._sessions.current().verify()
 
+    def checkpoint(self) -> None:
+        """Writes the log's commits to data files now, which also happens by itself."""
+        self._sessions.engine.checkpoint()
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Makes the new folder `path` a database that holds the last commit. Writes go on."""
+        self._sessions.engine.backup(os.fspath(path))
+
     def close(self) -> None:
-        """Frees the data and ends all feeds. Closing again does nothing."""
+        """Frees the data, ends all feeds and lets go of any files. Closing again does nothing."""
         self._sessions.engine.close()
 
     def __enter__(self) -> Self:
@@ -250,23 +267,31 @@ def connect(
     *,
     threads: int | None = None,
     memory_limit: str | int | None = None,
+    read_only: bool = False,
+    sync: bool = True,
     history: int = 100,
     clock: Length = "1s",
 ) -> Database:
-    """Opens a new database in memory.
+    """Opens the database in the folder `path`, which is made if need be, or a new one in memory.
 
     Args:
         threads: How many a large change uses; by default, one for each core.
         memory_limit: The size, like `"256MB"`, past which data moves to files; by default, half of
             the machine's or the container's memory.
+        read_only: Refuse writes. This may open a database that another process is writing.
+        sync: Whether commits wait for the disk. If not, they survive a kill but not a power cut.
         history: How many commits `changes`, `subscribe(since=)` and `revert` reach back.
         clock: How often `now()` in views and retention follow the system's time, or `"manual"`.
     """
-    if path is not None:
-        raise StorageError(
-            "databases in files are not supported\nhint: Call connect() for one in memory."
-        )
     if threads is not None and threads < 1:
         raise PlanError(f"threads must be at least 1, not {threads}")
     limit = None if memory_limit is None else str(memory_limit)
-    return Database(Engine(threads, limit, row_count("history", history), length_text("clock", clock)))
+    return Database(
+        Engine(
+            (None if path is None else os.fspath(path), read_only, sync),
+            threads,
+            limit,
+            row_count("history", history),
+            length_text("clock", clock),
+        )
+    )

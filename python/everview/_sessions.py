@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,8 @@ from everview._everview import Connection, Engine
 
 if TYPE_CHECKING:
     from asyncio import Task
+
+Offsets = Sequence[tuple[str, str | None]]
 
 
 class Sessions(threading.local):
@@ -53,17 +55,20 @@ class Sessions(threading.local):
                     task.remove_done_callback(self._abandon)
 
     @contextmanager
-    def transaction(self, read_only: bool = False, timeout: float | None = None) -> Iterator[None]:
+    def transaction(
+        self, read_only: bool = False, timeout: float | None = None, offsets: Offsets = ()
+    ) -> Iterator[None]:
         """A transaction or, inside one, a savepoint."""
         connection = self.current()
         if connection.in_transaction():
             if read_only and connection.is_writer():
                 raise TransactionError("a read-only transaction cannot nest in one that writes")
-            yield from _savepoint(connection)
+            yield from _savepoint(connection, offsets)
             return
         try:
             connection.begin(read_only, timeout)
             self.track(connection)
+            _set_offsets(connection, offsets)
             yield
             connection.commit()
         finally:
@@ -75,10 +80,16 @@ class Sessions(threading.local):
             connection.abandon()
 
 
-def _savepoint(connection: Connection) -> Iterator[None]:
+def _set_offsets(connection: Connection, offsets: Offsets) -> None:
+    for source, offset in offsets:
+        connection.set_offset(source, offset)
+
+
+def _savepoint(connection: Connection, offsets: Offsets) -> Iterator[None]:
     name = "everview.transaction"  # of several savepoints with one name, the latest is meant
     connection.savepoint(name)
     try:
+        _set_offsets(connection, offsets)
         yield
     except BaseException:
         if connection.in_transaction():

@@ -110,7 +110,7 @@ impl Circuit {
         Ok((root, rows))
     }
 
-    fn add_named(&mut self, name: &str, rows: Relation, inputs: Vec<NodeId>) {
+    pub(crate) fn add_named(&mut self, name: &str, rows: Relation, inputs: Vec<NodeId>) {
         let store = Arc::new(Store::new(rows.fields().to_vec()));
         let id = Arc::make_mut(&mut self.graph).add(Identity::Named(name.into()), store, inputs);
         self.states.insert(id, State::holding(rows));

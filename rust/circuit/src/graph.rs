@@ -17,6 +17,12 @@ use crate::operator::Operator;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct NodeId(pub Digest);
 
+impl NodeId {
+    pub fn named(name: &str) -> Self {
+        Self(DigestWriter::new("named").text(name).finish())
+    }
+}
+
 impl Default for NodeId {
     fn default() -> Self {
         Self(DigestWriter::new("no node").finish())
@@ -98,7 +104,7 @@ impl Graph {
     ) -> NodeId {
         let id = match &identity {
             Identity::Named(name) => {
-                let id = NodeId(DigestWriter::new("named").text(name).finish());
+                let id = NodeId::named(name);
                 self.names.insert(name.clone(), id);
                 id
             }

@@ -21,6 +21,7 @@ mod lower;
 mod operator;
 mod operators;
 mod quarantine;
+mod saved;
 mod step;
 mod stream;
 
@@ -31,4 +32,5 @@ pub use functions::{Functions, Results};
 pub use index::{Index, IndexKind};
 pub use inspect::Usage;
 pub use quarantine::Quarantined;
+pub use saved::{Loading, SavedOperators, SavedRows, Saving, state_version};
 pub use step::{Change, ViewChange};

@@ -10,6 +10,7 @@ use crate::functions::Results;
 use crate::graph::NodeId;
 use crate::operators::SummaryTree;
 use crate::operators::{JoinPaths, Recursion};
+use crate::saved::{Loading, SavedState};
 use crate::stream::Stream;
 
 /// All that an operator keeps from one step to the next.
@@ -112,6 +113,11 @@ pub(crate) trait Operator: Send + Sync {
     /// The whole output of an operator that is already filled.
     fn replay<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &State) -> Result<Stream<'a>> {
         self.fill(fill, &mut state.clone())
+    }
+
+    /// Completes a `state` whose rows and traces have been loaded with the rest of what was `saved`.
+    fn load(&self, _state: &mut State, _saved: &SavedState, _: &mut Loading) -> Result<()> {
+        Ok(())
     }
 
     /// Whether it can report a failure, so that it must be run even if nobody wants its rows.

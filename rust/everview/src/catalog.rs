@@ -52,7 +52,6 @@ pub(crate) struct View {
     pub is_materialized: bool,
     pub options: ViewOptions,
     /// As the builder gave it, before any rewrite.
-    #[expect(dead_code, reason = "only a database in files reads it")]
     pub written: Query,
     /// Canonical.
     pub definition: Query,
@@ -69,6 +68,13 @@ pub(crate) struct View {
 }
 
 impl Entry {
+    pub fn of_table(name: &str, definition: TableDefinition) -> Self {
+        let fields = Vec::from_iter(definition.columns.iter().map(|column| column.field.clone()));
+        let (stored, table) = (stored_fields(&fields), Some(Arc::new(definition)));
+        let source = Source { name: name.to_owned(), fields: fields.into(), table };
+        Self { key: folded(name).into(), source, stored, view: None, indexes: Indexes::default() }
+    }
+
     /// The view `name`, whose query is `written`.
     pub fn of_view(
         name: &str,
@@ -191,8 +197,9 @@ impl Catalog {
         self.entries.values()
     }
 
-    pub fn insert(&mut self, entry: Entry) {
-        self.entries.insert(entry.key.clone(), Arc::new(entry));
+    pub fn insert(&mut self, entry: impl Into<Arc<Entry>>) {
+        let entry = entry.into();
+        self.entries.insert(entry.key.clone(), entry);
     }
 
     pub fn remove(&mut self, key: &str) {

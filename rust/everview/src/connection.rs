@@ -81,18 +81,22 @@ impl Connection {
         self.transaction.as_mut().ok_or_else(no_transaction)?.release(name)
     }
 
-    pub(crate) fn writing<T>(&mut self, write: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+    pub(crate) fn writing<T>(
+        &mut self,
+        mut write: impl FnMut(&mut Draft) -> Result<T>,
+    ) -> Result<T> {
         if let Some(open) = &mut self.transaction {
             open.require_writable()?;
             return self.database.until_closed(|| open.attempt(write));
         }
-        self.database.until_closed(|| self.database.write(self.wait_check, write))
+        let write = || self.database.write(self.wait_check, &mut write);
+        self.database.until_closed(|| self.database.mending(write))
     }
 
-    pub(crate) fn reading<T>(&mut self, read: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+    pub(crate) fn reading<T>(&mut self, read: impl FnMut(&mut Draft) -> Result<T>) -> Result<T> {
         self.database.until_closed(|| match &mut self.transaction {
             Some(open) => open.attempt(read),
-            None => read(&mut self.database.draft()?),
+            None => self.database.read(read),
         })
     }
 

@@ -1,16 +1,19 @@
 //! The shared part of a database: the last commit, the right to write, and the open feeds.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use everview_expr::cancel::{self, CHECK_INTERVAL, Cancellation};
 use everview_expr::{Error, ErrorKind, Result};
-use everview_store::{Store, Workers};
+use everview_store::{Folder, Store, Workers};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::background::Background;
 use crate::draft::Draft;
+use crate::durable::{Files, Handle, record_of};
 use crate::feed::Subscriptions;
 use crate::fork::{self, Generation};
 use crate::history::Reach;
@@ -18,6 +21,7 @@ use crate::memory::default_limit;
 use crate::snapshot::Snapshot;
 use crate::statement_cache::StatementCache;
 use crate::ticker::TICKER;
+use crate::transaction::misuse;
 use crate::{Clock, Connection, Feed, FeedOptions};
 
 /// The most memory that the history keeps alive.
@@ -30,6 +34,12 @@ pub(crate) type WaitCheck = fn() -> Result<()>;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
+    /// The folder that it is kept in, which is made if it is absent; by default, it is in memory.
+    pub path: Option<PathBuf>,
+    /// Refuse writes. Beside a writer in another process, it shows the last commit before opening.
+    pub read_only: bool,
+    /// Whether a commit waits for the disk, and so survives a power cut as well as a kill.
+    pub sync: bool,
     /// The most threads that one statement uses; by default, one for each core.
     pub threads: Option<usize>,
     /// The bytes of memory past which data moves to files; by default, half of what the machine
@@ -43,24 +53,34 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { threads: None, memory_limit: None, history: 100, clock: Clock::default() }
+        Self {
+            path: None,
+            read_only: false,
+            sync: true,
+            threads: None,
+            memory_limit: None,
+            history: 100,
+            clock: Clock::default(),
+        }
     }
 }
 
-/// An in-memory database. Clones are handles to the same one.
+/// A database, in memory or in files. Clones are handles to the same one.
 #[derive(Clone)]
-pub struct Database(Arc<Shared>);
+pub struct Database(Arc<Shared>, Option<Arc<Handle>>);
 
 /// A handle that does not keep its database open.
 pub(crate) struct WeakDatabase(Weak<Shared>);
 
 impl WeakDatabase {
     pub fn upgrade(&self) -> Option<Database> {
-        self.0.upgrade().map(Database)
+        self.0.upgrade().map(|shared| Database(shared, None))
     }
 }
 
 struct Shared {
+    /// Set if it is in files and may write them. First, so that a drop frees their lock first.
+    files: OnceLock<Files>,
     workers: Workers,
     store: Store,
     reach: Reach,
@@ -74,7 +94,8 @@ struct Shared {
     is_copied_by_fork: bool,
     /// `None` once closed. Feeds share the lock so that each sees a commit wholly or not at all.
     published: Mutex<Option<(Snapshot, Subscriptions)>>,
-    writing: Mutex<bool>,
+    /// The thread that took the right to write, and through which handle.
+    writing: Mutex<Option<(ThreadId, Option<Arc<Handle>>)>>,
     writer_left: Condvar,
 }
 
@@ -85,28 +106,77 @@ impl Drop for Shared {
 }
 
 impl Database {
-    /// Opens an empty database.
+    /// Opens the database at `options.path`, or an empty one in memory.
     pub fn open(options: Options) -> Result<Self> {
+        match &options.path {
+            Some(path) => Self::open_path(path, &options),
+            None if options.read_only => Err(Error::plan("read_only needs a path")),
+            None => Self::empty(&options, None),
+        }
+    }
+
+    /// A database of no commits, which spills to `folder` or else to a temp folder.
+    pub(crate) fn empty(options: &Options, folder: Option<Arc<dyn Folder>>) -> Result<Self> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = options.threads.unwrap_or_else(cores);
         if threads == 0 {
             return Err(Error::plan("threads must be at least 1"));
         }
-        let store = Store::new(options.memory_limit.unwrap_or_else(default_limit), None);
-        Ok(Self(Arc::new(Shared {
-            workers: Workers::new(threads).in_store(&store),
-            store,
-            reach: Reach { commits: options.history, bytes: HISTORY_BYTES },
-            clock: options.clock,
-            background: Arc::default(),
-            statements: StatementCache::default(),
-            closing: Cancellation::default(),
-            process: Generation::current().0.into(),
-            is_copied_by_fork: true,
-            published: Mutex::new(Some(Default::default())),
-            writing: Mutex::new(false),
-            writer_left: Condvar::new(),
-        })))
+        let store = Store::new(options.memory_limit.unwrap_or_else(default_limit), folder);
+        Ok(Self(
+            Arc::new(Shared {
+                files: OnceLock::new(),
+                workers: Workers::new(threads).in_store(&store),
+                store,
+                reach: Reach { commits: options.history, bytes: HISTORY_BYTES },
+                clock: options.clock,
+                background: Arc::default(),
+                statements: StatementCache::default(),
+                closing: Cancellation::default(),
+                process: Generation::current().0.into(),
+                is_copied_by_fork: options.path.is_none(),
+                published: Mutex::new(Some(Default::default())),
+                writing: Mutex::new(None),
+                writer_left: Condvar::new(),
+            }),
+            None,
+        ))
+    }
+
+    /// Makes `snapshot`, which was read from `files` if they are to be written, the last commit.
+    pub(crate) fn start_from(&self, snapshot: Snapshot, files: Option<Files>) {
+        *self.0.published.lock() = Some((snapshot, Subscriptions::default()));
+        files.into_iter().for_each(|files| _ = self.0.files.set(files));
+    }
+
+    /// The same database, for one of those who share it.
+    pub(crate) fn through(self, handle: Arc<Handle>) -> Self {
+        Self(self.0, Some(handle))
+    }
+
+    pub(crate) fn files(&self) -> Option<&Files> {
+        self.0.files.get()
+    }
+
+    pub(crate) fn reach(&self) -> Reach {
+        self.0.reach
+    }
+
+    fn require_open(&self) -> Result<()> {
+        self.require_own_process()?;
+        if self.1.as_ref().is_some_and(|handle| handle.is_closed()) {
+            Err(closed())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn require_writable(&self) -> Result<()> {
+        self.require_open()?;
+        match self.1.as_ref().is_some_and(|handle| handle.is_read_only) {
+            true => Err(misuse("cannot write to a database that was opened read-only")),
+            false => Ok(()),
+        }
     }
 
     /// A connection with no open transaction.
@@ -116,18 +186,29 @@ impl Database {
 
     /// The number of the last commit, or 0 if there is none or the database is closed.
     pub fn version(&self) -> u64 {
-        if self.require_own_process().is_err() {
+        if self.require_open().is_err() {
             return 0;
         }
         self.0.published.lock().as_ref().map_or(0, |(snapshot, _)| snapshot.version)
     }
 
-    /// Frees the data and ends the feeds. Open transactions can no longer commit.
+    /// Frees the data and ends the feeds. Open transactions can no longer commit. A database in
+    /// files writes a checkpoint, and stays open for any other that has opened it in this process.
     pub fn close(&self) {
         if self.require_own_process().is_err() {
             return;
         }
+        let close = || Self(self.0.clone(), None).close_for_all();
+        self.1.as_ref().map_or_else(close, |handle| handle.close(close));
+    }
+
+    fn close_for_all(&self) {
         self.0.closing.cancel();
+        if let Some(files) = self.files() {
+            // The log has every commit, so a failure only makes the next opening slower.
+            _ = files.checkpoint(|| Ok(self.draft()?.snapshot));
+            files.close();
+        }
         let published = self.0.published.lock().take();
         drop(published);
         let writing = self.0.writing.lock();
@@ -161,7 +242,7 @@ impl Database {
             return Ok(());
         }
         // The parent's writer, jobs and feeds have no threads here.
-        *self.0.writing.lock() = false;
+        *self.0.writing.lock() = None;
         self.0.background.forget_jobs();
         let snapshot = published.as_mut().map(|(snapshot, subscriptions)| {
             std::mem::forget(std::mem::take(subscriptions));
@@ -185,7 +266,7 @@ impl Database {
     }
 
     /// Starts the background jobs that the definitions in `snapshot` need.
-    fn start_jobs(&self, snapshot: &Snapshot) -> Result<()> {
+    pub(crate) fn start_jobs(&self, snapshot: &Snapshot) -> Result<()> {
         match self.0.clock {
             Clock::Every(interval) if snapshot.uses_clock() => self.tick_every(interval)?,
             _ => self.0.background.wake(TICKER),
@@ -195,7 +276,7 @@ impl Database {
 
     /// A draft that starts from the last commit.
     pub(crate) fn draft(&self) -> Result<Draft> {
-        self.require_own_process()?;
+        self.require_open()?;
         let published = self.0.published.lock();
         let (snapshot, _) = published.as_ref().ok_or_else(closed)?;
         let mut draft = Draft::new(snapshot.clone(), self.0.workers);
@@ -212,7 +293,14 @@ impl Database {
         self.require_own_process()?;
         let mut writing = self.0.writing.lock();
         let started = Instant::now();
-        while *writing {
+        while let Some((thread, handle)) = &*writing {
+            if let (Some(own), Some(other)) = (&self.1, handle)
+                && *thread == thread::current().id()
+                && !Arc::ptr_eq(own, other)
+            {
+                return Err(misuse("this thread is in a transaction through another connect")
+                    .with_hint("Write through that one, or end its transaction first."));
+            }
             self.0.published.lock().as_ref().ok_or_else(closed)?;
             let left = timeout.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
             if left.is_zero() {
@@ -220,11 +308,11 @@ impl Database {
                 return Err(Error::new(ErrorKind::Transaction, message));
             }
             MutexGuard::unlocked(&mut writing, || check().inspect(|()| fork::make_way()))?;
-            if *writing {
+            if writing.is_some() {
                 self.0.writer_left.wait_for(&mut writing, left.min(CHECK_INTERVAL));
             }
         }
-        *writing = true;
+        *writing = Some((thread::current().id(), self.1.clone()));
         Ok(Writer(self.clone(), Generation::current()))
     }
 
@@ -236,7 +324,7 @@ impl Database {
     }
 }
 
-fn closed() -> Error {
+pub(crate) fn closed() -> Error {
     Error::new(ErrorKind::Transaction, "the database is closed")
 }
 
@@ -246,13 +334,22 @@ pub(crate) struct Writer(Database, Generation);
 impl Writer {
     /// Brings the views of `draft` up to date and makes it the last commit, unless it changed
     /// nothing or a view fails.
-    pub fn commit(self, draft: Draft) -> Result<()> {
+    pub fn commit(self, mut draft: Draft) -> Result<()> {
         if !draft.is_changed && !draft.is_advanced {
             return Ok(());
         }
         let (database, previous) = (&self.0, self.0.draft()?.snapshot);
-        let (next, deltas) = draft.finish(&previous, database.0.reach)?;
+        let ((next, deltas), mut record) = match database.files() {
+            None => (draft.finish(&previous, database.0.reach)?, None),
+            Some(_) => draft.attempt(|mut draft| {
+                draft.step()?;
+                let record = record_of(&draft, &previous);
+                Ok((draft.finish(&previous, database.0.reach)?, record))
+            })?,
+        };
         cancel::check()?;
+        let logged = database.files().map(|files| files.commit(record.as_deref_mut(), &next));
+        let (tail, is_checkpoint_sooner) = logged.transpose()?.unzip();
         let redefined = (!next.catalog.is_same_as(&previous.catalog)).then(|| next.clone());
         let mut published = database.0.published.lock();
         let (current, subscriptions) = published.as_mut().ok_or_else(closed)?;
@@ -260,7 +357,11 @@ impl Writer {
         let overfull = subscriptions.publish(&deltas);
         // `previous` keeps what only the old version held, so readers need not wait for its freeing.
         *current = next;
-        drop(published);
+        drop((published, tail));
+        if is_checkpoint_sooner == Some(true) {
+            // The commit stands even if no thread can be started.
+            _ = database.checkpoint_when_due();
+        }
         overfull.iter().for_each(|feed| feed.shrink());
         redefined.map_or(Ok(()), |next| database.start_jobs(&next))
     }
@@ -269,7 +370,7 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         if self.1.is_current() {
-            *self.0.0.writing.lock() = false;
+            *self.0.0.writing.lock() = None;
             self.0.0.writer_left.notify_one();
         }
     }

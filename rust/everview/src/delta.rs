@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::Int64Array;
 use everview_expr::{Error, Field, Result};
-use everview_store::{Batch, Relation};
+use everview_store::{Batch, Pile, Relation};
 
 use crate::Data;
 use crate::catalog::Entry;
@@ -26,6 +26,8 @@ pub(crate) struct Delta {
 pub(crate) enum Rows {
     /// Changes in the stored columns.
     Sum(Vec<Batch>),
+    /// The same, as they were loaded from files.
+    Piled(Pile),
     Between(Relation, Relation),
 }
 
@@ -33,6 +35,7 @@ impl Delta {
     pub fn new(version: u64, entry: &Arc<Entry>, rows: Rows) -> Self {
         let bytes = match &rows {
             Rows::Sum(changes) => changes.iter().map(Batch::bytes).sum(),
+            Rows::Piled(_) => 0,
             Rows::Between(old, new) => old.bytes() + new.bytes(),
         };
         Self { version, entry: entry.clone(), rows, bytes }
@@ -58,6 +61,7 @@ impl Delta {
             |change: &Batch| Batch::new(change.columns[..width].into(), change.weights.clone());
         match &self.rows {
             Rows::Sum(changes) => Ok(changes.iter().map(visible).collect()),
+            Rows::Piled(changes) => Ok(changes.batches()?.iter().map(visible).collect()),
             Rows::Between(old, new) => Ok(vec![difference(old, new, width)?]),
         }
     }

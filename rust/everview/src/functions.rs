@@ -40,7 +40,7 @@ impl Connection {
             if functions.are_awaited() {
                 function.external().captured()?.inspect(|captured| functions.supply(captured));
             }
-            draft.snapshot.catalog.registered.0.lock().insert(key, function);
+            draft.snapshot.catalog.registered.0.lock().insert(key.clone(), function.clone());
             Ok(())
         })
     }

@@ -1,9 +1,9 @@
 //! The changes of the latest commits, from which a feed can resume and a commit can be reverted.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use everview_expr::{Error, ErrorKind, Result};
-use everview_store::Batch;
+use everview_store::{Batch, Pile};
 
 use crate::Data;
 use crate::catalog::Entry;
@@ -23,9 +23,15 @@ pub(crate) struct Commit {
     pub deltas: Vec<Delta>,
     /// The tables and views whose change was too large to keep.
     pub forgotten: Vec<Arc<Entry>>,
+    /// The `deltas` as the first checkpoint wrote them, so that later ones need not.
+    pub piles: OnceLock<Vec<Pile>>,
 }
 
 impl Commit {
+    pub fn new(version: u64, deltas: Vec<Delta>, forgotten: Vec<Arc<Entry>>) -> Self {
+        Self { version, deltas, forgotten, piles: OnceLock::new() }
+    }
+
     fn bytes(&self) -> usize {
         self.deltas.iter().map(|delta| delta.bytes).sum()
     }
@@ -43,7 +49,13 @@ impl History {
     pub fn add(&mut self, version: u64, mut deltas: Vec<Delta>, reach: Reach) {
         let large = deltas.extract_if(.., |delta| delta.bytes > reach.bytes / 2);
         let forgotten = large.map(|delta| delta.entry).collect();
-        self.push(Commit { version, deltas, forgotten }, reach);
+        self.push(Commit::new(version, deltas, forgotten), reach);
+    }
+
+    /// Replaces each commit by one that takes no more memory.
+    pub fn rewrite(&mut self, rewrite: impl Fn(&Commit) -> Commit) {
+        self.commits = self.commits.iter().map(|commit| Arc::new(rewrite(commit))).collect();
+        self.bytes = self.commits.iter().map(|commit| commit.bytes()).sum();
     }
 
     pub fn push(&mut self, commit: Commit, reach: Reach) {

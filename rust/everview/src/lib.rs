@@ -28,6 +28,7 @@ mod deferred;
 mod delta;
 mod difference;
 mod draft;
+mod durable;
 mod durations;
 mod feed;
 #[doc(hidden)]
@@ -38,6 +39,7 @@ mod history;
 mod indexes;
 mod listings;
 mod memory;
+mod offsets;
 mod quarantine;
 mod read;
 mod refresh;

@@ -13,6 +13,11 @@ use crate::{Database, Refresh};
 impl Database {
     /// Refreshes the view `name` in a commit of its own.
     pub(crate) fn refresh(&self, name: &str, check: WaitCheck) -> Result<()> {
+        self.require_writable()?;
+        self.mending(|| self.try_refresh(name, check))
+    }
+
+    fn try_refresh(&self, name: &str, check: WaitCheck) -> Result<()> {
         let draft = self.draft()?;
         let entry = draft.snapshot.catalog.get(name)?;
         for view in draft.deferred_through(&entry.key)? {

@@ -25,6 +25,8 @@ pub(crate) struct Snapshot {
     pub history: History,
     /// How many views have ever been created.
     pub views_created: u64,
+    /// How far each outside source has been read.
+    pub offsets: imbl::OrdMap<String, String>,
 }
 
 impl Snapshot {

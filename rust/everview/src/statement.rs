@@ -41,11 +41,14 @@ impl Connection {
             Statement::RollbackTo(name) => self.rollback_to(&name)?,
             Statement::Release(name) => self.release(&name)?,
             write => {
+                let mut write = Some(write);
                 return self
-                    .writing(|draft| match draft.snapshot.catalog.is_same_as(&catalog) {
-                        true => draft.execute(write),
-                        // Another writer changed a definition while this one waited.
-                        false => draft.execute(bind(parsed, &draft.snapshot.catalog, parameters)?),
+                    .writing(|draft| match write.take() {
+                        Some(write) if draft.snapshot.catalog.is_same_as(&catalog) => {
+                            draft.execute(write)
+                        }
+                        // Another writer changed a definition while this one waited, or it is a retry.
+                        _ => draft.execute(bind(parsed, &draft.snapshot.catalog, parameters)?),
                     })
                     .map(counted);
             }

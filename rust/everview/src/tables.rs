@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use everview_circuit::Change;
 use everview_expr::{Error, Field, Result, Type, interchange};
-use everview_plan::{ColumnDefinition, Query, Source, TableDefinition, builder};
+use everview_plan::{ColumnDefinition, Query, TableDefinition, builder};
 use everview_store::Batch;
 use foldhash::{HashMap, HashSet};
 
@@ -14,7 +14,6 @@ use crate::catalog::{Entry, folded};
 use crate::data::{WEIGHT, default_of};
 use crate::difference::difference;
 use crate::draft::Draft;
-use crate::indexes::Indexes;
 use crate::retention::retention_of;
 use crate::table::Table;
 
@@ -237,10 +236,7 @@ impl Draft {
             self.snapshot.circuit.add_table(&key, rows.clone());
             self.changes.push_back((key.clone(), Vec::new()));
         }
-        let fields = definition.columns.iter().map(|column| column.field.clone()).collect();
-        let source = Source { name: name.to_owned(), fields, table: Some(Arc::new(definition)) };
-        let (stored, indexes) = (rows.fields().to_vec(), Indexes::default());
-        self.define(Entry { key: key.clone(), source, stored, view: None, indexes });
+        self.define(Entry::of_table(name, definition));
         self.build_indexes(&key, &[])
     }
 }

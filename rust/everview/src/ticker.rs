@@ -29,10 +29,11 @@ impl Database {
 
     /// Brings an automatic clock to the present.
     pub(crate) fn tick(&self) -> Result<()> {
-        self.write(cancel::check, |draft| {
+        let tick = |draft: &mut Draft| {
             let now = draft.now();
             draft.advance_clock(now)
-        })
+        };
+        self.mending(|| self.write(cancel::check, tick))
     }
 }
 

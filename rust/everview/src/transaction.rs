@@ -29,7 +29,9 @@ impl Transaction {
         timeout: Option<Duration>,
         check: WaitCheck,
     ) -> Result<Self> {
-        let writer = (!read_only).then(|| database.lock_for_writing(timeout, check)).transpose()?;
+        let lock =
+            || database.require_writable().and_then(|()| database.lock_for_writing(timeout, check));
+        let writer = (!read_only).then(lock).transpose()?;
         Ok(Self {
             draft: database.draft()?,
             writer,
@@ -55,10 +57,10 @@ impl Transaction {
     }
 
     /// Runs one statement, which changes nothing if it fails.
-    pub fn attempt<T>(&mut self, statement: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+    pub fn attempt<T>(&mut self, mut statement: impl FnMut(&mut Draft) -> Result<T>) -> Result<T> {
         self.begun_in.require("the transaction")?;
-        let mut draft = self.draft.clone();
-        let result = statement(&mut draft)?;
+        let (result, draft) =
+            self.draft.attempt(|mut draft| Ok((statement(&mut draft)?, draft)))?;
         self.draft = draft;
         Ok(result)
     }

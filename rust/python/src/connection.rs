@@ -1,5 +1,7 @@
 //! The database, and the connections through which it is read and written.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use everview::fork::Owned;
@@ -27,6 +29,7 @@ impl Engine {
     #[new]
     fn new(
         py: Python<'_>,
+        files: (Option<PathBuf>, bool, bool),
         threads: Option<usize>,
         memory_limit: Option<&str>,
         history: usize,
@@ -36,6 +39,7 @@ impl Engine {
         (options.threads, options.history) = (threads, history);
         let memory_limit = memory_limit.map(|limit| parse_bytes("memory_limit", limit));
         options.memory_limit = memory_limit.transpose().map_err(raise)?;
+        (options.path, options.read_only, options.sync) = files;
         options.clock = clock.parse().map_err(raise)?;
         run(py, || Database::open(options)).map(Owned::new).map(Self)
     }
@@ -49,6 +53,14 @@ impl Engine {
 
     fn version(&self) -> u64 {
         self.0.version()
+    }
+
+    fn checkpoint(&self, py: Python<'_>) -> PyResult<()> {
+        run(py, || self.0.checkpoint())
+    }
+
+    fn backup(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        run(py, || self.0.backup(path))
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
@@ -135,6 +147,14 @@ impl Connection {
 
     fn scan(&self, py: Python<'_>, name: &str) -> PyResult<Query> {
         run(py, || self.lock().scan(name)).map(Query::new)
+    }
+
+    fn set_offset(&self, py: Python<'_>, source: &str, offset: Option<&str>) -> PyResult<()> {
+        run(py, || self.lock().set_offset(source, offset))
+    }
+
+    fn offsets(&self, py: Python<'_>) -> PyResult<BTreeMap<String, String>> {
+        run(py, || self.lock().offsets())
     }
 
     fn tables(&self, py: Python<'_>) -> PyResult<Vec<String>> {

@@ -13,6 +13,7 @@ mod cache;
 mod checkpoint;
 mod codec;
 mod column;
+mod compact;
 mod deletions;
 mod directory;
 mod extent;
@@ -48,6 +49,7 @@ pub use batch::{BATCH_ROWS, Batch, add_weights, multiply_weights, take, take_all
 pub use checkpoint::{CACHE_VERSION, Loader, Role, Saved, SavedFile, Saver};
 pub use codec::{Codec, Direction};
 pub use column::rows_identical;
+pub use compact::{CompactReader, CompactWriter};
 pub use folder::{DiskFolder, File, Folder, damaged, file_error};
 pub use group::{Grouper, Groups};
 pub use hash::hash_rows;

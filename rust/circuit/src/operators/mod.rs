@@ -19,7 +19,7 @@ mod window;
 pub(crate) use aggregate::Aggregate;
 pub(crate) use call::Call;
 pub(crate) use fixpoint::{Fixpoint, Recursion, exceeded};
-pub(crate) use join::{Inequality, Join, JoinPaths, order_comparison};
+pub(crate) use join::{Inequality, Join, JoinBasis, JoinPaths, order_comparison};
 pub(crate) use map::{Map, Projection};
 pub(crate) use outer_join::OuterJoin;
 pub(crate) use point_read::PointRead;

@@ -33,6 +33,7 @@ use crate::graph::{Graph, Identity, NodeId};
 use crate::instantiate::instantiate;
 use crate::lower::{Body, body};
 use crate::operator::{Fill, Operator, State, Step, no_rows};
+use crate::saved::{Loading, SavedError, SavedOperators, SavedState, Saving, not_saved};
 use crate::stream::Stream;
 use crate::{Change, Circuit, Results};
 
@@ -74,6 +75,10 @@ impl Recursion {
 
     pub fn results(&self) -> Vec<Arc<Results>> {
         self.circuit.results()
+    }
+
+    pub fn save(&self, saving: &mut Saving) -> Result<(SavedOperators, Option<SavedError>)> {
+        Ok((self.circuit.save_operators(saving)?, self.stalled.as_ref().map(SavedError::of)))
     }
 
     fn failures(&self) -> Failures {
@@ -355,6 +360,15 @@ impl Operator for Fixpoint {
     fn replay<'a>(&'a self, _: &mut dyn Fill<'a>, state: &State) -> Result<Stream<'a>> {
         let recursion = state.recursion.as_ref().ok_or_else(no_rows)?;
         Stream::scan(self.rounds(&recursion.circuit)?, self.output_columns())
+    }
+
+    fn load(&self, state: &mut State, saved: &SavedState, loading: &mut Loading) -> Result<()> {
+        let (operators, stalled) = saved.body.as_ref().ok_or_else(not_saved)?;
+        let mut circuit = Circuit { graph: self.graph.clone(), ..Circuit::default() };
+        circuit.load_nodes(self.graph.ids(), operators, loading)?;
+        let (table_node, stalled) = (self.table_node, stalled.as_ref().map(SavedError::error));
+        state.recursion = Some(Arc::new(Recursion { circuit, table_node, stalled }));
+        Ok(())
     }
 
     fn can_fail(&self) -> bool {

@@ -8,6 +8,7 @@
 //!
 //! State: indexes of the inputs, and no intermediate result. Cost: the rows met along a path.
 
+mod basis;
 mod conditions;
 mod path;
 mod planner;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use everview_expr::{Digest, Error, Expr, Result};
 use everview_store::{Batch, Relation, Workers, multiply_weights, take_all};
 
+pub(crate) use self::basis::JoinBasis;
 use self::conditions::Conditions;
 pub(crate) use self::conditions::{Inequality, column_equality, order_comparison};
 use self::path::Path;
@@ -26,6 +28,7 @@ use self::planner::Planner;
 use crate::graph::NodeId;
 use crate::indexed::Indexed;
 use crate::operator::{Fill, Operator, State, Step};
+use crate::saved::{Loading, SavedState, not_saved};
 use crate::stream::Stream;
 
 const MOST_INPUTS: usize = 256;
@@ -35,16 +38,20 @@ pub(crate) struct Join {
     conditions: Conditions,
 }
 
-/// The path of each input, and the sizes that they were chosen for.
+/// The path of each input, and what they were chosen from.
 pub(crate) struct JoinPaths {
     paths: Vec<Path>,
-    sizes: Vec<usize>,
+    pub basis: JoinBasis,
 }
 
 impl JoinPaths {
     /// Views are often defined on empty tables, so paths are chosen again after tenfold growth.
     fn suits(&self, relations: &[Relation]) -> bool {
-        self.sizes.iter().zip(relations).all(|(size, rows)| rows.entries() <= 10 * size.max(&10))
+        self.basis
+            .sizes
+            .iter()
+            .zip(relations)
+            .all(|(size, rows)| rows.entries() <= 10 * size.max(&10))
     }
 
     fn build_indexes(&self, relations: &[Relation], workers: Workers) -> Result<()> {
@@ -73,9 +80,8 @@ impl Join {
         relations: &[Relation],
         workers: Workers,
     ) -> Result<Arc<JoinPaths>> {
-        let paths =
-            (0..self.inputs.len()).map(|input| planner.path_from(input)).collect::<Result<_>>()?;
-        let paths = JoinPaths { paths, sizes: relations.iter().map(Relation::entries).collect() };
+        let (paths, sizes) = (planner.paths()?, relations.iter().map(Relation::entries).collect());
+        let paths = JoinPaths { paths, basis: JoinBasis::new(sizes, &planner.statistics) };
         paths.build_indexes(relations, workers)?;
         Ok(Arc::new(paths))
     }
@@ -131,9 +137,16 @@ impl Operator for Join {
         if keep && state.paths.is_none() {
             state.paths = Some(self.plan_all(&mut planner, &relations, workers)?);
         }
-        let first = planner.cheapest_start(keep)?;
+        let first = planner.cheapest_start(&relations, keep)?;
         let (path, rows) = (planner.path_from(first)?, fill.input(first)?);
         path.follow(rows, &|input| Ok(&relations[input]), keep, fill.reporter(), workers)
+    }
+
+    fn load(&self, state: &mut State, saved: &SavedState, _: &mut Loading) -> Result<()> {
+        let basis = saved.join.clone().ok_or_else(not_saved)?;
+        let paths = Planner::knowing(&self.inputs, &self.conditions, basis.statistics()).paths()?;
+        state.paths = Some(Arc::new(JoinPaths { paths, basis }));
+        Ok(())
     }
 
     fn indexes(&self, state: &State) -> Vec<(NodeId, Digest)> {

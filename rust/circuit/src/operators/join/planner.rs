@@ -18,8 +18,7 @@ const SMALL_GROUP: f64 = 64.0;
 pub(super) struct Planner<'a> {
     inputs: &'a [Indexed],
     conditions: &'a Conditions,
-    relations: &'a [Relation],
-    statistics: Vec<Statistics>,
+    pub statistics: Vec<Statistics>,
     probes: HashMap<(usize, Vec<KeyColumn>, Option<OrderedBy>), Arc<Probe>>,
 }
 
@@ -36,12 +35,24 @@ impl<'a> Planner<'a> {
     pub fn new(
         inputs: &'a [Indexed],
         conditions: &'a Conditions,
-        relations: &'a [Relation],
+        relations: &[Relation],
     ) -> Result<Self> {
         let statistics =
             inputs.iter().zip(relations).map(|(input, rows)| Statistics::gather(input, rows));
-        let statistics = statistics.collect::<Result<_>>()?;
-        Ok(Self { inputs, conditions, relations, statistics, probes: HashMap::default() })
+        Ok(Self::knowing(inputs, conditions, statistics.collect::<Result<_>>()?))
+    }
+
+    pub fn knowing(
+        inputs: &'a [Indexed],
+        conditions: &'a Conditions,
+        statistics: Vec<Statistics>,
+    ) -> Self {
+        Self { inputs, conditions, statistics, probes: HashMap::default() }
+    }
+
+    /// The path of each input.
+    pub fn paths(&mut self) -> Result<Vec<Path>> {
+        (0..self.inputs.len()).map(|input| self.path_from(input)).collect()
     }
 
     pub fn path_from(&mut self, first: usize) -> Result<Path> {
@@ -54,7 +65,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The input to read whole in a backfill. Unless `indexes_exist`, building them counts too.
-    pub fn cheapest_start(&mut self, indexes_exist: bool) -> Result<usize> {
+    pub fn cheapest_start(&mut self, relations: &[Relation], indexes_exist: bool) -> Result<usize> {
         /// The cost of a row found or indexed, against that of one scanned.
         const SCATTERED_ROW: f64 = 8.0;
         let mut best = (f64::INFINITY, 0);
@@ -64,9 +75,7 @@ impl<'a> Planner<'a> {
                 let search = if turn.limits.is_some() { SCATTERED_ROW } else { 1.0 };
                 cost += rows * (search + SCATTERED_ROW * turn.fanout);
                 rows *= turn.fanout;
-                if !indexes_exist
-                    && !self.relations[turn.input].has_index(&self.probe(&turn).0.index)
-                {
+                if !indexes_exist && !relations[turn.input].has_index(&self.probe(&turn).0.index) {
                     let Statistics { stored, rows, .. } = self.statistics[turn.input];
                     cost += stored + search * SCATTERED_ROW * rows;
                 }

@@ -19,8 +19,8 @@ pub(super) struct Statistics {
     pub rows: f64,
     /// Columns that no two rows agree on.
     pub unique: Option<Vec<usize>>,
-    sample: Option<Batch>,
-    distinct: HashMap<Vec<usize>, f64>,
+    pub sample: Option<Batch>,
+    pub distinct: HashMap<Vec<usize>, f64>,
 }
 
 impl Statistics {

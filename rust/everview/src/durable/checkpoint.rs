@@ -1,0 +1,72 @@
+//! Writing the last commit out: to the database's own folder now and then, or to another.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use everview_expr::Result;
+use everview_store::{DiskFolder, Folder, Workers, file_error};
+
+use super::image;
+use super::log::LogFile;
+use super::manifest::Manifest;
+use super::place::make_folder;
+use crate::Database;
+use crate::draft::Draft;
+use crate::snapshot::Snapshot;
+
+/// The wait after a checkpoint in the background has failed.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+impl Database {
+    /// Writes what only the log has to data files, and removes the files that are no longer needed.
+    /// Writes go on meanwhile. It also happens by itself, and does nothing in memory.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.require_writable()?;
+        let Some(files) = self.files() else { return Ok(()) };
+        self.until_closed(|| self.mending(|| files.checkpoint(|| Ok(self.draft()?.snapshot))))
+    }
+
+    /// Makes the new or empty folder `path` a database that holds the last commit. Writes go on
+    /// meanwhile.
+    pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let folder: Arc<dyn Folder> = Arc::new(DiskFolder::new(path));
+        let is_new = make_folder(path)?;
+        if !is_new && !folder.list().is_ok_and(|names| names.is_empty()) {
+            return Err(file_error("back up to", path, "something exists there already"));
+        }
+        let copy = |draft: &mut Draft| write_whole(&draft.snapshot, draft.workers, &folder);
+        let copied = self.until_closed(|| self.read(copy));
+        copied.inspect_err(|_| {
+            folder.list().iter().flatten().for_each(|name| _ = folder.remove(name));
+            _ = is_new.then(|| std::fs::remove_dir(path));
+        })
+    }
+
+    /// Sees to it that a checkpoint is written when it is due.
+    pub(crate) fn checkpoint_when_due(&self) -> Result<()> {
+        self.in_background("checkpoint", |database| {
+            let files = database.files()?;
+            // The log still has every commit, so a failure only makes the next recovery longer.
+            if files.until_checkpoint()?.is_zero() && database.checkpoint().is_err() {
+                return Some(PAUSE_AFTER_FAILURE);
+            }
+            files.until_checkpoint()
+        })
+    }
+}
+
+/// Makes `folder` a database of `snapshot` that shares no file with any other.
+pub(super) fn write_whole(
+    snapshot: &Snapshot,
+    workers: Workers,
+    folder: &Arc<dyn Folder>,
+) -> Result<()> {
+    let mut copier = workers.store().copier(folder.clone(), "000001");
+    let image = image::save(snapshot, &mut copier, workers)?;
+    let files = copier.finish()?.files().to_vec();
+    let log = LogFile::create(&**folder, 1)?.number;
+    Manifest { log, sequence: 0, files, image }.prepare(&**folder)?;
+    Manifest::install(&**folder)
+}

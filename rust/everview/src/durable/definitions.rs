@@ -1,0 +1,101 @@
+//! The catalog's entries in an image. The names of these fields are part of the format.
+//!
+//! A view is kept as the builder gave it, and is put in canonical form and hashed again at opening.
+//! So a release with other rewrites still finds an unedited definition unchanged.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use everview_expr::Result;
+use everview_expr::stored::{Json, from_json, to_json, unreadable};
+use everview_plan::Source;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::ViewOptions;
+use crate::catalog::{Entry, View};
+use crate::indexes::{IndexDefinition, Indexes};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedEntry {
+    name: String,
+    /// Null for a view.
+    table: Json,
+    view: Option<SavedView>,
+    indexes: Vec<IndexDefinition>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedView {
+    id: u64,
+    materialized: bool,
+    options: BTreeMap<String, String>,
+    query: Json,
+    sql: Option<String>,
+}
+
+/// The entries that an image refers to, each once.
+#[derive(Default)]
+pub(super) struct Definitions {
+    pub saved: Vec<SavedEntry>,
+    /// What is being saved outlives this.
+    positions: HashMap<*const Entry, usize>,
+}
+
+impl Definitions {
+    pub fn position_of(&mut self, entry: &Arc<Entry>) -> usize {
+        *self.positions.entry(Arc::as_ptr(entry)).or_insert_with(|| {
+            self.saved.push(SavedEntry::of(entry));
+            self.saved.len() - 1
+        })
+    }
+}
+
+pub(super) fn entry_at(entries: &[Arc<Entry>], position: usize) -> Result<Arc<Entry>> {
+    entries.get(position).cloned().ok_or_else(|| unreadable("definition", &position.into()))
+}
+
+impl SavedEntry {
+    fn of(entry: &Entry) -> Self {
+        // What is left out follows from the rest, or lasts only as long as the process.
+        let Entry { key: _, source: Source { name, fields: _, table }, stored: _, view, indexes } =
+            entry;
+        let view = view.as_ref().map(|view| {
+            let View {
+                id,
+                is_materialized,
+                options,
+                written,
+                definition: _,
+                stored_query: _,
+                reads: _,
+                change_schema: _,
+                last_defined: _,
+                refresh_error: _,
+            } = view;
+            let sql = options.sql.clone();
+            let options = options.settings().map(|(option, text)| (option.into(), text)).into();
+            SavedView {
+                id: *id,
+                materialized: *is_materialized,
+                options,
+                query: to_json(written),
+                sql,
+            }
+        });
+        let table = table.as_ref().map_or(Json::Null, to_json);
+        Self { name: name.clone(), table, view, indexes: indexes.declared().to_vec() }
+    }
+
+    pub fn entry(&self) -> Result<Arc<Entry>> {
+        let entry = match &self.view {
+            None => Entry::of_table(&self.name, from_json(&self.table)?),
+            Some(SavedView { id, materialized, options, query, sql }) => {
+                let given = ViewOptions { sql: sql.clone(), ..Default::default() };
+                let options = given.with(&Vec::from_iter(options.clone()))?;
+                Entry::of_view(&self.name, *id, &from_json(query)?, *materialized, &options)?
+            }
+        };
+        Ok(Arc::new(Entry { indexes: Indexes::new(self.indexes.clone()), ..entry }))
+    }
+}

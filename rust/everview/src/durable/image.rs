@@ -1,0 +1,256 @@
+//! A snapshot as the manifest describes it. The names of these fields are part of the format.
+//!
+//! What cannot be worked out again is *data*: tables, definitions, and how far deferred views have
+//! come. Operators' state and views' rows are a *cache*, which another release does not even parse.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use everview_circuit::{Circuit, Loading, SavedOperators, SavedRows, Saving, state_version};
+use everview_expr::Result;
+use everview_expr::stored::{Json, deserialized, serialized};
+use everview_store::{Loader, Pile, Role, SavedPile, Saver, Workers};
+use serde::{Deserialize, Serialize};
+
+use super::definitions::{Definitions, SavedEntry, entry_at};
+use super::past::SavedCommit;
+use crate::backlog::{Backlog, Mark, Stretch, Waiting};
+use crate::catalog::Catalog;
+use crate::deferred::{Deferrals, Deferred, Follower};
+use crate::draft::Draft;
+use crate::history::Reach;
+use crate::snapshot::Snapshot;
+
+#[derive(Serialize, Deserialize)]
+struct Image {
+    version: u64,
+    time: i64,
+    views_created: u64,
+    offsets: BTreeMap<String, String>,
+    /// Those of the catalog, and former ones that the history refers to.
+    definitions: Vec<SavedEntry>,
+    catalog: Vec<usize>,
+    layouts: Vec<Json>,
+    circuit: SavedCircuit,
+    deferred: BTreeMap<Arc<str>, SavedDeferred>,
+    backlogs: BTreeMap<Arc<str>, Vec<SavedStretch>>,
+    last_mark: Mark,
+    history: Vec<SavedCommit>,
+    state_version: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedCircuit {
+    tables: BTreeMap<Arc<str>, SavedRows>,
+    /// Each after those that it reads.
+    views: Vec<Arc<str>>,
+    operators: Json,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedDeferred {
+    stored: SavedRows,
+    unstored: SavedWaiting,
+    follower: Option<SavedFollower>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedFollower {
+    circuit: SavedCircuit,
+    view: Arc<str>,
+    inputs: Arc<[Arc<str>]>,
+    mark: Mark,
+    aim: Option<Mark>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedStretch {
+    mark: Mark,
+    readers: usize,
+    waiting: SavedWaiting,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedWaiting {
+    changes: SavedPile,
+    since: Option<u64>,
+}
+
+/// Writes what is not on disk yet of `snapshot`, and describes it all.
+pub(super) fn save(snapshot: &Snapshot, saver: &mut Saver, workers: Workers) -> Result<Json> {
+    let Snapshot { version, time, catalog, circuit, deferrals, history, views_created, offsets } =
+        snapshot;
+    let (mut definitions, saving) = (Definitions::default(), &mut Saving::new(saver));
+    let mut image = Image {
+        version: *version,
+        time: *time,
+        views_created: *views_created,
+        offsets: offsets.clone().into_iter().collect(),
+        catalog: catalog.entries().map(|entry| definitions.position_of(entry)).collect(),
+        circuit: SavedCircuit::of(circuit, saving)?,
+        deferred: (deferrals.views.iter())
+            .map(|(key, view)| Ok((key.clone(), SavedDeferred::of(view, saving)?)))
+            .collect::<Result<_>>()?,
+        backlogs: (deferrals.backlogs.iter())
+            .map(|(key, backlog)| Ok((key.clone(), SavedStretch::all_of(backlog, saving)?)))
+            .collect::<Result<_>>()?,
+        last_mark: deferrals.last_mark,
+        history: (history.commits.iter())
+            .map(|commit| SavedCommit::of(commit, &mut definitions, saving, workers))
+            .collect::<Result<_>>()?,
+        definitions: definitions.saved,
+        layouts: Vec::new(),
+        state_version: state_version(),
+    };
+    // Last, so that a piece which data and cache share is written as data.
+    image.circuit.operators = serialized(&circuit.save_operators(saving)?);
+    for (key, view) in &mut image.deferred {
+        if let (Some(saved), Some(follower)) = (&mut view.follower, deferrals.follower(key)) {
+            saved.circuit.operators = serialized(&follower.circuit.save_operators(saving)?);
+        }
+    }
+    image.layouts = std::mem::take(&mut saving.layouts);
+    Ok(serialized(&image))
+}
+
+/// What an image is loaded with.
+struct Opening<'a> {
+    loading: Loading<'a>,
+    catalog: Catalog,
+    /// A circuit of the same database.
+    sibling: &'a Circuit,
+    workers: Workers,
+    /// Whether the cache is this engine's.
+    is_current: bool,
+    has_rebuilt: bool,
+}
+
+/// The snapshot that `image` describes, and whether that took no rebuilding. `empty` is a draft of
+/// a new database.
+pub(super) fn load(
+    image: &Json,
+    loader: &mut Loader,
+    empty: &Draft,
+    reach: Reach,
+) -> Result<(Snapshot, bool)> {
+    let image: Image = deserialized(image)?;
+    let entries = image.definitions.iter().map(SavedEntry::entry).collect::<Result<Vec<_>>>()?;
+    let mut catalog = empty.snapshot.catalog.clone();
+    for &position in &image.catalog {
+        catalog.insert(entry_at(&entries, position)?);
+    }
+    let opening = &mut Opening {
+        loading: Loading::new(loader, &image.layouts)?,
+        catalog: catalog.clone(),
+        sibling: &empty.snapshot.circuit,
+        workers: empty.workers,
+        is_current: image.state_version == state_version(),
+        has_rebuilt: false,
+    };
+    let mut snapshot = Snapshot {
+        version: image.version,
+        time: image.time,
+        catalog,
+        circuit: image.circuit.load(opening)?,
+        deferrals: Deferrals::default(),
+        history: Default::default(),
+        views_created: image.views_created,
+        offsets: image.offsets.into(),
+    };
+    let Snapshot { deferrals, history, .. } = &mut snapshot;
+    deferrals.last_mark = image.last_mark;
+    for (key, view) in image.deferred {
+        deferrals.views.insert(key, Arc::new(view.load(opening)?));
+    }
+    for (key, stretches) in image.backlogs {
+        let stretches = stretches.iter().map(|stretch| stretch.load(&mut opening.loading));
+        deferrals.backlogs.insert(key, Backlog(stretches.collect::<Result<_>>()?));
+    }
+    for commit in &image.history {
+        history.push(commit.load(&entries, &mut opening.loading, opening.is_current)?, reach);
+    }
+    Ok((snapshot, !opening.has_rebuilt))
+}
+
+impl SavedCircuit {
+    /// All but the operators.
+    fn of(circuit: &Circuit, saving: &mut Saving) -> Result<Self> {
+        let (tables, views) = circuit.names();
+        let table = |name: Arc<str>| {
+            let rows = saving.relation(circuit.rows_despite_failures(&name)?, Role::Data)?;
+            Ok((name, rows))
+        };
+        let tables = tables.into_iter().map(table).collect::<Result<_>>()?;
+        Ok(Self { tables, views, operators: Json::Null })
+    }
+
+    fn load(&self, opening: &mut Opening) -> Result<Circuit> {
+        let Opening { loading, catalog, workers, .. } = opening;
+        let mut circuit = opening.sibling.sibling();
+        for (name, rows) in &self.tables {
+            circuit.add_table(name, loading.relation(rows)?);
+        }
+        let operators = opening.is_current.then(|| deserialized(&self.operators).ok()).flatten();
+        let operators: SavedOperators = operators.unwrap_or_default();
+        let (tables, mut loaded) = (circuit.clone(), Ok(()));
+        for name in &self.views {
+            let (plan, quarantines) = catalog.maintained(name)?;
+            circuit.set_quarantining(name, quarantines);
+            loaded = loaded.and_then(|()| circuit.load_view(name, &plan, &operators, loading));
+        }
+        // Views share files, so one that is missing is a reason to doubt the others.
+        opening.has_rebuilt |= loaded.is_err();
+        loaded.map(|()| circuit).or_else(|_| catalog.build_views(tables, &self.views, *workers))
+    }
+}
+
+impl SavedDeferred {
+    fn of(view: &Deferred, saving: &mut Saving) -> Result<Self> {
+        let Deferred { follower, stored, unstored } = view;
+        let follower = follower.clone().map(|Follower { circuit, view, inputs, mark, aim }| {
+            let circuit = SavedCircuit::of(&circuit, saving);
+            circuit.map(|circuit| SavedFollower { circuit, view, inputs, mark, aim })
+        });
+        Ok(Self {
+            follower: follower.transpose()?,
+            stored: saving.relation(stored, Role::Data)?,
+            unstored: SavedWaiting::of(unstored, saving)?,
+        })
+    }
+
+    fn load(self, opening: &mut Opening) -> Result<Deferred> {
+        let follower = self.follower.map(|SavedFollower { circuit, view, inputs, mark, aim }| {
+            circuit.load(opening).map(|circuit| Follower { circuit, view, inputs, mark, aim })
+        });
+        Ok(Deferred {
+            follower: follower.transpose()?,
+            stored: opening.loading.relation(&self.stored)?,
+            unstored: self.unstored.load(&mut opening.loading)?,
+        })
+    }
+}
+
+impl SavedStretch {
+    fn all_of(backlog: &Backlog, saving: &mut Saving) -> Result<Vec<Self>> {
+        let stretch = |(&mark, stretch): (&Mark, &Arc<Stretch>)| {
+            let Stretch { readers, waiting } = &**stretch;
+            Ok(Self { mark, readers: *readers, waiting: SavedWaiting::of(waiting, saving)? })
+        };
+        backlog.0.iter().map(stretch).collect()
+    }
+
+    fn load(&self, loading: &mut Loading) -> Result<(Mark, Arc<Stretch>)> {
+        let stretch = Stretch { readers: self.readers, waiting: self.waiting.load(loading)? };
+        Ok((self.mark, Arc::new(stretch)))
+    }
+}
+
+impl SavedWaiting {
+    fn of(Waiting { changes, since }: &Waiting, saving: &mut Saving) -> Result<Self> {
+        Ok(Self { changes: changes.save(saving.saver, Role::Data)?, since: *since })
+    }
+
+    fn load(&self, loading: &mut Loading) -> Result<Waiting> {
+        Ok(Waiting { changes: Pile::load(&self.changes, loading.loader)?, since: self.since })
+    }
+}

@@ -1,0 +1,108 @@
+//! The history in an image. The names of these fields are part of the format.
+
+use std::sync::Arc;
+
+use everview_circuit::{Loading, SavedRows, Saving};
+use everview_expr::Result;
+use everview_expr::stored::{Json, deserialized, serialized};
+use everview_store::{Pile, Role, SavedPile, Workers};
+use serde::{Deserialize, Serialize};
+
+use super::definitions::{Definitions, entry_at};
+use crate::catalog::Entry;
+use crate::delta::{Delta, Rows};
+use crate::history::Commit;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedCommit {
+    version: u64,
+    deltas: Vec<SavedDelta>,
+    forgotten: Vec<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedDelta {
+    definition: usize,
+    bytes: usize,
+    /// One of these two.
+    sum: Option<SavedPile>,
+    between: Json,
+}
+
+impl SavedCommit {
+    pub fn of(
+        commit: &Commit,
+        definitions: &mut Definitions,
+        saving: &mut Saving,
+        workers: Workers,
+    ) -> Result<Self> {
+        let Commit { version, deltas, forgotten, piles } = commit;
+        let piles = match piles.get() {
+            Some(piles) => piles,
+            None => {
+                let made =
+                    deltas.iter().map(|delta| pile_of(delta, workers)).collect::<Result<_>>()?;
+                piles.get_or_init(|| made)
+            }
+        };
+        let delta = |(delta, pile): (&Delta, &Pile)| {
+            let (mut sum, mut between) = (None, Json::Null);
+            if let Rows::Between(old, new) = &delta.rows {
+                // A view's first rows are still its rows, which are cache.
+                let role = if delta.entry.view.is_some() { Role::Cache } else { Role::Data };
+                between = serialized(&[saving.relation(old, role)?, saving.relation(new, role)?]);
+            } else {
+                sum = Some(pile.save(saving.saver, Role::Data)?);
+            }
+            let definition = definitions.position_of(&delta.entry);
+            Ok(SavedDelta { definition, bytes: delta.bytes, sum, between })
+        };
+        Ok(Self {
+            version: *version,
+            deltas: deltas.iter().zip(piles).map(delta).collect::<Result<_>>()?,
+            forgotten: forgotten.iter().map(|entry| definitions.position_of(entry)).collect(),
+        })
+    }
+
+    /// What was cache is forgotten if it is missing, or unless it `is_current`.
+    pub fn load(
+        &self,
+        entries: &[Arc<Entry>],
+        loading: &mut Loading,
+        is_current: bool,
+    ) -> Result<Commit> {
+        let forgotten = self.forgotten.iter().map(|&position| entry_at(entries, position));
+        let mut commit = Commit::new(self.version, Vec::new(), forgotten.collect::<Result<_>>()?);
+        for SavedDelta { definition, bytes, sum, between } in &self.deltas {
+            let entry = entry_at(entries, *definition)?;
+            let mut both = || -> Result<Rows> {
+                let [old, new]: [SavedRows; 2] = deserialized(between)?;
+                Ok(Rows::Between(loading.relation(&old)?, loading.relation(&new)?))
+            };
+            let rows = match sum {
+                Some(sum) => Some(Rows::Piled(Pile::load(sum, loading.loader)?)),
+                None if entry.view.is_none() => Some(both()?),
+                None => is_current.then(both).and_then(Result::ok),
+            };
+            match rows {
+                Some(rows) => {
+                    commit.deltas.push(Delta { version: self.version, entry, rows, bytes: *bytes });
+                }
+                None => commit.forgotten.push(entry),
+            }
+        }
+        Ok(commit)
+    }
+}
+
+fn pile_of(delta: &Delta, workers: Workers) -> Result<Pile> {
+    let mut pile = Pile::default();
+    match &delta.rows {
+        Rows::Sum(changes) => {
+            changes.iter().try_for_each(|change| pile.push(change.clone(), workers))?
+        }
+        Rows::Piled(changes) => pile.clone_from(changes),
+        Rows::Between(..) => {}
+    }
+    Ok(pile)
+}
