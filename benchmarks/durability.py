@@ -2,23 +2,19 @@
 
 With sync=False a commit may cost at most 1.5 times one in memory, and with sync=True one fsync
 more. TPC-H with five views must reopen and answer in a twentieth of the time that its views took.
-The tables come from `tpcgen-cli` (pip install tpcgen-cli).
 """
 
 import argparse
 import os
 import random
-import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+import tpch_tables
 from measure import report, seconds
 
 import everview as ev
@@ -26,18 +22,7 @@ import everview as ev
 ROWS = 1_000_000
 ROUNDS, COMMITS_A_ROUND = 20, 200
 
-QUERIES = Path(__file__).parent.parent / "tests" / "tpch" / "queries.sql"
 VIEWS = (1, 3, 5, 9, 13)
-KEYS = {
-    "customer": ["c_custkey"],
-    "lineitem": ["l_orderkey", "l_linenumber"],
-    "nation": ["n_nationkey"],
-    "orders": ["o_orderkey"],
-    "part": ["p_partkey"],
-    "partsupp": ["ps_partkey", "ps_suppkey"],
-    "region": ["r_regionkey"],
-    "supplier": ["s_suppkey"],
-}
 
 
 def committer(db: ev.Database, rows: int) -> Callable[[], object]:
@@ -75,19 +60,14 @@ def measure_commits(folder: Path, rows: int) -> None:
 
 
 def measure_reopening(folder: Path, scale: float) -> None:
-    generator = shutil.which("tpcgen-cli", path=Path(sys.executable).parent) or "tpcgen-cli"
-    command = [generator, "tpch", "parquet", "-s", f"{scale:g}", "-o", str(folder / "tables")]
-    subprocess.run(command, check=True, capture_output=True)
-    queries = QUERIES.read_text(encoding="utf-8").split(";")
+    tpch_tables.generate(folder / "tables", scale)
 
     def load(db: ev.Database) -> None:
-        for name, key in KEYS.items():
-            rows = pq.read_table(folder / "tables" / f"{name}.parquet")
-            db.create_table(name, rows, primary_key=key)
+        tpch_tables.load(db, folder / "tables")
 
     def define(db: ev.Database) -> None:
         for number in VIEWS:
-            db.create_view(f"q{number}", queries[number - 1])
+            db.create_view(f"q{number}", tpch_tables.query(number))
 
     def answers(db: ev.Database) -> list[pa.Table]:
         return [db[f"q{number}"].to_arrow() for number in VIEWS]
