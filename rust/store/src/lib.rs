@@ -41,6 +41,8 @@ mod segment;
 mod shortcuts;
 mod spill;
 mod store;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod trace_reader;
 mod workers;
