@@ -101,6 +101,12 @@ pub fn check_after(rows: usize) -> Result<()> {
     if unchecked < ROWS_BETWEEN_CHECKS { Ok(()) } else { check() }
 }
 
+/// A [`check`] now and then in a loop whose turns are too quick even for [`check_after`].
+#[inline]
+pub fn check_at(turn: usize) -> Result<()> {
+    if (turn + 1).is_multiple_of(ROWS_BETWEEN_CHECKS) { check() } else { Ok(()) }
+}
+
 struct OnExit<F: FnMut()>(F);
 
 impl<F: FnMut()> Drop for OnExit<F> {

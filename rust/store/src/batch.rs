@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use arrow_array::{Array, ArrayRef, UInt32Array, new_empty_array};
 use arrow_buffer::ScalarBuffer;
-use everview_expr::{Error, Result, Type};
+use everview_expr::{Error, Result, Type, cancel};
 
 use crate::Groups;
 
@@ -178,7 +178,11 @@ pub fn take_all<'a>(
         return Ok(columns.cloned().collect());
     }
     let indices = UInt32Array::from(rows.to_vec());
-    columns.map(|column| Ok(arrow_select::take::take(column, &indices, None)?)).collect()
+    let take = |column: &ArrayRef| {
+        cancel::check_after(rows.len())?;
+        Ok(arrow_select::take::take(column, &indices, None)?)
+    };
+    columns.map(take).collect()
 }
 
 pub(crate) fn is_every_row(rows: &[u32], len: usize) -> bool {

@@ -188,7 +188,8 @@ impl Codec {
         let mut builders: Vec<_> =
             self.parts.iter().map(|p| ColumnBuilder::new(p.ty.arrow())).collect();
         let (mut value, mut valid) = (Vec::new(), vec![false; self.parts.len()]);
-        for key in keys {
+        for (turn, key) in keys.iter_mut().enumerate() {
+            cancel::check_at(turn)?;
             for ((part, builder), valid) in self.parts.iter().zip(&mut builders).zip(&mut valid) {
                 *valid = read_ordered(part, key, &mut value);
                 if !part.has_exact_suffix() {

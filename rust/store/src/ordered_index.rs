@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use everview_expr::{Result, Type};
+use everview_expr::{Result, Type, cancel};
 
 use crate::piece::Piece;
 use crate::rows::Rows;
@@ -114,6 +114,7 @@ impl OrderedIndex {
         [start, end, reach]: [&[u8]; 3],
         visit: &mut impl FnMut(u32) -> Result<()>,
     ) -> Result<()> {
+        cancel::check_after(1)?;
         let Entries { keys, rows, reaches } = &self.entries;
         let position = |cut: &[u8]| first_failing(0..rows.len(), |entry| keys.get(entry) < cut);
         self.farthest.each(reaches, position(start)..position(end), reach, |at| visit(rows[at]))

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use everview_expr::Result;
+use everview_expr::{Result, cancel};
 
 use crate::{Keys, Workers, add_weights};
 
@@ -26,7 +26,8 @@ impl Run {
     pub fn sorted(keys: &Keys, weights: &[i64], workers: Workers) -> Result<Self> {
         let mut run = Self::with_capacity(keys.len(), keys.bytes.len());
         let mut current: Option<(&[u8], i64)> = None;
-        for position in keys.sorted_positions(workers)? {
+        for (turn, position) in keys.sorted_positions(workers)?.into_iter().enumerate() {
+            cancel::check_at(turn)?;
             let (key, weight) = (keys.get(position as usize), weights[position as usize]);
             match &mut current {
                 Some((same, sum)) if *same == key => *sum = add_weights(*sum, weight)?,
@@ -59,6 +60,7 @@ impl Run {
         let mut merged = Self::with_capacity(self.len() + other.len(), bytes);
         let (mut i, mut j) = (0, 0);
         while i < self.len() && j < other.len() {
+            cancel::check_at(i + j)?;
             let order = self.key(i).cmp(other.key(j));
             match order {
                 Ordering::Less => merged.push(self.key(i), self.weight(i))?,

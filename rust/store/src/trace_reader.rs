@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use bumpalo::Bump;
-use everview_expr::{Error, Result};
+use everview_expr::{Error, Result, cancel};
 
 use crate::Run;
 use crate::paged_run::PagedRun;
@@ -35,6 +35,7 @@ impl<'t> TraceReader<'t> {
 
     /// The keys that start with `prefix`.
     pub fn with_prefix(&self, prefix: &[u8]) -> Result<Range<'_>> {
+        cancel::check_after(1)?;
         let (mut spans, mut weight) = (Vec::with_capacity(self.runs.len()), 0_i64);
         for run in &self.runs {
             let (run, (start, end)) = match run {
@@ -213,6 +214,7 @@ impl<'a> Range<'a> {
             let (_, mut passed, mut spans) = self.starting_at(rank)?;
             let mut cancelled = 0;
             while rank < end && cancelled < PATIENCE {
+                cancel::check_at(rank as usize)?;
                 spans.retain(|span| span.start < span.end);
                 let Some((first, others)) = spans.split_first() else {
                     return Err(Error::internal("an ordered index ended early"));

@@ -10,7 +10,7 @@ use arrow_array::types::{
 use arrow_array::{Array, ArrowPrimitiveType, downcast_integer};
 use arrow_buffer::i256;
 use arrow_schema::DataType;
-use everview_expr::Result;
+use everview_expr::{Result, cancel};
 use everview_store::{Batch, add_weights};
 
 use super::exact::{ExactSum, next};
@@ -215,7 +215,10 @@ impl Accumulator {
                     .for_each(|(group, &more)| sums[group] = sums[group].wrapping_add(more));
             }
             (Self::Float(sums), Self::Float(more)) => {
-                groups.zip(more).for_each(|(group, more)| sums[group].merge(more));
+                for (turn, (group, more)) in groups.zip(more).enumerate() {
+                    cancel::check_at(turn)?;
+                    sums[group].merge(more);
+                }
             }
             _ => unreachable!("only accumulators of one term are merged"),
         }
