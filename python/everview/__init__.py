@@ -53,9 +53,11 @@ from everview._functions import (
     when,
 )
 from everview._grouping import GroupBy
+from everview._replacement import Replacement
+from everview._status import ReplacementStatus, Status
 from everview._table import Table
 from everview._udf import Udf, udf
-from everview._view import Status, View
+from everview._view import View
 
 __all__ = [
     "ConstraintError",
@@ -70,6 +72,8 @@ __all__ = [
     "LimitError",
     "ParseError",
     "PlanError",
+    "Replacement",
+    "ReplacementStatus",
     "Status",
     "StorageError",
     "Table",

@@ -13,12 +13,13 @@ from everview._clock import Length, Moment, length_text, microseconds_since_1970
 from everview._data import Data, readable
 from everview._errors import PlanError
 from everview._everview import Engine
-from everview._frame import Frame, query_of
+from everview._frame import Frame
 from everview._options import commit_number, duration_text, offset_texts
+from everview._replacement import Replacement, find_replacement
 from everview._sessions import Sessions
 from everview._table import Table
 from everview._udf import Udf, udf
-from everview._view import View, ViewOptions
+from everview._view import View, ViewOptions, defining
 
 
 class Database:
@@ -83,13 +84,9 @@ class Database:
         reads stay fresh. `on_error="quarantine"` leaves out the rows on which it would fail.
         With `cascade`, views that need a column that it no longer has are dropped.
         """
-        connection = self._sessions.current()
-        plan = (
-            connection.query(query) if isinstance(query, str) else query_of(query, self._sessions)
-        )
+        plan, sql = defining(query, self._sessions)
         settings = [("refresh", duration_text(refresh)), ("on_error", str(on_error))]
-        sql = query.strip().rstrip("; \t\r\n") if isinstance(query, str) else None
-        defined = connection.create_view(name, plan, settings, cascade, sql)
+        defined = self._sessions.current().create_view(name, plan, settings, cascade, sql)
         return View(self._sessions, name, defined)
 
     @overload
@@ -191,6 +188,14 @@ class Database:
     def views(self) -> list[str]:
         """The names of the views."""
         return self._sessions.current().views()
+
+    def replacement(self, name: str) -> Replacement:
+        """The staged replacement of this name."""
+        return find_replacement(self._sessions, name)
+
+    def replacements(self) -> list[str]:
+        """The names of the staged replacements."""
+        return [name for name, _ in self._sessions.current().replacements()]
 
     def drop(self, name: str, cascade: bool = False) -> None:
         """Drops a table or view; with `cascade`, also the views that read it."""

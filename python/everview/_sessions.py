@@ -75,6 +75,19 @@ class Sessions(threading.local):
             connection.abandon()
             self.track(connection)
 
+    @contextmanager
+    def one_version(self) -> Iterator[Connection]:
+        """A connection whose reads all see the same commit."""
+        connection = self.current()
+        if connection.in_transaction():
+            yield connection
+            return
+        connection.begin(True, None)
+        try:
+            yield connection
+        finally:
+            connection.abandon()
+
     def _abandon(self, task: Task[Any]) -> None:
         if connection := self._open.pop(task, None):
             connection.abandon()

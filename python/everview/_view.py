@@ -1,6 +1,5 @@
 """Materialized views."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, TypeAlias, TypedDict
 
@@ -8,10 +7,12 @@ import pyarrow as pa
 
 from everview._everview import Query
 from everview._feed import Feed
-from everview._frame import Frame
+from everview._frame import Frame, query_of
 from everview._named import NamedFrame
 from everview._options import commit_number
+from everview._replacement import Replacement
 from everview._sessions import Sessions
+from everview._status import Status
 
 Outcome: TypeAlias = Literal["created", "unchanged", "replaced"]
 
@@ -22,24 +23,6 @@ class ViewOptions(TypedDict, total=False):
     refresh: str | timedelta
     on_error: Literal["reject", "quarantine"]
     cascade: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class Status:
-    """A view's size and progress at one moment."""
-
-    version: int
-    """The last commit that its stored rows reflect."""
-    pending_rows: int
-    """The changed rows that they have yet to take in, less those that cancel."""
-    rows: int
-    """The number of its stored rows."""
-    state_bytes: int
-    """The memory that it and its operators keep."""
-    rows_processed: int
-    """The rows that all its operators have handled so far, in this process."""
-    error: str | None
-    """Why it cannot be brought up to date, if so."""
 
 
 class View(NamedFrame):
@@ -98,6 +81,24 @@ class View(NamedFrame):
         """The rows that are in quarantine now: each `row` as JSON, and its `error`."""
         return self._sessions.current().errors(self._name).to_arrow()
 
+    def stage(
+        self, query: Frame | str, name: str | None = None, auto_apply: bool = False
+    ) -> Replacement:
+        """Stages another definition, which hydrates in the background while writes go on.
+
+        Args:
+            name: That of the replacement; by default the view's, with `_replacement`.
+            auto_apply: Apply it as soon as it has caught up.
+
+        Raises:
+            PlanError: If a dependent needs a column that it lacks, or it would read itself.
+        """
+        connection = self._sessions.current()
+        plan, text = defining(query, self._sessions)
+        name = connection.stage(self._name, plan, name, auto_apply, text)
+        view, _ = connection.source(self._name)
+        return Replacement(self._sessions, name, view, plan.plan_hash())
+
     def refresh(self) -> None:
         """Brings its stored rows up to date. Those of an immediate view already are."""
         self._sessions.current().refresh(self._name)
@@ -114,3 +115,10 @@ class View(NamedFrame):
         ([(3,)], [(1,)])
         """
         return Frame(self._sessions, self._sessions.current().stored(self._name))
+
+
+def defining(query: Frame | str, sessions: Sessions) -> tuple[Query, str | None]:
+    """The plan of a view's definition, and its text if it has any."""
+    if isinstance(query, str):
+        return sessions.current().query(query), query.strip().rstrip("; \t\r\n")
+    return query_of(query, sessions), None

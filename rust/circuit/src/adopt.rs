@@ -21,7 +21,7 @@ impl Circuit {
     /// Gives the view `name` the operators that it has in `donor`. Whatever it reads there has the
     /// same rows here, or else is added as a table.
     ///
-    /// A view that existed keeps its old rows until a [`step`](Self::step) brings the new ones.
+    /// A view that is here already is [detached](Self::detach), and has those rows too.
     pub fn adopt(&mut self, name: &str, donor: &Self) -> Result<()> {
         let view = donor.graph.named(name)?;
         let existed = self.graph.contains(view);
@@ -43,7 +43,7 @@ impl Circuit {
         self.failures.copy_from(&donor.failures, |node| operators.contains(&node));
         self.set_quarantining(name, donor.quarantining.contains(name));
         if existed {
-            self.redirect(view, donor.graph.node(view).inputs[0]);
+            Arc::make_mut(&mut self.graph).connect(view, donor.graph.node(view).inputs.clone());
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ use recursive::recursive;
 
 use crate::failures::{FailureLog, OnFailure, Reporter};
 use crate::graph::{Graph, NodeId};
+use crate::meter::Unclaimed;
 use crate::operator::{Fill, State, States, no_rows};
 use crate::stream::Stream;
 
@@ -28,6 +29,7 @@ pub(crate) struct Backfill<'a> {
     on_failure: OnFailure<'a>,
     /// The node whose operator is running, and whether for the first time.
     current: Option<(NodeId, bool)>,
+    unclaimed: Option<Unclaimed>,
 }
 
 impl<'a> Backfill<'a> {
@@ -50,12 +52,18 @@ impl<'a> Backfill<'a> {
             workers,
             on_failure,
             current,
+            unclaimed: None,
         }
     }
 
     /// Makes it go on past rows that fail, if there is a `log` for them.
     pub fn logging(self, log: Option<&'a FailureLog>) -> Self {
         Self { on_failure: log.map_or(OnFailure::Stop, OnFailure::Log), ..self }
+    }
+
+    /// Makes it report its progress, if it has work that is `unclaimed`.
+    pub fn metering(self, unclaimed: Option<Unclaimed>) -> Self {
+        Self { unclaimed, ..self }
     }
 
     /// The whole output of `id`.
@@ -78,6 +86,9 @@ impl<'a> Backfill<'a> {
             operator.replay(self, &state)?
         };
         self.current = caller;
+        if let Some(unclaimed) = &mut self.unclaimed {
+            output = unclaimed.metered(id, graph, output);
+        }
         if is_new && graph.node(id).consumers.len() > 1 && !self.reads_stored_rows(id) {
             let batches = output.collect(self.workers)?;
             self.remembered.insert(id, batches.clone());

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use everview_expr::{Digest, Field, Result};
 use everview_plan::Plan;
 use everview_store::{Batch, Relation, Workers};
-use foldhash::HashSet;
 
 use crate::backfill::Backfill;
+use crate::detach::Detached;
 use crate::failures::{FailureLog, Failures};
 use crate::functions::{Functions, Results};
 use crate::graph::{Graph, Identity, NodeId};
 use crate::index::Index;
 use crate::instantiate::instantiate;
+use crate::meter::{Meter, Unclaimed};
 use crate::operator::{State, States, no_rows};
 use crate::operators::{Recursion, Store, stored};
 use crate::stream::Stream;
@@ -25,6 +26,7 @@ pub struct Circuit {
     pub(crate) failures: Failures,
     /// The views that leave out rows that fail.
     pub(crate) quarantining: imbl::OrdSet<Arc<str>>,
+    pub(crate) meter: Option<Arc<Meter>>,
 }
 
 /// What a backfill is for.
@@ -63,10 +65,8 @@ impl Circuit {
         self.add_named(name, rows, Vec::new());
     }
 
-    /// Makes `plan`, which is canonical, the definition of the view `name`, and computes its rows,
-    /// whose columns are `fields`. Operators that exist already are shared, state and all.
-    ///
-    /// A view that existed keeps its old rows until a [`step`](Self::step) brings the new ones.
+    /// Adds the view `name` of the canonical `plan`, and computes its rows, whose columns are
+    /// `fields`. Operators that exist already are shared, state and all.
     pub fn define_view(
         &mut self,
         name: &str,
@@ -78,10 +78,7 @@ impl Circuit {
         let (root, rows) = self.backfill(plan, Purpose::View { quarantines }, workers, |rows| {
             stored(fields, rows, true, workers)
         })?;
-        match self.graph.find(name) {
-            Some(view) => self.redirect(view, root),
-            None => self.add_named(name, rows.clone(), vec![root]),
-        }
+        self.add_named(name, rows.clone(), vec![root]);
         Ok(rows)
     }
 
@@ -101,9 +98,12 @@ impl Circuit {
         let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan)?;
         self.require_usable(root, quarantines)?;
         let log = FailureLog::default();
+        let unclaimed = |meter| Unclaimed::beneath(root, &self.graph, &self.states, meter);
+        let unclaimed = self.meter.take().map(unclaimed);
         let mut backfill =
             Backfill::new(&self.graph, &mut self.states, new_nodes, keeps_state, workers)
-                .logging(quarantines.then_some(&log));
+                .logging(quarantines.then_some(&log))
+                .metering(unclaimed);
         let rows = consume(backfill.contents(root)?)?;
         backfill.finish()?;
         self.failures.add(log)?;
@@ -116,27 +116,25 @@ impl Circuit {
         self.states.insert(id, State::holding(rows));
     }
 
-    /// Makes `root` the input of `view`, in place of the one that it had.
-    pub(crate) fn redirect(&mut self, view: NodeId, root: NodeId) {
-        let former = self.graph.upstream(view, false);
-        let removed = Arc::make_mut(&mut self.graph).connect(view, vec![root]);
-        self.forget(&removed, former);
-    }
-
     /// Removes a table or view that no view reads.
     pub fn remove(&mut self, name: &str) -> Result<()> {
-        let former = self.graph.upstream(self.graph.named(name)?, false);
+        let former = self.detach(name)?;
         let removed = Arc::make_mut(&mut self.graph).remove(name)?;
         self.quarantining.remove(name);
-        self.forget(&removed, former);
+        self.forget(&removed);
+        self.free_indexes(former);
         Ok(())
     }
 
-    /// Frees the state of the `removed` nodes, and the indexes that only they used on the
-    /// operators among `former`. Other circuits may search a table or view, so its indexes stay.
-    fn forget(&mut self, removed: &[NodeId], former: HashSet<NodeId>) {
+    /// Frees the state of the `removed` nodes.
+    pub(crate) fn forget(&mut self, removed: &[NodeId]) {
         removed.iter().for_each(|id| _ = self.states.remove(id));
         self.failures.retain(|node| self.graph.contains(node));
+    }
+
+    /// Frees the indexes that nothing searches any more on the operators among `former`. Other
+    /// circuits may search a table or view, so its indexes stay.
+    pub fn free_indexes(&self, Detached(former): Detached) {
         for id in former {
             if let Some(rows) = self.states.get(&id).and_then(|state| state.rows.as_ref())
                 && matches!(self.graph.node(id).identity, Identity::Subplan(_))

@@ -146,6 +146,25 @@ impl Graph {
         Ok(removed)
     }
 
+    /// Removes `open` and all that reads them however indirectly, and returns those. What only they
+    /// needed stays.
+    pub fn cut(&mut self, mut open: Vec<NodeId>) -> Vec<NodeId> {
+        let (mut removed, mut seen) = (Vec::new(), HashSet::default());
+        while let Some(id) = open.pop() {
+            if seen.insert(id) {
+                open.extend(self.node(id).consumers.iter().map(|&(consumer, _)| consumer));
+                removed.push(id);
+            }
+        }
+        removed.iter().for_each(|&id| _ = self.disconnect(id));
+        for node in removed.iter().filter_map(|id| self.nodes.remove(id)) {
+            if let Identity::Named(name) = &node.identity {
+                self.names.remove(name);
+            }
+        }
+        removed
+    }
+
     fn disconnect(&mut self, id: NodeId) -> Vec<NodeId> {
         let inputs = std::mem::take(&mut self.node_mut(id).inputs);
         for &input in &inputs {

@@ -125,7 +125,7 @@ impl Draft {
     fn rename_table(&mut self, entry: &Entry, name: &str) -> Result<()> {
         let key: Arc<str> = folded(name).into();
         if key != entry.key {
-            self.should_define(name, false, false)?;
+            self.snapshot.catalog.should_define(name, false, false)?;
             self.require_unread(entry, None)?;
             let rows = self.table_rows(&entry.key)?.clone();
             self.snapshot.circuit.remove(&entry.key)?;

@@ -1,4 +1,4 @@
-//! The tables and views by name, and which depends on which.
+//! The tables and views by name.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use crate::data::{WEIGHT, schema_of};
 use crate::functions::Registered;
 use crate::indexes::Indexes;
 use crate::listings::{Listing, show_create};
+use crate::staging::{Replacements, diffed_replacement};
 use crate::{Defined, ViewOptions};
 
 /// Before a view's key, names its rows as last refreshed.
@@ -166,6 +167,7 @@ pub(crate) fn is_sort_column(stored: &Field) -> bool {
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
     entries: imbl::OrdMap<Arc<str>, Arc<Entry>>,
+    pub replacements: Replacements,
     pub registered: Registered,
 }
 
@@ -188,9 +190,24 @@ impl Catalog {
         })
     }
 
+    /// Whether a statement that creates `name` has anything to do.
+    pub fn should_define(&self, name: &str, replace: bool, if_not_exists: bool) -> Result<bool> {
+        match self.find(name) {
+            _ if name.is_empty() => Err(Error::plan("a name cannot be empty")),
+            _ if replace && if_not_exists => {
+                Err(Error::plan("cannot both replace and keep what exists"))
+            }
+            Some(_) if if_not_exists => Ok(false),
+            Some(entry) if !replace => {
+                Err(Error::plan(format!("{} \"{name}\" already exists", entry.kind())))
+            }
+            _ => Ok(true),
+        }
+    }
+
     /// Whether this is known to be the very same version.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.entries.ptr_eq(&other.entries)
+        self.entries.ptr_eq(&other.entries) && self.replacements.ptr_eq(&other.replacements)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
@@ -204,72 +221,6 @@ impl Catalog {
 
     pub fn remove(&mut self, key: &str) {
         self.entries.remove(key);
-    }
-
-    /// The views that read `key`, each with the columns that it uses.
-    pub fn readers<'a>(
-        &'a self,
-        key: &'a str,
-    ) -> impl Iterator<Item = (&'a Arc<Entry>, &'a [Field])> {
-        self.entries().filter_map(move |entry| {
-            let (_, used) = entry.view.as_ref()?.reads.iter().find(|(name, _)| name == key)?;
-            Some((entry, &used[..]))
-        })
-    }
-
-    /// Whether any of `reads` is `key`, or a view that reads it however indirectly.
-    pub fn reaches(&self, reads: &[(String, Vec<Field>)], key: &str) -> bool {
-        let mut open: Vec<&str> = reads.iter().map(|(name, _)| &**name).collect();
-        let mut seen = HashSet::default();
-        while let Some(name) = open.pop() {
-            let view = self
-                .entries
-                .get(name)
-                .and_then(|entry| entry.view.as_ref())
-                .filter(|_| seen.insert(name));
-            open.extend(view.iter().flat_map(|view| &view.reads).map(|(name, _)| &**name));
-            if name == key {
-                return true;
-            }
-        }
-        false
-    }
-
-    /// The materialized views whose operators hold the query of the view `key`: itself or, if it is
-    /// plain, those that it is inlined into. Each comes after all that it reads.
-    pub fn built_from<'a>(&'a self, key: &'a str) -> Result<Vec<&'a Arc<Entry>>> {
-        let entry = self.get(key)?;
-        if entry.as_view()?.is_materialized {
-            return Ok(vec![entry]);
-        }
-        let mut above = Vec::new();
-        self.add_readers(key, &mut HashSet::default(), &mut above);
-        let (mut inlined, mut built) = (HashSet::from_iter([key]), Vec::new());
-        for reader in above.into_iter().rev() {
-            let view = reader.as_view()?;
-            match view.reads.iter().any(|(name, _)| inlined.contains(&**name)) {
-                true if view.is_materialized => built.push(reader),
-                true => _ = inlined.insert(&reader.key),
-                false => {}
-            }
-        }
-        Ok(built)
-    }
-
-    /// Adds to `found` the views that read `key` however indirectly, each after its own readers.
-    #[recursive]
-    fn add_readers<'a>(
-        &'a self,
-        key: &'a str,
-        seen: &mut HashSet<&'a str>,
-        found: &mut Vec<&'a Arc<Entry>>,
-    ) {
-        for (reader, _) in self.readers(key) {
-            if seen.insert(&reader.key) {
-                self.add_readers(&reader.key, seen, found);
-                found.push(reader);
-            }
-        }
     }
 
     /// A canonical `plan` with each plain view that it reads replaced by that view's query.
@@ -307,6 +258,10 @@ impl Catalog {
     /// Fails unless all that a query `reads` is still there: it may have been built long ago.
     pub fn require(&self, reads: &[(String, Vec<Field>)]) -> Result<()> {
         for (name, used) in reads.iter().filter(|(name, _)| Listing::scanned_as(name).is_none()) {
+            if let Some(replacement) = diffed_replacement(name) {
+                self.replacement(replacement)?.require_diff_columns(used)?;
+                continue;
+            }
             let entry = self.get(stored_view(name).unwrap_or(name))?;
             if let Some(missing) = first_missing(used, &entry.stored) {
                 let lost = match is_sort_column(missing) {
@@ -344,6 +299,7 @@ impl everview_plan::Catalog for Catalog {
                 entry.as_materialized()?;
                 Ok(entry.scan_of(format!("{STORED}{}", entry.key)))
             }
+            ("replacement_diff", Some(name)) => self.replacement(name)?.diff(),
             ("SHOW CREATE MATERIALIZED VIEW", Some(view)) => show_create(self.get(view)?),
             _ => {
                 Listing::of(function).map(Listing::scan).ok_or_else(|| Error::unsupported(function))

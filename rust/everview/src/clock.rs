@@ -86,6 +86,7 @@ impl Snapshot {
     pub fn uses_clock(&self) -> bool {
         self.circuit.contains(CLOCK) && self.circuit.is_read(CLOCK)
             || self.deferrals.backlogs.contains_key(CLOCK)
+            || self.trails.follow(CLOCK)
             || self.catalog.entries().any(|entry| entry.retention().is_some())
     }
 }

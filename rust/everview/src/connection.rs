@@ -9,17 +9,15 @@ use crate::catalog::Catalog;
 use crate::database::WaitCheck;
 use crate::draft::Draft;
 use crate::transaction::{Transaction, misuse};
-use crate::{
-    Data, Database, Defined, Feed, FeedOptions, Refresh, Status, TableOptions, ViewOptions,
-};
+use crate::{Data, Database, Defined, Feed, FeedOptions, Refresh, Status, TableOptions};
 
 /// A way into a [`Database`], with at most one open transaction. Outside one, each call is a
 /// transaction of its own. A call that fails changes nothing, and dropping the connection rolls
 /// back.
 pub struct Connection {
     pub(crate) database: Database,
-    transaction: Option<Transaction>,
-    wait_check: WaitCheck,
+    pub(crate) transaction: Option<Transaction>,
+    pub(crate) wait_check: WaitCheck,
 }
 
 /// Transactions.
@@ -105,9 +103,7 @@ impl Connection {
         Ok(self
             .transaction
             .as_ref()
-            .map_or(&last_commit, |open| &open.draft)
-            .snapshot
-            .catalog
+            .map_or(&last_commit.snapshot.catalog, Transaction::catalog)
             .clone())
     }
 }
@@ -205,16 +201,6 @@ impl Connection {
 
 /// Views.
 impl Connection {
-    /// Creates the view `name`, or redefines it if its plan differs.
-    pub fn create_view(
-        &mut self,
-        name: &str,
-        query: &Query,
-        options: ViewOptions,
-    ) -> Result<Defined> {
-        self.writing(|draft| draft.define_view(name, query, true, &options))
-    }
-
     /// Drops a table or view and, if `cascade`, the views that read it.
     pub fn drop_object(&mut self, name: &str, cascade: bool) -> Result<()> {
         self.writing(|draft| draft.drop_objects(&[name], cascade))

@@ -271,6 +271,9 @@ impl Database {
             Clock::Every(interval) if snapshot.uses_clock() => self.tick_every(interval)?,
             _ => self.0.background.wake(TICKER),
         }
+        if !snapshot.catalog.replacements.is_empty() {
+            self.tend_replacements()?;
+        }
         if snapshot.deferrals.views.is_empty() { Ok(()) } else { self.refresh_at_intervals() }
     }
 
@@ -350,6 +353,7 @@ impl Writer {
         cancel::check()?;
         let logged = database.files().map(|files| files.commit(record.as_deref_mut(), &next));
         let (tail, is_checkpoint_sooner) = logged.transpose()?.unzip();
+        let trails = next.trails.clone();
         let redefined = (!next.catalog.is_same_as(&previous.catalog)).then(|| next.clone());
         let mut published = database.0.published.lock();
         let (current, subscriptions) = published.as_mut().ok_or_else(closed)?;
@@ -362,6 +366,7 @@ impl Writer {
             // The commit stands even if no thread can be started.
             _ = database.checkpoint_when_due();
         }
+        previous.trails.cancel_unless_in(&trails);
         overfull.iter().for_each(|feed| feed.shrink());
         redefined.map_or(Ok(()), |next| database.start_jobs(&next))
     }

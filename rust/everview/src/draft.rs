@@ -126,6 +126,7 @@ impl Draft {
     pub fn finish(mut self, previous: &Snapshot, reach: Reach) -> Result<(Snapshot, Vec<Delta>)> {
         self.step()?;
         self.snapshot.circuit.require_no_failure()?;
+        self.extend_trails();
         if !self.is_changed {
             return Ok((self.snapshot, Vec::new()));
         }

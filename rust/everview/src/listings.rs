@@ -3,6 +3,7 @@
 //! A listing is scanned under a name that users cannot spell, and made when it is read.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use everview_circuit::{IndexKind, OperatorSummary};
 use everview_expr::{Field, Result, Type, Value, array_of};
@@ -10,9 +11,10 @@ use everview_plan::{Node, Plan, Query, SortKey, print};
 use everview_sql::quoted;
 use everview_store::{Batch, Relation, Workers};
 
-use crate::ViewOptions;
-use crate::catalog::{Catalog, Entry};
+use crate::catalog::{Catalog, Entry, View};
 use crate::draft::Draft;
+use crate::staging::Replacement;
+use crate::{ReplacementStatus, ViewOptions};
 
 /// Before a function's name, names its rows.
 const LISTING: &str = "LISTING ";
@@ -30,11 +32,12 @@ enum Kind {
     Text,
     Texts,
     Count,
+    Fraction,
     Flag,
 }
 
 const LISTINGS: &[Listing] = {
-    use Kind::{Count, Flag, Text, Texts};
+    use Kind::{Count, Flag, Fraction, Text, Texts};
     &[
         Listing {
             function: "everview_views",
@@ -65,6 +68,26 @@ const LISTINGS: &[Listing] = {
                 ("notes", Text),
             ],
             rows: operators,
+        },
+        Listing {
+            function: "everview_replacements",
+            columns: &[
+                ("name", Text),
+                ("view", Text),
+                ("state", Text),
+                ("progress", Fraction),
+                ("auto_apply", Flag),
+                ("pending_rows", Count),
+                ("rows", Count),
+                ("old_rows", Count),
+                ("state_bytes", Count),
+                ("old_state_bytes", Count),
+                ("rows_added", Count),
+                ("rows_removed", Count),
+                ("diff_bytes", Count),
+                ("error", Text),
+            ],
+            rows: replacements,
         },
         Listing {
             function: "SHOW MATERIALIZED VIEWS",
@@ -124,6 +147,7 @@ impl Listing {
             Kind::Text => Type::Text,
             Kind::Texts => Type::list(Type::Text),
             Kind::Count => Type::Int64,
+            Kind::Fraction => Type::Float64,
             Kind::Flag => Type::Bool,
         };
         self.columns.iter().map(|&(name, kind)| Field::new(name, ty(kind))).collect()
@@ -207,6 +231,24 @@ fn views(draft: &mut Draft) -> Result<Rows> {
     materialized(&catalog).map(row).collect()
 }
 
+fn replacements(draft: &mut Draft) -> Result<Rows> {
+    let replacements = draft.snapshot.catalog.replacements.clone();
+    let row = |it: &Arc<Replacement>| {
+        let ReplacementStatus { state, progress, own, old, impact } =
+            draft.replacement_status(&it.name)?;
+        let mut row = vec![text(&it.name), text(&it.entry().source.name), text(state.to_string())];
+        row.extend([Value::Float(progress), Value::Bool(it.auto_apply)]);
+        row.extend(
+            [own.pending_rows, own.rows, old.rows, own.state_bytes, old.state_bytes].map(count),
+        );
+        let sizes = impact.map(|it| [it.rows_added, it.rows_removed, it.bytes].map(count));
+        row.extend(sizes.unwrap_or([const { Value::Null }; 3]));
+        row.push(own.error.map_or(Value::Null, text));
+        Ok(row)
+    };
+    replacements.values().map(row).collect()
+}
+
 /// An operator that immediate views share has one row. A deferred view's are its own.
 fn operators(draft: &mut Draft) -> Result<Rows> {
     draft.step()?;
@@ -256,15 +298,29 @@ pub(crate) fn show_create(entry: &Entry) -> Result<Query> {
     let changed = Vec::from_iter(changed.map(|((name, value), _)| format!("{name} = '{value}'")));
     let with =
         if changed.is_empty() { String::new() } else { format!(" WITH ({})", changed.join(", ")) };
+    let name = &entry.source.name;
+    Ok(creating(name, format!("CREATE MATERIALIZED VIEW {}{with}", quoted(name)), view))
+}
+
+/// `SHOW CREATE REPLACEMENT`, likewise.
+pub(crate) fn show_create_replacement(replacement: &Replacement) -> Result<Query> {
+    let (name, entry) = (&replacement.name, replacement.entry());
+    let with = if replacement.auto_apply { " WITH (auto_apply = true)" } else { "" };
+    let (own, view) = (quoted(name), quoted(&entry.source.name));
+    let head = format!("CREATE REPLACEMENT {own} FOR MATERIALIZED VIEW {view}{with}");
+    Ok(creating(name, head, entry.as_view()?))
+}
+
+/// `head` is the statement up to its query.
+fn creating(name: &str, head: String, view: &View) -> Query {
     let query = view.options.sql.clone().unwrap_or_else(|| {
         let plan = print(&view.definition, &|_| String::new());
         let lines = plan.split(['\n', '\r']).filter(|line| !line.is_empty());
         let lines = lines.map(|line| format!("\n--   {line}")).collect::<String>();
         format!("\n-- It was defined by a frame, not by SQL text. Its plan is:{lines}")
     });
-    let name = &entry.source.name;
-    let statement = format!("CREATE MATERIALIZED VIEW {}{with} AS {query}", quoted(name));
+    let statement = format!("{head} AS {query}");
     let rows = vec![vec![text(name), text(statement)]];
     let plan = Plan::new(Node::Values { types: vec![Type::Text; 2], rows });
-    Ok(Query { plan, names: vec!["name".into(), "create_sql".into()], order: Vec::new() })
+    Query { plan, names: vec!["name".into(), "create_sql".into()], order: Vec::new() }
 }

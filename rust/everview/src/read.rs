@@ -11,6 +11,7 @@ use crate::catalog::stored_view;
 use crate::data::schema_of;
 use crate::draft::Draft;
 use crate::listings::Listing;
+use crate::staging::diffed_replacement;
 
 impl Draft {
     /// The weighted rows of a `plan` that is canonical or [runnable](Plan::runnable).
@@ -40,6 +41,9 @@ impl Draft {
                 Some(view) => {
                     self.snapshot.catalog.get(view)?.as_materialized()?;
                     self.snapshot.stored_rows(view)?.clone()
+                }
+                None if let Some(replacement) = diffed_replacement(&name) => {
+                    self.replacement_diff(replacement)?
                 }
                 None if let Some(listing) = Listing::scanned_as(&name) => listing.rows(self)?,
                 None if self.snapshot.circuit.contains(&name) => continue,

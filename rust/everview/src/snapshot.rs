@@ -11,6 +11,7 @@ use crate::catalog::{Catalog, Entry};
 use crate::deferred::Deferrals;
 use crate::delta::{Delta, Rows};
 use crate::history::History;
+use crate::staging::Trails;
 
 /// Cloning it copies a few pointers.
 #[derive(Clone, Default)]
@@ -23,6 +24,7 @@ pub(crate) struct Snapshot {
     pub circuit: Circuit,
     pub deferrals: Deferrals,
     pub history: History,
+    pub trails: Trails,
     /// How many views have ever been created.
     pub views_created: u64,
     /// How far each outside source has been read.
@@ -73,6 +75,7 @@ impl Snapshot {
         let mut used: Vec<_> = circuits.flat_map(|circuit| circuit.indexes_used(key)).collect();
         used.extend(self.catalog.find(key).and_then(|table| Some(table.retention_index()?.id())));
         used.extend(self.catalog.index_ids(key));
+        used.extend(self.trails.circuits().flat_map(|circuit| circuit.indexes_used(key)));
         if let Ok(rows) = self.deferrals.circuit_of(key, &self.circuit).rows_despite_failures(key) {
             rows.retain_indexes(|index| used.contains(&index));
         }

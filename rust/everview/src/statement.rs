@@ -6,8 +6,10 @@ use everview_sql::{Conflict, ObjectKind, Parameters, Statement, bind};
 use everview_store::Batch;
 
 use crate::draft::Draft;
+use crate::listings::show_create_replacement;
+use crate::staging::Proposed;
 use crate::statement_cache::Unbound;
-use crate::{Connection, ViewOptions};
+use crate::{Connection, ReplacementOptions, ViewOptions};
 
 impl Connection {
     /// Runs the statements in `text`, and gives the result of the last. A query is not run until
@@ -32,6 +34,30 @@ impl Connection {
             Statement::Explain { query, analyze } => {
                 let text = self.explain(&query, analyze)?;
                 return Ok(one_column("plan", Type::Text, Some(Value::Text(text.into()))));
+            }
+            Statement::CreateMaterializedView {
+                name,
+                query,
+                text,
+                options,
+                replace,
+                if_not_exists,
+            } => {
+                let options =
+                    ViewOptions { sql: Some(text), ..Default::default() }.with(&options)?;
+                let view = Proposed::new(&name, &query, true, &options)?;
+                self.define(Proposed { replace, if_not_exists, ..view })?;
+            }
+            Statement::CreateView { name, query, replace, if_not_exists } => {
+                let view = Proposed::new(&name, &query, false, &ViewOptions::default())?;
+                self.define(Proposed { replace, if_not_exists, ..view })?;
+            }
+            Statement::ApplyReplacement { view, replacement } => {
+                catalog.replacement(&replacement)?.require_for(catalog.get(&view)?)?;
+                self.apply_replacement(&replacement)?;
+            }
+            Statement::ShowCreateReplacement { name } => {
+                return show_create_replacement(catalog.replacement(&name)?);
             }
             Statement::Begin { read_only } => self.begin(read_only, None)?,
             Statement::Refresh { name } => self.refresh(&name)?,
@@ -85,34 +111,23 @@ impl Draft {
                 return self.write(&table, "delete from", |table| table.delete(rows)).map(Some);
             }
             Statement::CreateTable { name, definition, rows, replace, if_not_exists } => {
-                if self.should_define(&name, replace, if_not_exists)? {
+                if self.snapshot.catalog.should_define(&name, replace, if_not_exists)? {
                     let empty = || Ok(Batch::empty(definition.columns.iter().map(|c| &c.field.ty)));
                     let rows = rows.map_or_else(empty, |rows| self.rows_of(&rows))?;
                     self.define_table(&name, definition, rows)?;
                 }
             }
-            Statement::CreateMaterializedView {
-                name,
-                query,
-                text,
-                options,
-                replace,
-                if_not_exists,
-            } => {
+            Statement::CreateReplacement { name, view, query, text, options } => {
                 let options =
-                    ViewOptions { sql: Some(text), ..Default::default() }.with(&options)?;
-                if self.should_define(&name, replace, if_not_exists)? {
-                    self.define_view(&name, &query, true, &options)?;
-                }
+                    ReplacementOptions { sql: Some(text), ..Default::default() }.with(&options)?;
+                self.create_replacement(&name, &view, &query, &options)?;
+            }
+            Statement::DropReplacement { name, if_exists } => {
+                self.drop_replacement(&name, if_exists)?
             }
             Statement::AlterView { name, options } => {
                 let view = self.snapshot.catalog.get(&name)?.as_materialized()?;
                 self.alter_view(&name, &view.options.clone().with(&options)?)?;
-            }
-            Statement::CreateView { name, query, replace, if_not_exists } => {
-                if self.should_define(&name, replace, if_not_exists)? {
-                    self.define_view(&name, &query, false, &ViewOptions::default())?;
-                }
             }
             Statement::CreateIndex { name, on, columns, if_not_exists } => {
                 self.create_index(name.as_deref(), &on, &columns, if_not_exists)?;

@@ -142,7 +142,7 @@ impl Draft {
         data: &Data,
         options: &TableOptions,
     ) -> Result<()> {
-        if !self.should_define(name, options.replace, options.if_not_exists)? {
+        if !self.snapshot.catalog.should_define(name, options.replace, options.if_not_exists)? {
             return Ok(());
         }
         let context = |error: Error| error.context(format!("cannot create table \"{name}\""));
@@ -165,21 +165,6 @@ impl Draft {
             ),
         };
         self.define_table(name, definition, rows.map_err(context)?)
-    }
-
-    /// Whether a statement that creates `name` has anything to do.
-    pub fn should_define(&self, name: &str, replace: bool, if_not_exists: bool) -> Result<bool> {
-        match self.snapshot.catalog.find(name) {
-            _ if name.is_empty() => Err(Error::plan("a name cannot be empty")),
-            _ if replace && if_not_exists => {
-                Err(Error::plan("cannot both replace and keep what exists"))
-            }
-            Some(_) if if_not_exists => Ok(false),
-            Some(entry) if !replace => {
-                Err(Error::plan(format!("{} \"{name}\" already exists", entry.kind())))
-            }
-            _ => Ok(true),
-        }
     }
 
     /// The rows of the table `entry` in the columns of `definition`, matched by name.

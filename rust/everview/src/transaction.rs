@@ -5,10 +5,11 @@ use std::time::Duration;
 use everview_expr::{Error, ErrorKind, Result};
 
 use crate::Database;
-use crate::catalog::folded;
+use crate::catalog::{Catalog, folded};
 use crate::database::{WaitCheck, Writer};
 use crate::draft::Draft;
 use crate::fork::Generation;
+use crate::staging::Planning;
 
 pub(crate) struct Transaction {
     pub draft: Draft,
@@ -16,6 +17,7 @@ pub(crate) struct Transaction {
     writer: Option<Writer>,
     savepoints: Vec<(String, Draft)>,
     begun_in: Generation,
+    pub planning: Option<Planning>,
 }
 
 pub(crate) fn misuse(message: impl Into<String>) -> Error {
@@ -37,6 +39,7 @@ impl Transaction {
             writer,
             savepoints: Vec::new(),
             begun_in: Generation::current(),
+            planning: None,
         })
     }
 
@@ -49,7 +52,15 @@ impl Transaction {
         self.writer.is_some()
     }
 
+    /// The definitions that its statements see.
+    pub fn catalog(&self) -> &Catalog {
+        self.planning.as_ref().map_or(&self.draft.snapshot.catalog, Planning::catalog)
+    }
+
     pub fn require_writable(&self) -> Result<()> {
+        if self.planning.is_some() {
+            return Err(misuse("a plan can only define views"));
+        }
         self.writer
             .as_ref()
             .map(drop)

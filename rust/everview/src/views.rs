@@ -1,19 +1,15 @@
-//! Defining, dropping and inspecting views.
+//! Altering, dropping and inspecting views.
 
 use std::fmt;
 use std::sync::Arc;
 
-use everview_circuit::Change;
-use everview_expr::{Error, Field, Result};
-use everview_plan::Query;
+use everview_expr::{Field, Result};
 use recursive::recursive;
 
-use crate::catalog::{Entry, first_missing, is_sort_column, stored_view};
-use crate::difference::difference;
+use crate::ViewOptions;
+use crate::catalog::Entry;
 use crate::draft::Draft;
-use crate::listings::Listing;
 use crate::snapshot::Snapshot;
-use crate::{OnError, ViewOptions};
 
 /// What defining a view did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,10 +46,14 @@ impl Defined {
     pub(crate) fn created() -> Self {
         Self { outcome: Outcome::Created, reason: "there was no view of this name".into() }
     }
+
+    pub(crate) fn unchanged(reason: &str) -> Self {
+        Self { outcome: Outcome::Unchanged, reason: reason.into() }
+    }
 }
 
 /// The state of a view.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Status {
     /// The last commit that its stored rows reflect.
@@ -71,76 +71,6 @@ pub struct Status {
 }
 
 impl Draft {
-    /// Creates or redefines the view `name`.
-    pub fn define_view(
-        &mut self,
-        name: &str,
-        query: &Query,
-        is_materialized: bool,
-        options: &ViewOptions,
-    ) -> Result<Defined> {
-        self.should_define(name, true, false)?;
-        let existing = self.snapshot.catalog.find(name).cloned();
-        let old = existing.as_ref().map(|entry| entry.as_view()).transpose()?;
-        let id = old.map_or(self.snapshot.views_created + 1, |old| old.id);
-        let entry = Entry::of_view(name, id, query, is_materialized, options)?;
-        let (key, new) = (entry.key.clone(), entry.as_view()?);
-        self.snapshot.catalog.require(&new.reads)?;
-        self.snapshot.circuit.functions().renew(&new.definition.plan);
-        if let Some(listing) = new.reads.iter().find_map(|(name, _)| Listing::scanned_as(name)) {
-            return Err(Error::plan(format!("view \"{name}\" cannot read {}", listing.function()))
-                .with_hint("A view is a function of its tables. Run the query itself."));
-        }
-        if new.reads.iter().any(|(name, _)| stored_view(name).is_some()) {
-            return Err(Error::plan(format!("view \"{name}\" cannot read stored()"))
-                .with_hint("A view is a function of its tables. Read the other view itself."));
-        }
-        let mut reasons = old.map(|old| options.differences(&old.options)).unwrap_or_default();
-        let replaced =
-            |reasons: &[String]| Defined { outcome: Outcome::Replaced, reason: reasons.join("; ") };
-        let defined = match old {
-            None => Defined::created(),
-            Some(old) if old.is_materialized != is_materialized => {
-                let kind = if old.is_materialized { "materialized" } else { "plain" };
-                return Err(
-                    Error::plan(format!("\"{name}\" is a {kind} view")).with_hint("Drop it first.")
-                );
-            }
-            Some(old) if old.definition.digest() == new.definition.digest() => {
-                let mut defined = replaced(&reasons);
-                if reasons.is_empty() {
-                    defined = Defined {
-                        outcome: Outcome::Unchanged,
-                        reason: "the plan is the same".into(),
-                    };
-                }
-                self.alter_view(name, options)?;
-                *old.last_defined.lock() = defined.clone();
-                return Ok(defined);
-            }
-            Some(_) if self.snapshot.catalog.reaches(&new.reads, &key) => {
-                return Err(Error::plan(format!("view \"{name}\" would depend on itself")));
-            }
-            Some(old) => {
-                reasons.insert(0, everview_plan::difference(&old.definition, &new.definition));
-                replaced(&reasons)
-            }
-        };
-        *new.last_defined.lock() = defined.clone();
-        self.step()?;
-        if old.is_some() {
-            self.clear_readers(&key, &entry.stored, options.cascade)?;
-        }
-        self.snapshot.views_created = self.snapshot.views_created.max(id);
-        self.define(entry);
-        let catalog = self.snapshot.catalog.clone();
-        for entry in catalog.built_from(&key)? {
-            self.rebuild(entry, old.is_some())?;
-            self.build_indexes(&entry.key, &[])?;
-        }
-        Ok(defined)
-    }
-
     /// Gives the view `name` other `options`. Its operators keep their state.
     pub fn alter_view(&mut self, name: &str, options: &ViewOptions) -> Result<()> {
         let mut entry = Entry::clone(self.snapshot.catalog.get(name)?);
@@ -162,40 +92,8 @@ impl Draft {
         Ok(())
     }
 
-    /// Gives a materialized view the operators and rows of its definition. If it `existed`, its
-    /// readers receive the difference. A deferred view is built like any other, and then moved out.
-    fn rebuild(&mut self, entry: &Entry, existed: bool) -> Result<()> {
-        let (key, view) = (&entry.key, entry.as_view()?);
-        let plan = self.snapshot.catalog.inlined(&view.stored_query.plan)?;
-        if plan.reads_clock() {
-            self.wake_clock()?;
-        }
-        let plan = self.following_clock(plan)?;
-        plan.sources().iter().try_for_each(|(input, _)| self.step_with_commits(input))?;
-        let mut former_inputs = Vec::new();
-        if existed {
-            self.step_with_commits(key)?;
-            self.snapshot.deferrals.remove(key)?;
-            former_inputs = self.snapshot.circuit.inputs(key)?;
-        }
-        let circuit = &mut self.snapshot.circuit;
-        circuit.set_quarantining(key, view.options.on_error == OnError::Quarantine);
-        let rows = circuit.define_view(key, &plan, entry.stored.clone(), self.workers);
-        let rows =
-            rows.map_err(|e| e.context(format!("cannot define view \"{}\"", entry.source.name)))?;
-        if existed {
-            let change =
-                difference(circuit.rows_despite_failures(key)?, &rows, entry.stored.len())?;
-            self.step_by(vec![Change { name: key, rows: &rows, difference: vec![change] }])?;
-        } else {
-            self.changes.push_back((key.clone(), Vec::new()));
-        }
-        self.set_mode(key, view.options.refresh)?;
-        self.release_inputs(&former_inputs)
-    }
-
     /// Frees what `inputs` kept for a view that may no longer read them.
-    fn release_inputs(&mut self, inputs: &[Arc<str>]) -> Result<()> {
+    pub fn release_inputs(&mut self, inputs: &[Arc<str>]) -> Result<()> {
         for input in inputs {
             self.stop_stepping(input)?;
             self.snapshot.free_unused_indexes(input);
@@ -206,54 +104,34 @@ impl Draft {
     /// Deals with the views that use a column of `key` that is not among its new columns, `stored`:
     /// drops them if `cascade`, and otherwise fails.
     pub fn clear_readers(&mut self, key: &str, stored: &[Field], cascade: bool) -> Result<()> {
-        let catalog = self.snapshot.catalog.clone();
-        let broken = catalog
-            .readers(key)
-            .filter_map(|(view, used)| Some((view, first_missing(used, stored)?)));
-        let broken: Vec<_> = broken.collect();
-        if cascade || broken.is_empty() {
-            return broken.iter().try_for_each(|(view, _)| self.drop_with_readers(&view.key));
-        }
-        let need = |(view, column): &(&Arc<Entry>, &Field)| {
-            let (view, Field { name, ty }) = (&view.source.name, column);
-            match is_sort_column(column) {
-                true => format!("view \"{view}\" depends on its order"),
-                false => format!("view \"{view}\" uses its {ty} column \"{name}\""),
+        let catalog = &self.snapshot.catalog;
+        match catalog.broken_by(catalog.get(key)?, stored) {
+            Some((broken, _)) if cascade => {
+                broken.iter().try_for_each(|view| self.drop_with_readers(&view.key))
             }
-        };
-        let needs = broken.iter().map(need).collect::<Vec<_>>().join(", and ");
-        Err(Error::plan(format!("cannot redefine \"{}\": {needs}", catalog.get(key)?.source.name))
-            .with_hint(
-                "Keep what they use or drop those views; for a view, cascade=True drops them.",
-            ))
+            Some((_, error)) => Err(error),
+            None => Ok(()),
+        }
     }
 
     /// Drops the tables or views `names`, and if `cascade` the other views that read them.
     pub fn drop_objects(&mut self, names: &[&str], cascade: bool) -> Result<()> {
         let catalog = self.snapshot.catalog.clone();
         let entries = names.iter().map(|name| catalog.get(name)).collect::<Result<Vec<_>>>()?;
-        for entry in entries.iter().filter(|_| !cascade) {
-            let readers = catalog.readers(&entry.key).map(|(view, _)| view);
-            let others = readers.filter(|view| entries.iter().all(|entry| entry.key != view.key));
-            let others: Vec<_> = others.map(|view| format!("\"{}\"", view.source.name)).collect();
-            if !others.is_empty() {
-                let (kind, name, others) = (entry.kind(), &entry.source.name, others.join(", "));
-                return Err(Error::plan(format!(
-                    "cannot drop {kind} \"{name}\": it is read by {others}"
-                ))
-                .with_hint("Drop those views first, or drop with cascade."));
-            }
+        if !cascade {
+            catalog.require_unread(names)?;
         }
         self.step()?;
         entries.iter().try_for_each(|entry| self.drop_with_readers(&entry.key))
     }
 
     #[recursive]
-    fn drop_with_readers(&mut self, key: &str) -> Result<()> {
+    pub fn drop_with_readers(&mut self, key: &str) -> Result<()> {
         let catalog = self.snapshot.catalog.clone();
         let Some(entry) = catalog.find(key) else { return Ok(()) };
         catalog.readers(key).try_for_each(|(reader, _)| self.drop_with_readers(&reader.key))?;
         self.snapshot.catalog.remove(key);
+        self.snapshot.catalog.drop_replacements_of(key);
         self.is_changed = true;
         if entry.view.as_ref().is_some_and(|view| !view.is_materialized) {
             return Ok(());

@@ -18,6 +18,7 @@ use crate::incoming::Incoming;
 use crate::query::Query;
 use crate::rows::Rows;
 use crate::scalar::{parameters, value_of};
+use crate::staging::{Definitions, Progress, replacement_fields, status_fields};
 use crate::subscription::Subscription;
 use crate::term::Term;
 
@@ -326,15 +327,86 @@ impl Connection {
     }
 
     fn status<'py>(&self, py: Python<'py>, view: &str) -> PyResult<Bound<'py, PyDict>> {
-        let status = run(py, || self.lock().status(view))?;
-        let fields = PyDict::new(py);
-        fields.set_item("version", status.version)?;
-        fields.set_item("pending_rows", status.pending_rows)?;
-        fields.set_item("rows", status.rows)?;
-        fields.set_item("state_bytes", status.state_bytes)?;
-        fields.set_item("rows_processed", status.rows_processed)?;
-        fields.set_item("error", status.error)?;
-        Ok(fields)
+        status_fields(py, run(py, || self.lock().status(view))?)
+    }
+
+    fn stage(
+        &self,
+        py: Python<'_>,
+        view: &str,
+        query: &Query,
+        name: Option<&str>,
+        auto_apply: bool,
+        sql: Option<String>,
+    ) -> PyResult<String> {
+        let mut options = everview::ReplacementOptions::default();
+        (options.auto_apply, options.sql) = (auto_apply, sql);
+        run(py, || self.lock().stage(view, query.inner(), name, &options))
+    }
+
+    fn replacements(&self, py: Python<'_>) -> PyResult<Vec<(String, String)>> {
+        run(py, || self.lock().replacements())
+    }
+
+    fn replacement_definition(&self, py: Python<'_>, name: &str) -> PyResult<Query> {
+        run(py, || self.lock().replacement_definition(name)).map(Query::new)
+    }
+
+    fn replacement_reason(&self, py: Python<'_>, name: &str) -> PyResult<String> {
+        run(py, || self.lock().replacement_reason(name))
+    }
+
+    fn replacement_diff(&self, py: Python<'_>, name: &str) -> PyResult<Query> {
+        run(py, || self.lock().table_function("replacement_diff", Some(name))).map(Query::new)
+    }
+
+    fn replacement_status<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyDict>> {
+        replacement_fields(py, run(py, || self.lock().replacement_status(name))?)
+    }
+
+    fn wait_for_replacement(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        timeout: Option<f64>,
+    ) -> PyResult<bool> {
+        let timeout = patience(timeout)?;
+        run(py, || self.lock().wait_for_replacement(name, timeout))
+    }
+
+    fn apply_replacement(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        run(py, || self.lock().apply_replacement(name))
+    }
+
+    fn drop_replacement(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        run(py, || self.lock().drop_replacement(name))
+    }
+
+    fn begin_plan(&self, py: Python<'_>) -> PyResult<()> {
+        run(py, || self.lock().begin_plan())
+    }
+
+    fn end_plan(&self, py: Python<'_>) -> PyResult<Definitions> {
+        run(py, || self.lock().end_plan()).map(Definitions)
+    }
+
+    fn check_plan(
+        &self,
+        py: Python<'_>,
+        views: &Definitions,
+        dropping: Vec<String>,
+    ) -> PyResult<()> {
+        run(py, || self.lock().check_plan(&views.0, &dropping))
+    }
+
+    fn deploy(
+        &self,
+        py: Python<'_>,
+        views: &Definitions,
+        dropping: Vec<String>,
+        progress: &Progress,
+    ) -> PyResult<()> {
+        run(py, || self.lock().deploy(&views.0, &dropping, &progress.0))
     }
 
     fn subscribe(

@@ -14,6 +14,7 @@ mod query;
 mod reference;
 mod rows;
 mod scalar;
+mod staging;
 mod subscription;
 mod term;
 mod validate;
@@ -32,6 +33,8 @@ fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(declarations::names_used, module)?)?;
     module.add_function(wrap_pyfunction!(reference::function_reference, module)?)?;
     module.add_class::<connection::Connection>()?;
+    module.add_class::<staging::Definitions>()?;
+    module.add_class::<staging::Progress>()?;
     module.add_class::<connection::Engine>()?;
     module.add_class::<function::Function>()?;
     module.add_class::<function::Results>()?;

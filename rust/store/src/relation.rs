@@ -69,6 +69,11 @@ impl Relation {
         Self { layout: Arc::new(layout), segments: Arc::default(), rows: 0 }
     }
 
+    /// A version of it with no rows.
+    pub fn emptied(&self) -> Self {
+        Self { layout: self.layout.clone(), segments: Arc::default(), rows: 0 }
+    }
+
     /// The columns.
     pub fn fields(&self) -> &[Field] {
         &self.layout.fields

@@ -46,6 +46,12 @@ impl Workers {
         Self { threads: 1, ..self }
     }
 
+    /// The same with a thread to spare, unless there is just one.
+    pub fn less_one(mut self) -> Self {
+        self.threads = (self.threads - 1).max(1);
+        self
+    }
+
     /// The number of threads.
     pub fn threads(self) -> usize {
         self.threads

@@ -12,9 +12,10 @@ use everview_plan::Source;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::ViewOptions;
 use crate::catalog::{Entry, View};
 use crate::indexes::{IndexDefinition, Indexes};
+use crate::staging::Replacement;
+use crate::{ReplacementOptions, ViewOptions};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedEntry {
@@ -32,6 +33,34 @@ struct SavedView {
     options: BTreeMap<String, String>,
     query: Json,
     sql: Option<String>,
+}
+
+/// Only its definition: it hydrates again after an opening.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedReplacement {
+    name: String,
+    view: String,
+    auto_apply: bool,
+    query: Json,
+    sql: Option<String>,
+}
+
+impl SavedReplacement {
+    pub fn of(replacement: &Replacement) -> Result<Self> {
+        let (entry, view) = (replacement.entry(), replacement.entry().as_view()?);
+        Ok(Self {
+            name: replacement.name.clone(),
+            view: entry.source.name.clone(),
+            auto_apply: replacement.auto_apply,
+            query: to_json(&view.written),
+            sql: view.options.sql.clone(),
+        })
+    }
+
+    pub fn replacement(&self) -> Result<Replacement> {
+        let options = ReplacementOptions { auto_apply: self.auto_apply, sql: self.sql.clone() };
+        Replacement::new(&self.name, &self.view, &from_json(&self.query)?, &options)
+    }
 }
 
 /// The entries that an image refers to, each once.

@@ -12,7 +12,7 @@ use everview_expr::stored::{Json, deserialized, serialized};
 use everview_store::{Loader, Pile, Role, SavedPile, Saver, Workers};
 use serde::{Deserialize, Serialize};
 
-use super::definitions::{Definitions, SavedEntry, entry_at};
+use super::definitions::{Definitions, SavedEntry, SavedReplacement, entry_at};
 use super::past::SavedCommit;
 use crate::backlog::{Backlog, Mark, Stretch, Waiting};
 use crate::catalog::Catalog;
@@ -30,6 +30,8 @@ struct Image {
     /// Those of the catalog, and former ones that the history refers to.
     definitions: Vec<SavedEntry>,
     catalog: Vec<usize>,
+    #[serde(default)]
+    replacements: Vec<SavedReplacement>,
     layouts: Vec<Json>,
     circuit: SavedCircuit,
     deferred: BTreeMap<Arc<str>, SavedDeferred>,
@@ -78,8 +80,17 @@ struct SavedWaiting {
 
 /// Writes what is not on disk yet of `snapshot`, and describes it all.
 pub(super) fn save(snapshot: &Snapshot, saver: &mut Saver, workers: Workers) -> Result<Json> {
-    let Snapshot { version, time, catalog, circuit, deferrals, history, views_created, offsets } =
-        snapshot;
+    let Snapshot {
+        version,
+        time,
+        catalog,
+        circuit,
+        deferrals,
+        history,
+        trails: _,
+        views_created,
+        offsets,
+    } = snapshot;
     let (mut definitions, saving) = (Definitions::default(), &mut Saving::new(saver));
     let mut image = Image {
         version: *version,
@@ -87,6 +98,11 @@ pub(super) fn save(snapshot: &Snapshot, saver: &mut Saver, workers: Workers) -> 
         views_created: *views_created,
         offsets: offsets.clone().into_iter().collect(),
         catalog: catalog.entries().map(|entry| definitions.position_of(entry)).collect(),
+        replacements: catalog
+            .replacements
+            .values()
+            .map(|it| SavedReplacement::of(it))
+            .collect::<Result<_>>()?,
         circuit: SavedCircuit::of(circuit, saving)?,
         deferred: (deferrals.views.iter())
             .map(|(key, view)| Ok((key.clone(), SavedDeferred::of(view, saving)?)))
@@ -139,6 +155,9 @@ pub(super) fn load(
     for &position in &image.catalog {
         catalog.insert(entry_at(&entries, position)?);
     }
+    for saved in &image.replacements {
+        catalog.add_replacement(saved.replacement()?);
+    }
     let opening = &mut Opening {
         loading: Loading::new(loader, &image.layouts)?,
         catalog: catalog.clone(),
@@ -154,6 +173,7 @@ pub(super) fn load(
         circuit: image.circuit.load(opening)?,
         deferrals: Deferrals::default(),
         history: Default::default(),
+        trails: Default::default(),
         views_created: image.views_created,
         offsets: image.offsets.into(),
     };
@@ -169,7 +189,9 @@ pub(super) fn load(
     for commit in &image.history {
         history.push(commit.load(&entries, &mut opening.loading, opening.is_current)?, reach);
     }
-    Ok((snapshot, !opening.has_rebuilt))
+    let mut draft = Draft::new(snapshot, empty.workers);
+    draft.extend_trails();
+    Ok((draft.snapshot, !opening.has_rebuilt))
 }
 
 impl SavedCircuit {

@@ -35,6 +35,7 @@ pub(crate) fn record_of(draft: &Draft, previous: &Snapshot) -> Option<Vec<u8>> {
         circuit,
         deferrals,
         history: _,
+        trails: _,
         views_created: _,
         offsets,
     } = &draft.snapshot;
