@@ -46,8 +46,8 @@ def test_three_ways_to_define_one_view(db, sales):
     ("edited", "reason"),
     [
         (TOTALS.replace("> 0", "> 1"), "filter"),
-        (TOTALS.replace("sum(", "max("), "aggregate"),
-        (TOTALS.replace("total", "takings"), "columns"),
+        (TOTALS.replace("sum(", "max("), "sum(amount) to max(amount)"),
+        (TOTALS.replace("total", "takings"), "renamed"),
         (TOTALS + " ORDER BY shop", "order"),
     ],
 )

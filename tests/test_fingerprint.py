@@ -103,6 +103,11 @@ def test_data_counts_by_value(name):
     assert seen[0][0] == capture(run(edit)["f"]).fingerprint
 
 
+def test_chunks_of_a_polars_frame_do_not_count():
+    edit = IMPORTS + "X = pl.concat([pl.DataFrame({'a': [1]})] * 2, rechunk=<<True|False>>)\n"
+    check(observe(edit + "def f(n): return X.rows()", True), is_same=True)
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_fitted_model(model):
     names = run(

@@ -251,6 +251,9 @@ def _set_attributes(copy: Any, state: list[Any]) -> None:
 
 def _reduced(value: Any) -> Recipe:
     kind = type(value)
+    if kind.__module__.startswith("polars.") and hasattr(value, "n_chunks"):
+        # How it is split follows the number of threads that read it.
+        value = value.rechunk()
     reducer = copyreg.dispatch_table.get(kind)
     reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(reduced, str):

@@ -43,6 +43,6 @@ pub use external::{Capture, Captured, Code, External, Signature, UserFunction, v
 pub use functions::{Function, functions};
 pub use nested::{list_array, struct_array};
 pub use nullness::rejects_nulls;
-pub use simplify::{conjuncts, simplify};
+pub use simplify::{commutes, conjuncts, simplify};
 pub use types::{Field, MAX_NESTING, Type};
 pub use value::{Interval, Value};

@@ -163,8 +163,7 @@ impl Printer {
 
     /// What to call a computed column: its own text if that is one short term, or else a label.
     fn name(&mut self, text: &mut String) -> String {
-        let is_term = !text.split('(').next().unwrap_or_default().contains(' ');
-        if is_term && !text.starts_with('(') && text.len() <= LONGEST_NAME {
+        if is_term(text) && text.len() <= LONGEST_NAME {
             return text.clone();
         }
         self.label(text)
@@ -192,7 +191,12 @@ fn unique(names: impl Iterator<Item = String>) -> Vec<String> {
     names.map(free).collect()
 }
 
-fn clause(keyword: &str, items: Vec<String>) -> String {
+/// Whether `text` starts with a name or a call, and not with an operand.
+pub(crate) fn is_term(text: &str) -> bool {
+    !text.starts_with('(') && !text.split('(').next().unwrap_or_default().contains(' ')
+}
+
+pub(crate) fn clause(keyword: &str, items: Vec<String>) -> String {
     if items.is_empty() { String::new() } else { format!(" {keyword} {}", items.join(", ")) }
 }
 

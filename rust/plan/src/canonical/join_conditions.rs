@@ -1,7 +1,7 @@
 //! Decides where each condition of an inner join belongs, and infers filters for single inputs.
 //!
 //! ```text
-//! a.k = b.k, a.k = 7                            =>   also b.k = 7
+//! a.k = b.k, a.k > 7                            =>   also b.k > 7
 //! (a.x = 1 AND b.y = 2) OR (a.x = 3 AND b.z)    =>   also a.x = 1 OR a.x = 3, b.y = 2 OR b.z
 //! ```
 
@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use everview_expr::{Comparison, Expr, Op, conjuncts};
 
 use super::conjuncts::{lenient, merge};
-use crate::condition::{Equality, all, any, compare, ordered_sides};
+use crate::condition::{Equality, all, any, ordered_sides};
 use crate::{Node, Plan};
 
 /// Which input each column of a join comes from.
@@ -82,7 +82,7 @@ impl Layout {
 
 /// Sets of numbers, each named by its least member.
 #[derive(Default)]
-pub(super) struct Classes(BTreeMap<usize, usize>);
+pub(crate) struct Classes(BTreeMap<usize, usize>);
 
 impl Classes {
     pub fn least(&self, mut member: usize) -> usize {
@@ -111,15 +111,21 @@ impl Classes {
 }
 
 /// The columns of `a = b`, if one can stand for the other wherever that is true.
-pub(super) fn equated_columns(condition: &Expr) -> Option<(usize, usize)> {
+pub(crate) fn equated_columns(condition: &Expr) -> Option<(usize, usize)> {
     let equality = Equality::of(condition, |_, _| true)?;
     let columns = (equality.left.as_column()?, equality.right.as_column()?);
     (equality.comparison == Comparison::Eq && equality.is_exact()).then_some(columns)
 }
 
-fn equated_literal(condition: &Expr) -> Option<Equality> {
-    Equality::of(condition, |a, b| a.as_column().is_some() && b.as_literal().is_some())
-        .filter(|equality| equality.comparison == Comparison::Eq)
+/// The column that `condition` compares with literals.
+fn tested_column(condition: &Expr) -> Option<&Expr> {
+    match (condition.op(), condition.args()) {
+        (Op::Not, [test]) => tested_column(test),
+        (Op::Compare(_) | Op::InList, [column, first, ..]) => {
+            column.as_column().and(first.as_literal()).and(Some(column))
+        }
+        _ => None,
+    }
 }
 
 /// The conditions of a join, by where they are tested.
@@ -162,28 +168,27 @@ pub(super) fn place(inputs: &[Plan], mut conditions: Vec<Expr>) -> Placement {
     Placement { beneath, on: merge(on, []), above }
 }
 
-/// `column = literal` for each column that is equated with one known to equal that literal.
+/// Each comparison of a column with literals, for every column that is equated with that one.
 fn implied_literals(inputs: &[Plan], layout: &Layout, conditions: &[Expr]) -> Vec<Expr> {
     let mut equal = Classes::default();
     conditions.iter().filter_map(equated_columns).for_each(|pair| equal.unite(pair));
     let classes = equal.members();
 
-    let literals = conditions.iter().filter_map(equated_literal);
-    let mut known: Vec<_> = literals.map(|it| (it.left.as_column(), it.right)).collect();
+    let mut known: Vec<_> =
+        conditions.iter().map(|it| (tested_column(it).and_then(Expr::as_column), it)).collect();
     for (index, input) in inputs.iter().enumerate() {
         if let Node::Map { filter, project, .. } = input.node() {
-            for Equality { left, right, .. } in filter.iter().filter_map(equated_literal) {
-                let position = project.iter().position(|expr| *expr == left);
-                known.push((position.map(|position| layout.start(index) + position), right));
+            for condition in filter {
+                let position = tested_column(condition)
+                    .and_then(|column| project.iter().position(|expr| expr == column));
+                known.push((position.map(|position| layout.start(index) + position), condition));
             }
         }
     }
     let mut implied = Vec::new();
-    for (column, literal) in known {
-        for &member in column.and_then(|i| classes.get(&equal.least(i))).into_iter().flatten() {
-            let member = Expr::column(member, literal.ty().clone());
-            implied.push(compare(Comparison::Eq, member, literal.clone()));
-        }
+    for (column, condition) in known {
+        let members = column.and_then(|i| classes.get(&equal.least(i))).into_iter().flatten();
+        implied.extend(members.map(|&member| condition.remap(|_| member)));
     }
     implied
 }

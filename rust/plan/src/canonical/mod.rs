@@ -8,7 +8,9 @@
 mod bands;
 mod budget;
 mod conjuncts;
+mod distincts;
 mod empty_inputs;
+mod extensions;
 mod extremes;
 mod flatten_joins;
 mod fuse;
@@ -19,6 +21,7 @@ mod push_filters;
 mod rank_filters;
 mod self_joins;
 mod semi_joins;
+mod subquery_order;
 mod thresholds;
 mod tighten_joins;
 mod validate;
@@ -28,6 +31,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use self::budget::Budget;
 pub(crate) use self::empty_inputs::is_empty_after_empty_round;
+pub(crate) use self::join_conditions::{Classes, equated_columns};
 pub(crate) use self::rank_filters::only_looks_back;
 use crate::Plan;
 
@@ -37,6 +41,7 @@ type Rewrite = fn(&Plan, Budget) -> Result<Plan>;
 const REWRITES: &[Rewrite] = &[
     |plan, _| Ok(bottom_up(plan, fuse::rewrite)),
     |plan, _| Ok(tighten_joins::rewrite(plan)),
+    |plan, _| Ok(bottom_up(plan, |plan| subquery_order::rewrite(distincts::rewrite(plan)))),
     |plan, _| Ok(bottom_up(plan, semi_joins::rewrite)),
     |plan, _| Ok(bottom_up(plan, flatten_joins::rewrite)),
     push_filters::rewrite,
@@ -62,6 +67,9 @@ pub fn canonicalize(plan: &Plan) -> Result<Plan> {
     let plan = &plan.captured()?;
     let budget = Budget::new(plan);
     let mut current = validate::checked(plan, plan.clone())?;
+    if plan.subplans().into_iter().any(|plan| extensions::extended(plan).is_some()) {
+        current = validate::checked(plan, prune::rewrite(plan, budget.clone())?)?;
+    }
     for _ in 0..MOST_ROUNDS {
         let before = current.digest();
         for rewrite in REWRITES {

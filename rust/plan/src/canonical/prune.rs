@@ -13,6 +13,7 @@ use foldhash::{HashMap, HashMapExt};
 use recursive::recursive;
 
 use super::budget::Budget;
+use super::extensions::extended;
 use super::fuse::{fused, selected};
 use crate::{AggregateCall, JoinKind, Node, Plan, SortKey, WindowCall};
 
@@ -81,6 +82,9 @@ impl Pruner {
 
     /// `plan` with the `wanted` columns and any that its root cannot do without, and which those are.
     fn at_least(&mut self, plan: &Plan, wanted: &Kept) -> Result<(Plan, Kept)> {
+        if let Some(rows) = extended(plan).filter(|rows| wanted.iter().all(|i| i < rows.width())) {
+            return Ok((self.only(rows, wanted)?, wanted.clone()));
+        }
         let node = match plan.node() {
             Node::Scan { name, columns } => {
                 Node::Scan { name: name.clone(), columns: wanted.pick(columns) }

@@ -9,6 +9,7 @@
 
 use everview_expr::Expr;
 
+use super::distincts::has_no_copies;
 use super::flatten_joins::holds_join;
 use super::fuse::fused;
 use crate::condition::Equality;
@@ -36,14 +37,4 @@ pub(super) fn rewrite(plan: Plan) -> Plan {
     let on = equalities.iter().zip(keys.columns_at(width));
     let on = on.map(|(equality, key)| equality.against(key)).collect();
     Plan::product(vec![left.clone(), keys]).map(on, left.columns())
-}
-
-/// Whether `plan` has all the keys of an aggregate beneath it among its columns.
-fn has_no_copies(plan: &Plan) -> bool {
-    let (source, columns) = match plan.node() {
-        Node::Map { input, project, .. } => (input, project.clone()),
-        _ => (plan, plan.columns()),
-    };
-    matches!(source.node(), Node::Aggregate { keys, .. }
-        if (0..keys.len()).all(|key| columns.contains(&source.column(key))))
 }

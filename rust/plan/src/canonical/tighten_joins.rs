@@ -5,13 +5,14 @@
 //!   left join on t.k = u.k          =>     join
 //! ```
 //!
-//! Likewise a full join becomes a left join, and a mark join whose mark must be true or false a
-//! semi or anti join. A left join with no condition to a global aggregate pads no row at all.
+//! Likewise a full join becomes a left join, a left join whose right key must be NULL an anti join,
+//! and a mark join whose mark must be true or false a semi or anti join. A left join with no
+//! condition to a global aggregate pads no row at all.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use everview_expr::{Digest, Expr, rejects_nulls};
+use everview_expr::{Digest, Expr, Op, rejects_nulls};
 use foldhash::HashMap;
 use recursive::recursive;
 
@@ -53,7 +54,7 @@ fn tighten_inputs(plan: Plan, known: &mut Known) -> Plan {
     })
 }
 
-fn has_one_row(mut plan: &Plan) -> bool {
+pub(super) fn has_one_row(mut plan: &Plan) -> bool {
     loop {
         match plan.node() {
             Node::Map { input, filter, .. } if filter.is_empty() => plan = input,
@@ -137,6 +138,10 @@ fn tighten_root(plan: &Plan, required: &[Expr], known: &mut Known) -> Plan {
             let left = tight_left(&[required, on].concat());
             Plan::product(vec![left, right.clone()]).filter(on.clone())
         }
+        JoinKind::Left if required.iter().any(|it| only_padding_passes(it, &of_right, on)) => {
+            let nulls = right.types().iter().cloned().map(Expr::null);
+            tight_left(required).outer_join(JoinKind::Anti, right, on.clone()).append(nulls)
+        }
         JoinKind::Mark => {
             let (left, mark) = (tight_left(required), plan.column(left.width()));
             let (kind, value) = match (required.contains(&mark), required.contains(&not(mark))) {
@@ -149,4 +154,12 @@ fn tighten_root(plan: &Plan, required: &[Expr], known: &mut Known) -> Plan {
         }
         _ => tight_left(required).outer_join(kind, right, on.clone()),
     }
+}
+
+/// Whether `condition` asks for NULL in one of the `padded` columns in which no match has it.
+fn only_padding_passes(condition: &Expr, padded: &Range<usize>, on: &[Expr]) -> bool {
+    let (Op::IsNull, [value]) = (condition.op(), condition.args()) else { return false };
+    value.as_column().is_some_and(|key| {
+        padded.contains(&key) && on.iter().any(|it| rejects_nulls(it, &|column| column == key))
+    })
 }

@@ -4,7 +4,7 @@ use everview_expr::{Comparison, ErrorKind, Expr, Field, Op, Type, Value, build};
 
 use crate::builder::{self, Aggregation, How, Subquery};
 use crate::condition::{all, any, compare};
-use crate::{Node, Plan, Query, SortKey, Source, canonicalize, difference, print};
+use crate::{Node, Plan, Query, SortKey, Source, canonicalize, print};
 
 /// A table with the columns `k` and `<name>v`.
 fn table(name: &str) -> Plan {
@@ -291,17 +291,4 @@ fn repeated_names_get_suffixes() {
     let names = ["a", "a", "a_1", "A"].map(String::from).to_vec();
     let query = Query::new(table("t").select([0; 4]), names, Vec::new());
     assert_eq!(query.names, ["a", "a_1", "a_1_1", "A_2"]);
-}
-
-#[test]
-fn difference_names_the_part_that_changed() {
-    let version = |name, least, function| {
-        query(&grouped(table(name).filter(vec![gt(col(1), int(least))]), vec![col(0)], function))
-    };
-    let old = version("t", 0, "sum");
-    assert_eq!(difference(&old, &version("t", 1, "sum")), "the filter changed");
-    assert_eq!(difference(&old, &version("t", 1, "max")), "the filter and an aggregate changed");
-    assert!(difference(&old, &version("u", 0, "sum")).starts_with("the sources"));
-    let ordered = Query { order: vec![SortKey::ascending(0)], ..old.clone() };
-    assert_eq!(difference(&old, &ordered), "the order changed");
 }

@@ -1,21 +1,30 @@
 //! Counts, sums and means, and their kin for booleans and bits.
 
-use everview_expr::{Expr, Result, Type, Value, build};
+use everview_expr::{Expr, Op, Result, Type, Value, build};
 
 use super::lowering::{Lowering, apply, integer};
 use crate::AggregateFunction::{self, Avg, AvgInstant, Count, Sum};
 
 const SECOND: i128 = 1_000_000;
+use crate::condition::only_if;
 
 pub(super) fn count(call: &mut Lowering<'_>) -> Result<Expr> {
     if call.aggregation.args.is_empty() && !call.aggregation.distinct {
         return Ok(call.count_rows());
     }
     let value = call.value()?;
-    let never_null = value.as_literal().is_some_and(|literal| *literal != Value::Null);
-    if never_null && !call.aggregation.distinct {
-        return Ok(call.count_rows());
-    }
+    let never_null = |expr: &Expr| expr.as_literal().is_some_and(|it| *it != Value::Null);
+    let value = match (value.op(), value.args()) {
+        _ if call.aggregation.distinct => value,
+        _ if never_null(&value) => return Ok(call.count_rows()),
+        // The older spelling of `count(*) FILTER (WHERE …)`.
+        (Op::Case, [when, then, otherwise])
+            if never_null(then) && otherwise.as_literal() == Some(&Value::Null) =>
+        {
+            only_if(when.clone(), Expr::boolean(true))
+        }
+        _ => value,
+    };
     Ok(call.primitive(Count, value, Type::Int64))
 }
 

@@ -138,7 +138,7 @@ pub(super) fn lower(windowing: &Windowing, draft: &mut Draft) -> Result<Expr> {
         ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
             let offset = rest.first().map_or(Ok(integer(1)), bigint)?;
             let mut args = vec![value.expr.clone()];
-            if let Some(default) = rest.get(1) {
+            if let Some(default) = rest.get(1).filter(|it| *it.ty() != Type::Null) {
                 args.push(build::cast(default.expr.clone(), value.ty())?);
             }
             neighbour(args, offset, name == "lag", *ignore_nulls, draft)

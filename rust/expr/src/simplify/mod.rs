@@ -3,12 +3,17 @@
 //! No rewrite changes a value, though one may remove a failure, as `false AND error('…')` does.
 //! Arithmetic is never regrouped. Each distinct node is rewritten once, after its arguments.
 
+mod calls;
+mod choices;
+
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use recursive::recursive;
 
+pub use self::calls::commutes;
+use self::choices::{case, coalesce};
 use crate::cast::widens;
 use crate::{Comparison, Digest, Expr, Op, Type, Value, constant};
 
@@ -100,6 +105,9 @@ fn node(expr: &Expr, mut args: Vec<Expr>) -> Expr {
         }
         Op::Try if !args[0].can_fail() => args.remove(0),
         Op::Normalize => folded(args[0].normalized()),
+        Op::Call(function) if let Some(plain) = calls::respelled(expr, function.name(), &args) => {
+            plain
+        }
         _ if args == expr.args() => folded(expr.clone()),
         op => folded(Expr::new(op.clone(), args, ty.clone())),
     }
@@ -134,6 +142,9 @@ fn connective(kind: Connective, args: &[Expr]) -> Expr {
     }
     let mut args = merge_lists(kind, args);
     args.sort();
+    if kind == Connective::And {
+        args = unabsorbed(&args);
+    }
     match (args.len(), kind) {
         (0, _) => Expr::boolean(!kind.decisive()),
         (1, _) => args.remove(0),
@@ -142,6 +153,16 @@ fn connective(kind: Connective, args: &[Expr]) -> Expr {
             factored(&args).unwrap_or_else(|| Expr::new(Op::Or, args, Type::Bool))
         }
     }
+}
+
+/// `a AND (a OR b)` becomes `a`. The conjuncts are sorted.
+fn unabsorbed(conjuncts: &[Expr]) -> Vec<Expr> {
+    let is_implied = |conjunct: &Expr| {
+        Connective::of(conjunct) == Some(Connective::Or)
+            && !conjunct.can_fail()
+            && conjunct.args().iter().any(|branch| conjuncts.binary_search(branch).is_ok())
+    };
+    conjuncts.iter().filter(|conjunct| !is_implied(conjunct)).cloned().collect()
 }
 
 /// `a = 0 OR a = 2` becomes `a IN (0, 2)`, and `a <> 0 AND a <> 2` its negation.
@@ -226,6 +247,11 @@ fn comparison(op: Comparison, left: Expr, right: Expr) -> Expr {
         let is_null = folded(Expr::new(Op::IsNull, vec![left], Type::Bool));
         return if op == Comparison::Distinct { negation(&is_null) } else { is_null };
     }
+    if let (Comparison::Eq | Comparison::NotEq, Some(&Value::Bool(wanted))) =
+        (op, right.as_literal())
+    {
+        return if wanted == (op == Comparison::Eq) { left } else { negation(&left) };
+    }
     if let Some(narrow) = narrowed(&left, &right) {
         return comparison(op, left.args()[0].clone(), narrow);
     }
@@ -270,36 +296,5 @@ fn order_of_literals(a: &Expr, b: &Expr) -> Ordering {
         (Some(Value::Float(a)), Some(Value::Float(b))) => a.total_cmp(b),
         (Some(Value::Text(a)), Some(Value::Text(b))) => a.cmp(b),
         _ => is(a, &Value::Null).cmp(&is(b, &Value::Null)),
-    }
-}
-
-fn case(args: &[Expr], ty: &Type) -> Expr {
-    let mut live = Vec::with_capacity(args.len());
-    for branch in args.chunks(2) {
-        match branch {
-            [when, _] if when.as_literal().is_none() => live.extend_from_slice(branch),
-            [when, _] if !is(when, &Value::Bool(true)) => {}
-            [.., last] if matches!(last.op(), Op::Case) && last.args().len() < 64 => {
-                live.extend_from_slice(last.args());
-                break;
-            }
-            _ => {
-                live.extend(branch.last().cloned());
-                break;
-            }
-        }
-    }
-    if live.len() == 1 { live.remove(0) } else { Expr::new(Op::Case, live, ty.clone()) }
-}
-
-fn coalesce(args: &[Expr], ty: &Type) -> Expr {
-    let mut live: Vec<Expr> = args.iter().filter(|arg| !is(arg, &Value::Null)).cloned().collect();
-    if let Some(last) = live.iter().position(|arg| arg.as_literal().is_some()) {
-        live.truncate(last + 1);
-    }
-    match live.len() {
-        0 => Expr::null(ty.clone()),
-        1 => live.remove(0),
-        _ => Expr::new(Op::Coalesce, live, ty.clone()),
     }
 }
