@@ -31,7 +31,7 @@ pub use census::OperatorSummary;
 pub use circuit::Circuit;
 pub use detach::Detached;
 pub use failures::describe;
-pub use functions::{Functions, Results};
+pub use functions::{Callee, Functions, Results};
 pub use index::{Index, IndexKind};
 pub use inspect::Usage;
 pub use meter::Meter;

@@ -100,6 +100,7 @@ pub(crate) struct SavedState {
     rows: Option<SavedRows>,
     traces: Vec<SavedTrace>,
     failures: Vec<(SavedFailure, i64)>,
+    pub results: Option<SavedRows>,
     pub join: Option<JoinBasis>,
     /// A recursion's circuit, and why it is stalled.
     pub body: Option<(SavedOperators, Option<SavedError>)>,
@@ -172,11 +173,13 @@ impl Circuit {
             else {
                 continue;
             };
-            let State { rows, traces, summaries: _, paths, recursion, results: _ } = state;
+            let State { rows, traces, summaries: _, paths, recursion, results } = state;
+            let results = results.as_ref().map(|it| saving.relation(it.rows(), Role::Data));
             let state = SavedState {
                 rows: rows.as_ref().map(|rows| saving.relation(rows, Role::Cache)).transpose()?,
                 traces: traces.iter().map(|it| it.save(saving.saver)).collect::<Result<_>>()?,
                 failures,
+                results: results.transpose()?,
                 join: paths.as_ref().map(|paths| paths.basis.clone()),
                 body: recursion.as_ref().map(|recursion| recursion.save(saving)).transpose()?,
             };

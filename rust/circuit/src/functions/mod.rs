@@ -7,6 +7,7 @@
 //! Invariant: those states agree on the result for an argument, even if the function is not
 //! deterministic. So an operator may take a result from any of them.
 
+mod recovery;
 mod results;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,10 +15,11 @@ use std::sync::{Arc, Weak};
 
 use everview_expr::{Code, Error, External, Result};
 use everview_plan::Plan;
-use everview_store::{Batch, Relation, Workers};
+use everview_store::Relation;
 use foldhash::HashMap;
 use parking_lot::{Mutex, ReentrantMutex};
 
+use self::recovery::Recovery;
 pub use self::results::{Callee, Results};
 pub(crate) use self::results::{forget, look_up, updated};
 
@@ -30,8 +32,8 @@ struct Shared {
     called: Mutex<HashMap<Callee, Weak<Function>>>,
     /// By fingerprint, the code of the functions that stored plans call, once it is supplied.
     supplied: Mutex<HashMap<String, Option<Arc<dyn Code>>>>,
-    /// While the database opens, the results in its files: those of the log, then of the image.
-    recovered: Mutex<Option<HashMap<Callee, Vec<Arc<Relation>>>>>,
+    /// Only while the database opens.
+    recovery: Mutex<Option<Recovery>>,
     is_logged: AtomicBool,
 }
 
@@ -82,37 +84,6 @@ impl Functions {
         }
     }
 
-    /// Does `open`, during which operators take results from the database's files.
-    pub fn recovering<T>(&self, open: impl FnOnce() -> T) -> T {
-        *self.0.recovered.lock() = Some(HashMap::default());
-        let opened = open();
-        self.0.recovered.lock().take();
-        opened
-    }
-
-    /// While [`recovering`](Self::recovering), adds results that an image has.
-    pub fn recover_saved(&self, callee: &Callee, rows: Relation) -> Result<()> {
-        self.with_recovered(callee, |all| {
-            all.push(Arc::new(rows));
-            Ok(())
-        })
-    }
-
-    /// Likewise for a record of the log, which outdates all before it.
-    pub fn recover_logged(&self, callee: &Callee, rows: Batch, workers: Workers) -> Result<()> {
-        self.with_recovered(callee, |all| updated(&all[0], rows, workers).map(|it| all[0] = it))
-    }
-
-    fn with_recovered(
-        &self,
-        callee: &Callee,
-        change: impl FnOnce(&mut Vec<Arc<Relation>>) -> Result<()>,
-    ) -> Result<()> {
-        let mut recovered = self.0.recovered.lock();
-        let recovered = recovered.as_mut().ok_or_else(|| Error::internal("it is open already"))?;
-        change(recovered.entry(callee.clone()).or_insert_with(|| vec![callee.no_results().into()]))
-    }
-
     /// The one function for `callee`, which some plan knows as `external`.
     pub(crate) fn find(&self, callee: Callee, external: &External) -> Arc<Function> {
         self.supply(external);
@@ -153,18 +124,19 @@ impl Function {
     pub fn code(&self, external: &External) -> Result<Arc<dyn Code>> {
         let supplied = || self.all.0.supplied.lock().get(&external.fingerprint).cloned().flatten();
         let renewed = self.renewed.lock().clone();
-        renewed.or(external.code().cloned()).or_else(supplied).ok_or_else(|| {
+        let missing = || {
             Error::plan(format!("function \"{}\" is not defined in this process", external.name))
                 .with_detail("A row needs a result that is not stored, and no code is ever stored.")
                 .with_hint("Define the view again, or pass the unchanged function to db.register.")
-        })
+        };
+        let stand_in = || Some(self.all.0.recovery.lock().as_mut()?.stand_in(&external.name));
+        renewed.or(external.code().cloned()).or_else(supplied).or_else(stand_in).ok_or_else(missing)
     }
 
     /// Where results may be found, the likeliest first.
     pub fn sources(&self) -> Vec<Source> {
         let lasting = |rows| Source { rows, has_lasting_failures: true };
-        let recovered =
-            self.all.0.recovered.lock().as_ref().and_then(|all| all.get(&self.callee).cloned());
+        let recovered = self.all.0.recovery.lock().as_ref().map(|it| it.results_of(&self.callee));
         let mut sources: Vec<_> = recovered.into_iter().flatten().map(lasting).collect();
         for (rows, results) in self.holders.lock().iter().rev() {
             let (rows, results) = (rows.upgrade(), results.upgrade());

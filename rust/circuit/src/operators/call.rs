@@ -19,6 +19,7 @@ use crate::failures::Reporter;
 use crate::functions::{Callee, Function, Functions, Source, forget, look_up, updated};
 use crate::lower::CallSite;
 use crate::operator::{Fill, Operator, State, Step, no_rows};
+use crate::saved::{Loading, SavedState, not_saved};
 use crate::stream::Stream;
 
 pub(crate) struct Call {
@@ -335,6 +336,12 @@ impl Operator for Call {
             found.into_iter().zip(0..).for_each(|(argument, row)| places[argument as usize] = row);
             reached.with(&columns, &mut places.into_iter())
         })
+    }
+
+    fn load(&self, state: &mut State, saved: &SavedState, loading: &mut Loading) -> Result<()> {
+        let rows = loading.relation(saved.results.as_ref().ok_or_else(not_saved)?)?;
+        state.results = Some(self.function.holding(Arc::new(rows), None));
+        Ok(())
     }
 
     fn notes(&self) -> Vec<String> {

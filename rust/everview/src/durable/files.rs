@@ -118,6 +118,7 @@ impl Files {
         record: Option<&mut [u8]>,
         next: &Snapshot,
     ) -> Result<(TailGuard<'_>, bool)> {
+        let mark_logged = || next.results().iter().for_each(|results| results.mark_logged());
         let mut tail = self.tail()?;
         if let Some(record) = record.filter(|_| !tail.is_in_doubt) {
             if record.len() > HEADER_BYTES {
@@ -125,12 +126,14 @@ impl Files {
                 tail.log.append(sequence, record, self.syncs.load(Ordering::Relaxed))?;
                 tail.sequence = sequence;
             }
+            mark_logged();
             let is_sooner = tail.count();
             return Ok((tail, is_sooner));
         }
         drop(tail);
         let mut imaging = self.imaging.lock();
         self.write_image(&mut imaging, true, || Ok(next.clone()))?;
+        mark_logged();
         Ok((self.tail()?, false))
     }
 

@@ -1,7 +1,8 @@
 //! A snapshot as the manifest describes it. The names of these fields are part of the format.
 //!
-//! What cannot be worked out again is *data*: tables, definitions, and how far deferred views have
-//! come. Operators' state and views' rows are a *cache*, which another release does not even parse.
+//! What cannot be worked out again is *data*: tables, definitions, the results of Python functions,
+//! and how far deferred views have come. Operators' state and views' rows are a *cache*, which
+//! another release does not even parse.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::definitions::{Definitions, SavedEntry, SavedReplacement, entry_at};
 use super::past::SavedCommit;
+use super::results::SavedResults;
 use crate::backlog::{Backlog, Mark, Stretch, Waiting};
 use crate::catalog::Catalog;
 use crate::deferred::{Deferrals, Deferred, Follower};
@@ -38,6 +40,8 @@ struct Image {
     backlogs: BTreeMap<Arc<str>, Vec<SavedStretch>>,
     last_mark: Mark,
     history: Vec<SavedCommit>,
+    #[serde(default)]
+    results: Vec<SavedResults>,
     state_version: String,
 }
 
@@ -114,6 +118,9 @@ pub(super) fn save(snapshot: &Snapshot, saver: &mut Saver, workers: Workers) -> 
         history: (history.commits.iter())
             .map(|commit| SavedCommit::of(commit, &mut definitions, saving, workers))
             .collect::<Result<_>>()?,
+        results: (snapshot.results().iter())
+            .map(|results| SavedResults::of(results, saving))
+            .collect::<Result<_>>()?,
         definitions: definitions.saved,
         layouts: Vec::new(),
         state_version: state_version(),
@@ -166,6 +173,11 @@ pub(super) fn load(
         is_current: image.state_version == state_version(),
         has_rebuilt: false,
     };
+    let functions = empty.snapshot.circuit.functions();
+    for view in catalog.entries().filter_map(|entry| entry.view.as_ref()) {
+        functions.expect(&view.definition.plan);
+    }
+    image.results.iter().try_for_each(|results| results.load(&mut opening.loading, functions))?;
     let mut snapshot = Snapshot {
         version: image.version,
         time: image.time,

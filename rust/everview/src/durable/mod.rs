@@ -15,6 +15,7 @@ mod past;
 mod place;
 mod record;
 mod recovery;
+mod results;
 mod sharing;
 #[cfg(test)]
 mod tests;

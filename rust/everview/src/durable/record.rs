@@ -1,10 +1,12 @@
 //! What the log says of a commit: enough to make it again from the snapshot before.
 //!
-//! That is the changes of tables, the clock's among them, with the refreshes that came between them. Views, backlogs and
-//! the history follow, because recovery steps and finishes a draft as any commit does.
+//! That is the new results of Python functions, and the changes of tables, the clock's among them,
+//! with the refreshes that came between them. Views, backlogs and the history follow, because
+//! recovery steps and finishes a draft as any commit does.
 
 use std::sync::Arc;
 
+use everview_expr::stored::to_json;
 use everview_expr::{Error, ErrorKind, Result};
 use everview_plan::CLOCK;
 use everview_store::{Batch, CompactReader, CompactWriter};
@@ -18,6 +20,7 @@ use crate::snapshot::Snapshot;
 const MOST_BYTES: u32 = 8 << 20;
 
 const NEW_VERSION: u8 = b'V';
+const RESULTS: u8 = b'F';
 const WRITE: u8 = b'W';
 const REFRESH: u8 = b'R';
 const SET_TIME: u8 = b'T';
@@ -51,6 +54,14 @@ pub(crate) fn record_of(draft: &Draft, previous: &Snapshot) -> Option<Vec<u8>> {
         record.bytes(&[action]);
         record.text(name);
     };
+    for results in draft.snapshot.results() {
+        let Some(rows) = results.unlogged() else { continue };
+        let function = to_json(results.callee()).to_string();
+        for chunk in 0..rows.chunks() {
+            begin(&mut record, RESULTS, &function);
+            record.batch(&rows.read_chunk(chunk, rows.every_column()).ok()?);
+        }
+    }
     for (key, changes) in &draft.changes {
         if deferrals.views.contains_key(key) {
             begin(&mut record, REFRESH, key);
@@ -90,6 +101,7 @@ impl Draft {
         while !record.0.is_empty() {
             let ([action], name) = (record.array()?, record.text()?);
             match action {
+                RESULTS => self.replay_results(name, &mut record)?,
                 WRITE => {
                     let types = self.table_rows(name)?.fields().iter().map(|field| &field.ty);
                     writes.entry(name.into()).or_default().push(record.batch(types)?);

@@ -81,6 +81,13 @@ impl Found {
 impl Recovered {
     /// `empty` is a draft of a new database.
     pub fn from(folder: &dyn Folder, empty: &Draft, reach: Reach) -> Result<Self> {
+        let functions = empty.snapshot.circuit.functions();
+        functions.begin_recovery();
+        let recovered = Self::read(folder, empty, reach)?;
+        functions.end_recovery(&recovered.snapshot.results()).map(|()| recovered)
+    }
+
+    fn read(folder: &dyn Folder, empty: &Draft, reach: Reach) -> Result<Self> {
         let Found { manifest, mut loader, logs } =
             Found::in_folder(folder, &empty.workers.store())?;
         let records = logs.iter().map(LogContents::records).collect::<Result<Vec<_>>>()?;

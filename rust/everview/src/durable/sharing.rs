@@ -124,6 +124,7 @@ impl Database {
         create_if_new(&folder, &empty)?;
         let recovered = Recovered::from(&*folder, &empty, self.reach())?;
         let files = recovered.resume((folder, place), empty.workers, syncs)?;
+        empty.snapshot.circuit.functions().start_logging();
         self.start_from(recovered.snapshot, Some(files));
         Ok(())
     }
