@@ -53,6 +53,8 @@ from everview._functions import (
     when,
 )
 from everview._grouping import GroupBy
+from everview._project.declarations import materialized_view
+from everview._project.plan import Change, Plan
 from everview._replacement import Replacement
 from everview._status import ReplacementStatus, Status
 from everview._table import Table
@@ -60,6 +62,7 @@ from everview._udf import Udf, udf
 from everview._view import View
 
 __all__ = [
+    "Change",
     "ConstraintError",
     "DataError",
     "Database",
@@ -71,6 +74,7 @@ __all__ = [
     "InternalError",
     "LimitError",
     "ParseError",
+    "Plan",
     "PlanError",
     "Replacement",
     "ReplacementStatus",
@@ -96,6 +100,7 @@ __all__ = [
     "exclude",
     "len",
     "lit",
+    "materialized_view",
     "max_horizontal",
     "min_horizontal",
     "now",

@@ -1,11 +1,11 @@
 """The database: its catalog, SQL and transactions."""
 
-import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Literal, Self, Unpack, overload
 
 from everview._arguments import flattened, row_count
@@ -15,11 +15,14 @@ from everview._errors import PlanError
 from everview._everview import Engine
 from everview._frame import Frame
 from everview._options import commit_number, duration_text, offset_texts
+from everview._project.plan import Plan
+from everview._project.planning import plan_folder
 from everview._replacement import Replacement, find_replacement
 from everview._sessions import Sessions
 from everview._table import Table
 from everview._udf import Udf, udf
 from everview._view import View, ViewOptions, defining
+from everview._view_functions import ViewFunction, call_with_sources, view_name
 
 
 class Database:
@@ -90,21 +93,21 @@ class Database:
         return View(self._sessions, name, defined)
 
     @overload
-    def materialized_view(self, function: Callable[..., Frame], /) -> View: ...
+    def materialized_view(self, function: ViewFunction, /) -> View: ...
 
     @overload
     def materialized_view(
         self, /, *, name: str | None = None, **options: Unpack[ViewOptions]
-    ) -> Callable[[Callable[..., Frame]], View]: ...
+    ) -> Callable[[ViewFunction], View]: ...
 
     def materialized_view(
         self,
-        function: Callable[..., Frame] | None = None,
+        function: ViewFunction | None = None,
         /,
         *,
         name: str | None = None,
         **options: Unpack[ViewOptions],
-    ) -> View | Callable[[Callable[..., Frame]], View]:
+    ) -> View | Callable[[ViewFunction], View]:
         """Decorates a function that returns a frame: calls it once, and gives the view.
 
         Each parameter is filled with the table or view of its name, or else keeps its default.
@@ -120,25 +123,15 @@ class Database:
         """
         if function is None:
             return partial(self.materialized_view, name=name, **options)
-        if not callable(function):
-            raise PlanError("materialized_view decorates a function\nhint: Give a name as name=.")
-        name = getattr(function, "__name__", None) if name is None else name
-        if name is None or name == "<lambda>":
-            raise PlanError("the function has no name for the view\nhint: Give one as name=.")
-        frame = self._call_with_sources(function)
-        if frame is None:
-            raise PlanError(f'the function of view "{name}" returned None, not a Frame')
-        return self.create_view(name, frame, **options)
+        name = view_name(function, name)
+        return self.create_view(name, call_with_sources(self, function, name), **options)
 
-    def _call_with_sources(self, function: Callable[..., Frame]) -> Frame | None:
-        signature = inspect.signature(function)
-        call = signature.bind_partial()
-        for name, parameter in signature.parameters.items():
-            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                continue
-            required = parameter.default is parameter.empty
-            call.arguments[name] = self[name] if required or name in self else parameter.default
-        return function(*call.args, **call.kwargs)
+    def plan(self, folder: str | os.PathLike[str]) -> Plan:
+        """What it takes to make the views those of the `.py` and `.sql` files in `folder`.
+
+        It runs the Python files, and changes nothing until `apply` is called on the result.
+        """
+        return plan_folder(self, Path(folder))
 
     def register(self, function: Callable[..., object], name: str | None = None) -> Udf:
         """Lets SQL call a function by its own name, or by `name`, until the database is closed.

@@ -20,6 +20,11 @@ impl Registered {
         self.0.lock().get(name).cloned()
     }
 
+    /// A copy that later registrations do not share with this.
+    pub fn detached(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.0.lock().clone())))
+    }
+
     /// It only grows.
     pub fn count(&self) -> usize {
         self.0.lock().len()

@@ -74,9 +74,12 @@ impl Connection {
 
     /// Opens a read-only transaction in which views can be defined, each after those that it reads.
     /// Later definitions can be built on them, but they have no rows and nothing is changed.
+    /// Functions that are registered in it last only as long as it does.
     pub fn begin_plan(&mut self) -> Result<()> {
         self.begin(true, None)?;
         let open = self.transaction.as_mut().ok_or_else(|| misuse("no transaction is open"))?;
+        let registered = &mut open.draft.snapshot.catalog.registered;
+        *registered = registered.detached();
         open.planning =
             Some(Planning { sketch: Sketch::new(&open.draft.snapshot), views: Vec::new() });
         Ok(())

@@ -1,0 +1,96 @@
+"""`everview plan` and `everview apply`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+
+from everview._database import connect
+from everview._errors import StorageError
+from everview._project.plan import Plan, printable
+
+_BAR_WIDTH = 24
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def add_commands(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    """Adds `plan` and `apply`."""
+    shared = argparse.ArgumentParser(add_help=False)
+    shared.add_argument("database", type=Path, metavar="DB", help="the path of the database")
+    shared.add_argument("folder", type=Path, metavar="FOLDER", help="of .py and .sql files")
+    shared.add_argument("--prune", action="store_true", help="drop views that no file declares")
+    shared.add_argument("--json", action="store_true", help="print the changes as JSON")
+
+    about = "show what applying a folder of views would change"
+    plan = commands.add_parser("plan", parents=[shared], help=about, description=about)
+    plan.add_argument("--check", action="store_true", help="exit with 1 if anything would change")
+    plan.set_defaults(run=_plan)
+
+    about = "build a folder's new and edited views, and switch to them in one commit"
+    apply = commands.add_parser("apply", parents=[shared], help=about, description=about)
+    apply.set_defaults(run=_apply)
+
+
+def _plan(arguments: argparse.Namespace) -> int:
+    with _planned(arguments, read_only=True) as plan:
+        print(_as_json(plan, arguments.prune) if arguments.json else plan)
+        return int(arguments.check and _changes_anything(plan, arguments.prune))
+
+
+def _apply(arguments: argparse.Namespace) -> int:
+    with _planned(arguments, read_only=False) as plan:
+        if not arguments.json:
+            print(plan, flush=True)
+        is_watched = sys.stderr.isatty()
+        try:
+            with redirect_stdout(sys.stderr):
+                plan.apply(arguments.prune, on_progress=_draw_progress if is_watched else None)
+        finally:
+            if is_watched:
+                print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+    if arguments.json:
+        print(_as_json(plan, arguments.prune))
+    elif _changes_anything(plan, arguments.prune):
+        dropped = sum(change.action == "orphan" and arguments.prune for change in plan.changes)
+        print(f"applied, and dropped {dropped} orphaned" if dropped else "applied")
+    else:
+        print("nothing to apply")
+    return 0
+
+
+@contextmanager
+def _planned(arguments: argparse.Namespace, read_only: bool) -> Iterator[Plan]:
+    if not arguments.database.exists():
+        raise StorageError(f'there is no database at "{arguments.database}"')
+    # The clock stays where its owner left it: moving it would delete rows under retention.
+    with connect(arguments.database, read_only=read_only, clock="manual") as db:
+        # What the project's code prints must not end up in the JSON.
+        with redirect_stdout(sys.stderr):
+            plan = db.plan(arguments.folder)
+        plan.check(arguments.prune)
+        yield plan
+
+
+def _changes_anything(plan: Plan, prune: bool) -> bool:
+    harmless = {"unchanged"} if prune else {"unchanged", "orphan"}
+    return any(change.action not in harmless for change in plan.changes)
+
+
+def _as_json(plan: Plan, prune: bool) -> str:
+    changes = []
+    for change in plan.changes:
+        file, line = plan._places.get(change.name.lower(), (None, None))
+        changes.append(change._asdict() | {"file": file and str(file), "line": line})
+    return json.dumps({"changed": _changes_anything(plan, prune), "changes": changes}, indent=2)
+
+
+def _draw_progress(fraction: float, view: str | None) -> None:
+    bar = "#" * int(fraction * _BAR_WIDTH)
+    line = f"[{bar:<{_BAR_WIDTH}}] {fraction:4.0%} {printable(view or '')}"
+    line = line[: shutil.get_terminal_size().columns - 1]
+    print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
