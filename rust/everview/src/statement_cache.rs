@@ -110,8 +110,24 @@ impl Unbound {
 #[cfg(test)]
 mod tests {
     use everview_expr::{Type, Value};
+    use everview_sql::Statement;
 
     use crate::{Database, Options, Parameters};
+
+    #[test]
+    fn an_insert_of_the_present_time_is_planned_once() {
+        let database = Database::open(Options::default()).unwrap();
+        let mut connection = database.connect();
+        connection.sql("CREATE TABLE t (id BIGINT, ts TIMESTAMPTZ)", &Parameters::None).unwrap();
+        let (cache, catalog) = (database.statements().unwrap(), connection.catalog().unwrap());
+        let statement = cache.parse("INSERT INTO t VALUES (?, now())").unwrap().remove(0);
+        let planned = [1, 2].map(|id| {
+            let given = Parameters::Positional(vec![(Value::Int(id), Type::Int32)]);
+            let bound = cache.bind(&statement, &catalog, &given).unwrap();
+            matches!(bound, Statement::Insert { rows, .. } if rows.runnable().is_some())
+        });
+        assert_eq!(planned, [false, true]);
+    }
 
     #[test]
     fn a_query_is_planned_once_for_each_version_of_the_catalog() {

@@ -57,6 +57,7 @@ fn filled_node(mut node: Node, values: &[Expr]) -> Result<Node> {
             fill(filter);
             fill(project);
             if filter.is_empty()
+                && !project.iter().any(Expr::reads_clock)
                 && matches!(input.node(), Node::Values { rows, .. } if rows[..] == [[]])
             {
                 let types = project.iter().map(|expr| expr.ty().clone()).collect();

@@ -38,6 +38,11 @@ pub fn values(rows: Vec<Vec<Operand>>) -> Result<Plan> {
 /// `rows` that read nothing but the clock, in one node, since an `INSERT` depends on their order.
 /// A cell that reads it is left NULL, and a further column says which expression takes its place.
 fn listed(mut types: Vec<Type>, rows: &[Vec<Expr>]) -> Result<Plan> {
+    if let [only] = rows
+        && only.iter().any(Expr::reads_clock)
+    {
+        return Ok(unit()?.project(only.clone()));
+    }
     let value = |cell: &Expr| if cell.reads_clock() { Ok(Value::Null) } else { constant(cell) };
     let values = rows.iter().map(|row| row.iter().map(value).collect());
     let mut values: Vec<Vec<Value>> = values.collect::<Result<_>>()?;
