@@ -1,17 +1,17 @@
 """What a Python function adds to a backfill, and what defining its view again costs."""
 
 import argparse
-import statistics
-import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import numpy.typing as npt
+from measure import in_turns, report, seconds
 
 import everview as ev
 from everview import col
 
-ROUNDS = 5
+Define = Callable[[ev.Database], ev.View]
 Floats = npt.NDArray[np.float64]
 
 
@@ -37,42 +37,34 @@ def scored_by_row(db: ev.Database) -> ev.View:
     return db.create_view("v", db["t"].select("x", y=score(col("x"))))
 
 
-def seconds(define: Callable[[ev.Database], ev.View], db: ev.Database, outcome: str) -> float:
-    started = time.perf_counter()
-    view = define(db)
-    elapsed = time.perf_counter() - started
-    assert view.outcome == outcome
-    return elapsed
+def defining(arguments: Floats, define: Define, *, again: bool = False) -> float:
+    with ev.connect() as db:
+        db.create_table("t", {"x": arguments})
+        if again:
+            define(db)
+        taken = seconds(lambda: define(db))
+        assert db.view("v").outcome == ("unchanged" if again else "created")
+        assert db.view("v").status.rows == len(arguments)
+        return taken
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    rows = parser.parse_args().rows
-    arguments = np.random.default_rng(0).permutation(rows) * 0.5
-
-    views = (grouped, scored_by_batch, scored_by_row)
-    backfills: dict[object, list[float]] = {define: [] for define in views}
-    redefinitions = []
-    for _ in range(ROUNDS):
-        for define in views:
-            with ev.connect() as db:
-                db.create_table("t", {"x": arguments})
-                backfills[define].append(seconds(define, db, "created"))
-                assert db.view("v").status.rows == rows
-                if define is scored_by_batch:
-                    redefinitions.append(seconds(define, db, "unchanged"))
-
-    group, batch, row = (statistics.median(backfills[define]) for define in views)
-    again = statistics.median(redefinitions)
-    print(f"{rows:,} distinct arguments, median of {ROUNDS}")
-    for label, time_taken, remark in [
-        ("GROUP BY view", group, ""),
-        ("NumPy batch function", batch, f"{batch / group:.2f} of GROUP BY (target: at most 3)"),
-        ("function of one row", row, f"{row / group:.2f} of GROUP BY"),
-        ("unchanged redefinition", again, f"{again / batch:.4f} of backfill (target: under 0.01)"),
-    ]:
-        print(f"{label:24}{time_taken * 1e3:9.2f} ms   {remark}")
+    arguments = np.random.default_rng(0).permutation(parser.parse_args().rows) * 0.5
+    group, batch, row, again = in_turns(
+        partial(defining, arguments, grouped),
+        partial(defining, arguments, scored_by_batch),
+        partial(defining, arguments, scored_by_row),
+        partial(defining, arguments, scored_by_batch, again=True),
+        rounds=7,
+    )
+    report("backfill of GROUP BY, ms", group * 1e3)
+    report("backfill of a NumPy batch function, ms", batch * 1e3)
+    report("  over GROUP BY", batch / group, at_most=3)
+    report("backfill of a function of one row, over GROUP BY", row / group)
+    report("unchanged redefinition, ms", again * 1e3)
+    report("  percent of the batch function's backfill", 100 * again / batch, at_most=1)
 
 
 if __name__ == "__main__":

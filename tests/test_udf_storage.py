@@ -110,6 +110,21 @@ def test_a_deferred_view_waits_for_its_function(db, path):
         assert (top.rows(), db["plain"].rows()) == ([(40,)], [(90,)])
 
 
+def test_a_replacement_keeps_its_results_once_it_is_applied(db, path):
+    old, new = Counted(), drawing()
+    staged = define(db, old).stage(db["t"].select("id", y=new(col("n"))), name="r")
+    staged.wait()
+    with ev.connect(copied(path), sync=False) as reopened:
+        reopened.register(new.function)
+        reopened.sql("ALTER MATERIALIZED VIEW v APPLY REPLACEMENT r")
+    assert new.taken() == [1, 1, 2, 2, 3, 3]
+    staged.apply()
+    with ev.connect(copied(path), read_only=True) as recovered:
+        assert contents(recovered) == contents(db)
+        recovered.verify()
+    assert new.taken() == []
+
+
 def test_failures_are_kept_too(db, path):
     view = define(db, Counted(lambda n: 6 // (n % 3)), on_error="quarantine")
     db["t"].insert({"id": [4], "n": [6]})

@@ -174,8 +174,9 @@ pub(super) fn load(
         has_rebuilt: false,
     };
     let functions = empty.snapshot.circuit.functions();
-    for view in catalog.entries().filter_map(|entry| entry.view.as_ref()) {
-        functions.expect(&view.definition.plan);
+    let staged = catalog.replacements.values().map(|replacement| replacement.entry());
+    for entry in catalog.entries().map(|entry| &**entry).chain(staged) {
+        entry.view.iter().for_each(|view| functions.expect(&view.definition.plan));
     }
     image.results.iter().try_for_each(|results| results.load(&mut opening.loading, functions))?;
     let mut snapshot = Snapshot {
