@@ -111,6 +111,20 @@ def test_damaged_table_data_is_an_error_that_names_the_file(path, harm):
         everything(db)
 
 
+def test_a_backup_copies_no_damage(sound, path, tmp_path):
+    ev.connect(path).close()
+    for file in path.glob("*.cache"):
+        flip(file, 40)
+    with ev.connect(path) as db:
+        db.backup(tmp_path / "mended")
+    with ev.connect(tmp_path / "mended") as copy:
+        assert everything(copy) == sound[1] and copy["extremes"].status.rows_processed == 0
+    flip(file := min(path.glob("*.data")), 40)
+    with ev.connect(path) as db, pytest.raises(ev.StorageError, match=file.name):
+        db.backup(tmp_path / "refused")
+    assert not (tmp_path / "refused").exists()
+
+
 def test_no_flipped_bit_gives_wrong_rows(sound, tmp_path):
     draw = random.Random(3)
     for name, data in contents(sound[0]).items():

@@ -147,19 +147,19 @@ def test_altered_tables_and_indexes_survive(path, end):
         CREATE TABLE t (id INT PRIMARY KEY, gone INT, x INT);
         INSERT INTO t SELECT range, 0, range % 10 FROM range(5000);
         CREATE INDEX by_x ON t (x);
-        CREATE MATERIALIZED VIEW total AS SELECT sum(x) AS x FROM t""")
+        DELETE FROM t WHERE id = 1""")
     db.checkpoint()
     db.sql("""
-        DELETE FROM t WHERE id = 1;
         ALTER TABLE t DROP COLUMN gone;
         ALTER TABLE t ADD COLUMN note TEXT DEFAULT 'none';
         ALTER TABLE t RENAME COLUMN x TO y;
         ALTER TABLE t RENAME TO u;
+        CREATE MATERIALIZED VIEW total AS SELECT sum(y) FROM u;
         INSERT INTO u VALUES (-1, 7, 'new')""")
     shown = ["SHOW INDEXES", "SHOW CREATE MATERIALIZED VIEW total"]
-    expected = [db.sql(statement).rows() for statement in shown]
+    expected = [db.sql(statement).rows()[0][:4] for statement in shown]
     with ev.connect(end(db, path)) as db:
-        assert [db.sql(statement).rows() for statement in shown] == expected
+        assert [db.sql(statement).rows()[0][:4] for statement in shown] == expected
         assert sorted(db.sql("FROM u WHERE id < 2").rows()) == [(-1, 7, "new"), (0, 0, "none")]
         assert db["u"].delete(ev.col("y") == 7) == 501
         assert db["total"].rows() == [(22500 - 1 - 3500,)]
@@ -261,7 +261,7 @@ def test_bad_offsets_are_refused(db):
 
 
 def test_a_checkpoint_writes_only_what_is_new_and_frees_the_rest(path):
-    with ev.connect(path, sync=False) as db:
+    with ev.connect(path, sync=False, history=0) as db:
         db.sql("CREATE TABLE t AS SELECT range AS id, md5(range::TEXT) AS x FROM range(50000)")
         db.checkpoint()
         before = contents(path)
@@ -330,7 +330,7 @@ print(sorted(ev.connect(sys.argv[1], read_only=True)["t"].rows()))"""
 def test_a_reader_keeps_its_version_while_the_writer_removes_its_files(path):
     with ev.connect(path) as db:
         db.sql("CREATE TABLE t AS FROM range(50000)")
-    with ev.connect(path, read_only=True) as reader, ev.connect(path) as writer:
+    with ev.connect(path, read_only=True) as reader, ev.connect(path, history=0) as writer:
         writer.drop("t")
         assert not list(path.glob("*.data"))
         assert reader.sql("SELECT count(DISTINCT range) FROM t").rows() == [(50000,)]

@@ -241,6 +241,10 @@ impl Saver {
         if let Some(saved) = known {
             return Ok(saved);
         }
+        if self.is_copy {
+            // A backup that succeeds must be one that can be read.
+            extent.scan(0..extent.footer()?.pages).try_for_each(|page| page.map(drop))?;
+        }
         let output = self.output(role)?;
         let (offset, pack) = (extent.copy_to(output)?, output.pack.clone());
         let saved = self.describe((pack.clone(), offset), extent.shape, bytes);

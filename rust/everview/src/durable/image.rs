@@ -235,7 +235,7 @@ impl SavedCircuit {
         }
         // Views share files, so one that is missing is a reason to doubt the others.
         opening.has_rebuilt |= loaded.is_err();
-        loaded.map(|()| circuit).or_else(|_| catalog.build_views(tables, &self.views, *workers))
+        loaded.map(|()| circuit).or_else(|_| catalog.build_views(&tables, &self.views, *workers))
     }
 }
 

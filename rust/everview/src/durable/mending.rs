@@ -31,13 +31,20 @@ impl Catalog {
         Ok((plan, view.options.on_error == OnError::Quarantine))
     }
 
-    /// `circuit`, which has only tables, with `views` computed in that order.
+    /// The tables of `old`, with `views` computed from them in that order.
     pub(super) fn build_views(
         &self,
-        mut circuit: Circuit,
+        old: &Circuit,
         views: &[Arc<str>],
         workers: Workers,
     ) -> Result<Circuit> {
+        let mut circuit = old.sibling();
+        for name in &old.names().0 {
+            let rows = old.rows_despite_failures(name)?;
+            // They may be in the same damaged file.
+            rows.retain_indexes(|_| false);
+            circuit.add_table(name, rows.clone());
+        }
         for key in views {
             let ((plan, quarantines), fields) = (self.maintained(key)?, &self.get(key)?.stored);
             // A deferred view, or one in an open transaction, may have failures that it refuses.
@@ -49,13 +56,7 @@ impl Catalog {
     }
 
     fn rebuilt(&self, old: &Circuit, workers: Workers) -> Result<Circuit> {
-        let ((tables, views), mut circuit) = (old.names(), old.sibling());
-        for name in &tables {
-            let rows = old.rows_despite_failures(name)?;
-            rows.retain_indexes(|_| false);
-            circuit.add_table(name, rows.clone());
-        }
-        self.build_views(circuit, &views, workers)
+        self.build_views(old, &old.names().1, workers)
     }
 }
 
