@@ -16,6 +16,8 @@ Action: TypeAlias = Literal["create", "unchanged", "replace", "orphan"]
 ProgressCallback: TypeAlias = Callable[[float, str | None], object]
 
 _SECONDS_BETWEEN_REPORTS = 0.1
+#: Work is left when all the input has been read.
+_ALL_READ = 0.99
 _LISTED: dict[Action, str] = {"create": "+", "replace": "~", "orphan": "?"}
 _COUNTED: dict[Action, str] = {
     "create": "to create",
@@ -113,7 +115,7 @@ def _reporting(progress: Progress, callback: ProgressCallback) -> Iterator[None]
 
     def report() -> None:
         while not ended.wait(_SECONDS_BETWEEN_REPORTS):
-            callback(progress.fraction(), progress.view())
+            callback(min(progress.fraction(), _ALL_READ), progress.view())
 
     callback(0.0, None)
     reporter = threading.Thread(target=report, name="everview progress", daemon=True)
