@@ -14,7 +14,6 @@ import everview as ev
 
 THREADS = 2
 PENDING = 1000
-WRITES = 200
 AGGREGATES = {
     "sum and average": "SELECT shop, sum(amount), avg(amount), count(*) FROM sales GROUP BY shop",
     "least and greatest": "SELECT shop, min(amount), max(amount) FROM sales GROUP BY shop",
@@ -66,7 +65,7 @@ def writer(db: ev.Database, rows: int, size: int) -> Callable[[], float]:
     table, firsts = db["sales"], itertools.count(rows, size)
 
     def trial() -> float:
-        batches = [sales(next(firsts), size) for _ in range(WRITES if size == 1 else WRITES // 10)]
+        batches = [sales(next(firsts), size) for _ in range(10)]
         return sum(seconds(partial(table.insert, batch)) for batch in batches) / len(batches)
 
     return trial
@@ -80,7 +79,8 @@ def writes(rows: int, size: int) -> None:
     for n in range(1000):
         query = f"SELECT region, count(*) FROM shops WHERE shop <> {n} GROUP BY region"
         crowded.create_view(f"v{n}", query, refresh="manual" if n % 2 else "immediate")
-    alone, under, beside = in_turns(*(writer(db, rows, size) for db in (bare, deferred, crowded)))
+    writers = [writer(db, rows, size) for db in (bare, deferred, crowded)]
+    alone, under, beside = in_turns(*writers, rounds=101)
     deferred.verify()
     report(f"{size:,}-row write under no view, µs", alone * 1e6)
     report("  under ten deferred views, times that", under / alone, at_most=1.5)
