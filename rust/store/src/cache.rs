@@ -3,8 +3,9 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::fast::RandomState;
 use quick_cache::Weighter;
-use quick_cache::sync::Cache;
+use quick_cache::sync::{Cache, DefaultLifecycle};
 
 /// What a page costs beyond its bytes: its entry, and the arrays that describe it.
 const OVERHEAD_BYTES: usize = 512;
@@ -27,7 +28,7 @@ impl Weighter<Key, Entry> for BySize {
 pub(crate) struct PageCache {
     capacity: usize,
     /// Made when first needed, as most databases never read a page.
-    pages: OnceLock<Cache<Key, Entry, BySize>>,
+    pages: OnceLock<Cache<Key, Entry, BySize, RandomState>>,
 }
 
 impl PageCache {
@@ -41,7 +42,8 @@ impl PageCache {
 
     pub fn insert<P: Any + Send + Sync>(&self, key: Key, page: Arc<P>, bytes: usize) {
         let pages = (self.capacity / USUAL_PAGE_BYTES).clamp(16, 1 << 20);
-        let new = || Cache::with_weighter(pages, self.capacity as u64, BySize);
+        let (capacity, lifecycle) = (self.capacity as u64, DefaultLifecycle::default());
+        let new = || Cache::with(pages, capacity, BySize, RandomState::default(), lifecycle);
         self.pages.get_or_init(new).insert(key, (page, bytes));
     }
 

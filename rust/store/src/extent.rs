@@ -121,6 +121,7 @@ pub(crate) struct Shape {
 }
 
 /// The little-endian number in the eight bytes at `offset`.
+#[inline]
 pub(crate) fn number_at(bytes: &[u8], offset: usize) -> u64 {
     bytes[offset..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes))
 }
@@ -131,6 +132,7 @@ pub(crate) struct Footer {
 }
 
 impl Footer {
+    #[inline]
     fn entries(&self) -> &[[u8; ENTRY_BYTES]] {
         self.bytes[8..][..self.pages * ENTRY_BYTES].as_chunks().0
     }
@@ -145,6 +147,7 @@ impl Footer {
     }
 
     /// The number of items before `page`, which may be the one after the last.
+    #[inline]
     pub fn first_item(&self, page: usize) -> usize {
         page.checked_sub(1).map_or(0, |before| number_at(&self.entries()[before], 8) as usize)
     }

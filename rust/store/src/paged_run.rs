@@ -184,7 +184,18 @@ impl PagedRun {
 
     /// As [`Run::seek`].
     pub fn seek(&self, start: usize, end: usize, before: &dyn Fn(&[u8]) -> bool) -> Result<usize> {
-        let footer = self.extent.footer()?;
+        // A search most often ends in the leaf where the last one did.
+        if let Some((held, leaf)) = &*self.recent.borrow()
+            && held.contains(&start)
+            && start < end
+        {
+            let found =
+                held.start + leaf.seek(start - held.start, end.min(held.end) - held.start, before);
+            if found < held.end || end <= held.end {
+                return Ok(found);
+            }
+        }
+        let (footer, is_whole) = (self.extent.footer()?, start == 0 && end == self.len);
         let mut page = match footer.pages_of(&(start..end)) {
             pages if pages.is_empty() => return Ok(start),
             pages if pages.len() == 1 => pages.start,
@@ -194,6 +205,9 @@ impl PagedRun {
             let fences = self.page(page)?;
             // `before` need only make sense for the keys that are searched.
             let is_passed = |fence: usize| {
+                if is_whole {
+                    return before(fences.key(fence));
+                }
                 let position = self.first_position(footer, first_child + fence);
                 position <= start || position < end && before(fences.key(fence))
             };

@@ -30,7 +30,8 @@ fn numbers(values: impl IntoIterator<Item = i64>) -> ArrayRef {
 }
 
 fn empty() -> Relation {
-    let types = [("id", Type::Int64), ("group", Type::Int64), ("end", Type::Int64), ("note", Type::Text)];
+    let types =
+        [("id", Type::Int64), ("group", Type::Int64), ("end", Type::Int64), ("note", Type::Text)];
     Relation::new(types.map(|(name, ty)| Field::new(name, ty)).into(), Vec::new())
 }
 
@@ -58,7 +59,9 @@ fn bag(batches: impl IntoIterator<Item = Batch>) -> BTreeMap<i64, i64> {
     for batch in batches {
         let ids = batch.columns[0].as_primitive::<Int64Type>().values();
         assert_eq!(batch.columns, rows(ids, 1).columns);
-        ids.iter().zip(&batch.weights).for_each(|(id, weight)| *bag.entry(*id).or_default() += weight);
+        ids.iter()
+            .zip(&batch.weights)
+            .for_each(|(id, weight)| *bag.entry(*id).or_default() += weight);
     }
     bag.retain(|_, weight| *weight != 0);
     bag
@@ -155,7 +158,8 @@ fn a_spilled_trace_ranks_as_one_in_memory() {
         // Every third step takes back what the step before the last added.
         let (origin, weight) = if step % 3 == 2 { (step - 2, -1) } else { (step, 1) };
         let count = [1, 20, 1500][scrambled(origin) as usize % 3];
-        let change = Arc::new(run((0..count).map(|at| scrambled(origin * 2000 + at) % 40_000), weight));
+        let change =
+            Arc::new(run((0..count).map(|at| scrambled(origin * 2000 + at) % 40_000), weight));
         held.add(change.clone(), Workers::ONE).unwrap();
         match step % 7 {
             0 => spilled.add_parts([Ok(change)].into_iter(), workers).unwrap(),
@@ -231,7 +235,8 @@ impl Checkpoints {
 fn a_checkpoint_writes_only_what_is_new_and_is_read_on_demand() {
     for limit in [TINY, 1 << 30] {
         let ((store, workers), mut checkpoints) = (limited(limit), Checkpoints::new());
-        let (mut relation, mut trace, mut pile) = (filled(5000, workers), Trace::default(), Pile::default());
+        let (mut relation, mut trace, mut pile) =
+            (filled(5000, workers), Trace::default(), Pile::default());
         let mut model = contents(&relation).unwrap();
         trace.add(run(0..5000, 1), workers).unwrap();
         pile.push(rows(&Vec::from_iter(0..3000), -1), workers).unwrap();
@@ -245,21 +250,31 @@ fn a_checkpoint_writes_only_what_is_new_and_is_read_on_demand() {
             pile.push(rows(&[step], 1), workers).unwrap();
             assert_searches(&relation, &model, step, workers);
             let (saved, size) = checkpoints.save(&store, |saver| {
-                Ok((relation.save(saver, Role::Data)?, trace.save(saver)?, pile.save(saver, Role::Data)?))
+                Ok((
+                    relation.save(saver, Role::Data)?,
+                    trace.save(saver)?,
+                    pile.save(saver, Role::Data)?,
+                ))
             });
-            assert!(first_size.is_none_or(|first| size < first / 8) && checkpoints.files.len() < 30);
+            assert!(
+                first_size.is_none_or(|first| size < first / 8) && checkpoints.files.len() < 30
+            );
             first_size.get_or_insert(size);
             if step % 13 == 0 {
                 let (store, workers) = limited(limit);
                 let loader = &mut checkpoints.loader(&store);
                 let relation = empty().load(&saved.0, loader).unwrap();
-                let (loaded_trace, loaded_pile) = (Trace::load(&saved.1, loader), Pile::load(&saved.2, loader));
+                let (loaded_trace, loaded_pile) =
+                    (Trace::load(&saved.1, loader), Pile::load(&saved.2, loader));
                 assert!(store.resident_bytes() < 4096 && relation.index_bytes(|_| true) > 0);
                 assert_searches(&relation, &model, step, workers);
                 assert_eq!(contents(&relation).unwrap(), model);
                 assert_searches(&relation, &model, step + 1, workers);
                 assert_eq!(ranked(&loaded_trace.unwrap(), &[1], 0), ranked(&trace, &[1], 0));
-                assert_eq!(bag(loaded_pile.unwrap().batches().unwrap()), bag(pile.batches().unwrap()));
+                assert_eq!(
+                    bag(loaded_pile.unwrap().batches().unwrap()),
+                    bag(pile.batches().unwrap())
+                );
             }
         }
     }
@@ -273,7 +288,8 @@ fn a_column_of_a_table_is_an_arrow_stream() {
     let bytes = std::fs::read(checkpoints.path("000001.data")).unwrap();
     let stream = bytes.strip_prefix(b"everview data 1\n").unwrap();
     let batches = arrow_ipc::reader::StreamReader::try_new(stream, None).unwrap();
-    let ids = batches.flat_map(|it| it.unwrap()["values"].as_primitive::<Int64Type>().values().to_vec());
+    let ids =
+        batches.flat_map(|it| it.unwrap()["values"].as_primitive::<Int64Type>().values().to_vec());
     assert!(ids.eq(0..3000));
 }
 
@@ -284,7 +300,11 @@ fn a_changed_byte_is_an_error_that_names_its_file_or_changes_nothing() {
     relation.apply(&rows(&[4], -1), workers).unwrap();
     let read = |relation: &Relation, workers| {
         let groups = (0..GROUPS).map(|group| in_group(relation, group, workers));
-        Ok((contents(relation)?, groups.collect::<Result<Vec<_>>>()?, holding(relation, 90, workers)?))
+        Ok((
+            contents(relation)?,
+            groups.collect::<Result<Vec<_>>>()?,
+            holding(relation, 90, workers)?,
+        ))
     };
     let expected: Result<_> = read(&relation, workers);
     let expected = expected.unwrap();
@@ -303,7 +323,10 @@ fn a_changed_byte_is_an_error_that_names_its_file_or_changes_nothing() {
                     assert!(error.kind() == ErrorKind::Storage && error.message().contains(name));
                     errors += 1;
                     // An index that was found damaged is built again.
-                    assert!(name.ends_with("data") || read(&loaded.unwrap(), workers).unwrap() == expected);
+                    assert!(
+                        name.ends_with("data")
+                            || read(&loaded.unwrap(), workers).unwrap() == expected
+                    );
                 }
             }
         }

@@ -97,9 +97,15 @@ impl Window {
 
     /// Builds what the trees lack, which the next small change would otherwise pay for.
     fn grow_trees(&self, version: &Version) -> Result<()> {
-        let reader = version.trace.reader();
-        let mut rows = self.rows(version, &reader)?;
-        self.calls.iter().flat_map(Call::trees).try_for_each(|(tree, reach)| rows.grow(tree, reach))
+        for (tree, reach) in self.calls.iter().flat_map(Call::trees) {
+            // A reader holds all that it takes from files, so each part has its own.
+            let (root, mut parts) = (&version.trees[tree], Vec::new());
+            root.unsummed(0, 4 * BATCH_ROWS as i64, &mut parts);
+            for (start, part) in parts.into_iter().chain([(0, root)]) {
+                self.rows(version, &version.trace.reader())?.grow(tree, start, part, reach)?;
+            }
+        }
+        Ok(())
     }
 
     /// The output for the rows of `spans`, each with `weight`.

@@ -166,10 +166,16 @@ impl<'k> Rows<'k> {
         Ok(total)
     }
 
-    /// Grows a tree where `reach` needs it.
-    pub fn grow(&mut self, tree: usize, reach: Reach) -> Result<()> {
-        let (root, measure) = (&self.trees[tree], self.measures[tree]);
-        root.grow(0, &mut Measured { rows: self, measure, reach })
+    /// Grows the `part` of a tree that begins at the rank `start`, where `reach` needs it.
+    pub fn grow(
+        &mut self,
+        tree: usize,
+        start: i64,
+        part: &SummaryTree,
+        reach: Reach,
+    ) -> Result<()> {
+        let measure = self.measures[tree];
+        part.grow(start, &mut Measured { rows: self, measure, reach })
     }
 
     fn marks(&mut self, tree: usize) -> Result<&mut Marks> {

@@ -123,6 +123,16 @@ impl SummaryTree {
         Ok(())
     }
 
+    /// Adds to `found` the largest subtrees of at most `most` rows that lack a summary, each with
+    /// its first rank.
+    pub(super) fn unsummed<'t>(&'t self, start: i64, most: i64, found: &mut Vec<(i64, &'t Self)>) {
+        match self.0.summary.get() {
+            Some(_) => {}
+            None if self.0.rows <= most => found.push((start, self)),
+            None => self.children(start).for_each(|(start, it)| it.unsummed(start, most, found)),
+        }
+    }
+
     pub fn bytes(&self) -> usize {
         self.0.summary.get().map_or_else(|| self.bytes_of_nodes(), |(_, bytes)| *bytes)
     }
