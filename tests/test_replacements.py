@@ -90,7 +90,7 @@ def test_explain_shows_both_plans(large):
 
 
 def test_the_statements(db, large):
-    text = "CREATE REPLACEMENT r FOR MATERIALIZED VIEW large AS SELECT id, a FROM t WHERE a > 30"
+    text = 'CREATE REPLACEMENT r FOR MATERIALIZED VIEW "large" AS SELECT id, a FROM t WHERE a > 30'
     db.sql(text)
     db.sql("CREATE REPLACEMENT MATERIALIZED VIEW other FOR large AS FROM t")
     assert db.sql("SHOW CREATE REPLACEMENT r").rows() == [("r", text)]
@@ -197,18 +197,18 @@ def test_dropping_cancels_the_hydration(db, large, gate):
     staged.drop()
     gate.opened.set()
     assert large.stage("FROM t").wait() and len(large.rows()) == 3
-    with pytest.raises(ev.PlanError, match="no replacement named"):
+    with pytest.raises(ev.PlanError, match="was dropped"):
         staged.apply()
 
 
-def test_progress_follows_the_rows_that_are_read(db, large):
-    db.sql("CREATE TABLE many AS SELECT range AS id, range AS a FROM range(2000000)")
-    staged = large.stage("SELECT a % 5 AS id, max(length(md5(a::TEXT))) AS a FROM many GROUP BY 1")
-    seen = [0.0]
-    while seen[-1] < 1:
-        seen.append(staged.progress)
-        time.sleep(0.002)
-    assert seen == sorted(seen) and any(0.1 < fraction < 0.9 for fraction in seen)
+def test_progress_follows_the_rows_that_are_read(db, large, gate):
+    for name in ("first", "second"):
+        db.sql(f"CREATE TABLE {name} AS SELECT range AS a FROM range(100000)")
+    staged = large.stage(
+        "SELECT g.a AS id, a FROM second JOIN (SELECT gate(max(a)) a FROM first) g USING (a)"
+    )
+    assert gate.waiting.wait(30)
+    assert 0.4 < staged.progress < 0.6
 
 
 def test_one_that_fails_on_the_data_fails_no_write_and_recovers(db, large):

@@ -52,6 +52,7 @@ class Replacement:
         """Its state and size beside the view's, and the size of the change that it would make."""
         with self._sessions.one_version() as connection:
             if not self._is_applied(connection):
+                self._require_staged(connection)
                 return ReplacementStatus(**connection.replacement_status(self._name))
             view = connection.status(self._view)
         return ReplacementStatus(
@@ -72,7 +73,7 @@ class Replacement:
             False if it has failed, as `status.error` then tells, or if the time ran out.
         """
         try:
-            has_ended = self._sessions.current().wait_for_replacement(self._name, timeout)
+            has_ended = self._connection().wait_for_replacement(self._name, timeout)
         except PlanError:
             has_ended = True  # if it is gone for any reason but being applied, `status` says so
         return has_ended and self.status.state in ("ready", "applied")
@@ -81,12 +82,13 @@ class Replacement:
         """The change that applying it would make now: its columns, then `_weight`."""
         if not self._sessions.current().in_transaction():
             self.wait()
-        connection = self._sessions.current()
+        connection = self._connection()
         return connection.read(connection.replacement_diff(self._name)).to_arrow()
 
     def explain(self) -> str:
         """What differs between the view's plan and its own, in words and then line by line."""
         with self._sessions.one_version() as connection:
+            self._require_staged(connection)
             old = connection.definition(self._view)
             new = connection.replacement_definition(self._name)
             reason = connection.replacement_reason(self._name)
@@ -100,7 +102,7 @@ class Replacement:
         Feeds and dependents receive only the difference.
         """
         try:
-            self._sessions.current().apply_replacement(self._name)
+            self._connection().apply_replacement(self._name)
         except PlanError:
             with self._sessions.one_version() as connection:
                 if not self._is_applied(connection):
@@ -108,10 +110,25 @@ class Replacement:
 
     def drop(self) -> None:
         """Stops its hydration and frees its state. The view stays as it is."""
-        self._sessions.current().drop_replacement(self._name)
+        self._connection().drop_replacement(self._name)
+
+    def _connection(self) -> Connection:
+        connection = self._sessions.current()
+        self._require_staged(connection)
+        return connection
+
+    def _require_staged(self, connection: Connection) -> None:
+        if not self._is_staged(connection):
+            raise PlanError(f'replacement "{self._name}" was dropped or applied')
+
+    def _is_staged(self, connection: Connection) -> bool:
+        """Its name alone will not do, as another may have taken that since."""
+        return (self._name, self._view) in connection.replacements() and (
+            connection.replacement_definition(self._name).plan_hash() == self._plan_hash
+        )
 
     def _is_applied(self, connection: Connection) -> bool:
-        if any(name == self._name for name, _ in connection.replacements()):
+        if self._is_staged(connection):
             return False
         views = connection.views()
         return (
