@@ -52,7 +52,7 @@ def test_a_preview_and_then_applying(everview, project):
     lines = preview.replace(os.sep, "/").splitlines()
     assert lines == [
         "~ replace kept  (models/z/kept.sql:1)",
-        "            the filter changed",
+        "            filter changed: amount > 0 to amount > 1",
         "+ create  n  (models/n.sql:1)",
         "? orphan  top",
         "1 to create, 1 to replace, 1 unchanged, 1 orphaned",

@@ -75,7 +75,7 @@ def test_dependents_and_feeds_get_only_the_difference(db, plan):
     feed = db["totals"].subscribe(snapshot=False)
     planned = plan({"z/kept.sql": "SELECT shop, amount FROM sales WHERE amount > 1"})
     assert actions(planned) == {"kept": "replace", "totals": "unchanged", "top": "unchanged"}
-    assert planned.changes[0].reason == "the filter changed"
+    assert planned.changes[0].reason == "filter changed: amount > 0 to amount > 1"
     planned.apply()
     assert feed.poll().sort_by("_weight").to_pylist() == [
         {"shop": "a", "total": 3, "_weight": -1},
