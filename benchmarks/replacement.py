@@ -1,7 +1,7 @@
 """Replacing a live view over TPC-H: what writers feel meanwhile, and what the switch costs.
 
-Each edit leaves one order out of `lineitem`, beneath every operator that reads it, so the view's
-state is built again while few of its rows change. One thread writes a row every millisecond.
+Each edit leaves a thousandth of the orders out of `lineitem`, beneath every operator that reads it,
+so the view's state is built again while little of it changes. A row is written every millisecond.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -27,8 +28,8 @@ VIEWS = {f"q{number}": tpch_tables.query(number) for number in (1, 5, 9)} | {
 PAUSE, USUAL_WRITES = 0.001, 500
 
 
-def without_order(query: str, order: int) -> str:
-    return f"WITH lineitem AS (FROM main.lineitem WHERE l_orderkey <> {order}) {query}"
+def edited(query: str, edit: int) -> str:
+    return f"WITH lineitem AS (FROM main.lineitem WHERE l_orderkey % 1009 <> {edit}) {query}"
 
 
 def one_row_writer(db: ev.Database) -> Callable[[], float]:
@@ -48,26 +49,28 @@ def one_row_writer(db: ev.Database) -> Callable[[], float]:
 def measure(db: ev.Database, name: str, query: str, rounds: int) -> None:
     view, write = db.create_view(name, query), one_row_writer(db)
     usual, disturbed, backfills, switches, differences = [], [], [], [], []
-    orders = itertools.count(1)
+    edits = itertools.count(1)
     for _ in range(rounds):
         usual += [write() for _ in range(USUAL_WRITES)]
-        replacement = view.stage(without_order(query, next(orders)))
-        disturbed.append(write())
-        while replacement.progress < 1:
-            disturbed.append(write())
-        replacement.wait()
+        replacement = view.stage(edited(query, next(edits)))
+        with ThreadPoolExecutor() as pool:
+            ready = pool.submit(replacement.wait)
+            while not ready.done():
+                disturbed.append(write())
         differences.append(len(replacement.diff()))
         switches.append(seconds(replacement.apply))
 
         # With no writer to slow it, the backfill is at its quickest.
         started = time.perf_counter()
-        replacement = view.stage(without_order(query, next(orders)))
+        replacement = view.stage(edited(query, next(edits)))
         replacement.wait()
         backfills.append(time.perf_counter() - started)
         replacement.drop()
 
     print(f"{name}: {view.status.rows:,} rows, of which an edit changes {max(differences)} at most")
-    usual_99, disturbed_99 = (statistics.quantiles(it, n=100)[98] for it in (usual, disturbed))
+    usual_99, disturbed_99 = (
+        statistics.quantiles(times, n=100, method="inclusive")[98] for times in (usual, disturbed)
+    )
     backfill, switch = statistics.median(backfills), statistics.median(switches)
     report("  a write's 99th percentile, usually (µs)", usual_99 * 1e6)
     report(f"  of {len(disturbed):,} during hydration (µs)", disturbed_99 * 1e6)
