@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
 
 from everview._errors import StorageError
-from everview._everview import Query, Rows, Term
+from everview._everview import Parts, Query, Rows, Term
 from everview._sessions import Sessions
 
 if TYPE_CHECKING:
@@ -87,9 +88,9 @@ class Readable:
         """Writes the rows to a Parquet file. Intervals become durations, a month being 30 days."""
         import pyarrow.parquet
 
-        table = self._read().with_durations().to_arrow()
-        with _replacing(path) as file:
-            pyarrow.parquet.write_table(table, file)
+        parts = self._sessions.current().read_in_parts(self._query)
+        tables = (part.with_durations().to_arrow() for part in parts)
+        _write_tables(path, tables, pyarrow.parquet.ParquetWriter)
 
     def write_csv(self, path: str | os.PathLike[str], *, escape_formulas: bool = True) -> None:
         """Writes a header and the rows to a CSV file. NULL is an empty field, without quotes.
@@ -103,29 +104,44 @@ class Readable:
             Term.column(field.name) if _is_plain(field.type) else _as_text(field.name)
             for field in schema
         ]
-        table = self._selected(texts).to_arrow()
-        if escape_formulas:
+
+        def escaped(table: pa.Table) -> pa.Table:
             columns = [
                 _without_formulas(column) if pa.types.is_string(field.type) else column
                 for field, column in zip(schema, table.columns, strict=True)
             ]
-            table = pa.table(columns, names=_without_formulas(pa.array(schema.names)).to_pylist())
-        with _replacing(path) as file:
-            pyarrow.csv.write_csv(table, file)
+            return pa.table(columns, names=_without_formulas(pa.array(schema.names)).to_pylist())
+
+        tables = (part.to_arrow() for part in self._selected(texts))
+        _write_tables(
+            path, map(escaped, tables) if escape_formulas else tables, pyarrow.csv.CSVWriter
+        )
 
     def write_ndjson(self, path: str | os.PathLike[str]) -> None:
         """Writes each row as a line of JSON, as SQL's `to_json` spells it."""
         row = Term.call("to_json", [Term.across("struct_pack", [Term.columns(None)])])
-        lines = self._selected([row.cast("VARCHAR", True)]).to_arrow()
+        parts = self._selected([row.cast("VARCHAR", True)])
         with _replacing(path) as file:
-            for batch in lines.to_batches(max_chunksize=10_000):
-                file.write("".join(f"{line}\n" for line in batch[0].to_pylist()).encode())
+            for part in parts:
+                for batch in part.to_arrow().to_batches():
+                    file.write("".join(f"{line}\n" for line in batch[0].to_pylist()).encode())
 
-    def _selected(self, terms: list[Term]) -> Rows:
-        return self._sessions.current().read(self._query.select(terms))
+    def _selected(self, terms: list[Term]) -> Parts:
+        return self._sessions.current().read_in_parts(self._query.select(terms))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._read().stream()
+        return self._sessions.current().stream(self._query)
+
+
+def _write_tables(
+    path: str | os.PathLike[str],
+    tables: Iterator[pa.Table],
+    open_writer: Callable[[BinaryIO, pa.Schema], Any],
+) -> None:
+    first = next(tables)
+    with _replacing(path) as file, open_writer(file, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
 
 
 def _nullable_integer(ty: pa.DataType) -> object:

@@ -6,7 +6,7 @@
 //! failures. They are therefore the very ones that steps from empty tables would have left.
 
 use everview_expr::Result;
-use everview_store::{Batch, Relation, Workers};
+use everview_store::{Relation, Spool, Workers};
 use foldhash::{HashMap, HashSet};
 use recursive::recursive;
 
@@ -23,7 +23,7 @@ pub(crate) struct Backfill<'a> {
     new_nodes: Vec<NodeId>,
     unfilled: HashSet<NodeId>,
     /// The outputs of nodes that are asked for more than once and cannot replay cheaply.
-    remembered: HashMap<NodeId, Vec<Batch>>,
+    remembered: HashMap<NodeId, Spool>,
     keeps_state: bool,
     workers: Workers,
     on_failure: OnFailure<'a>,
@@ -69,8 +69,8 @@ impl<'a> Backfill<'a> {
     /// The whole output of `id`.
     #[recursive]
     pub fn contents(&mut self, id: NodeId) -> Result<Stream<'a>> {
-        if let Some(batches) = self.remembered.get(&id) {
-            return Ok(Stream::Ready(batches.clone()));
+        if let Some(rows) = self.remembered.get(&id) {
+            return Stream::of_spool(rows.clone(), self.workers);
         }
         let graph = self.graph;
         let operator = &graph.node(id).operator;
@@ -90,9 +90,10 @@ impl<'a> Backfill<'a> {
             output = unclaimed.metered(id, graph, output);
         }
         if is_new && graph.node(id).consumers.len() > 1 && !self.reads_stored_rows(id) {
-            let batches = output.collect(self.workers)?;
-            self.remembered.insert(id, batches.clone());
-            output = Stream::Ready(batches);
+            let mut rows = output.spooled(self.workers)?;
+            rows.settle(self.workers)?;
+            self.remembered.insert(id, rows.clone());
+            output = Stream::of_spool(rows, self.workers)?;
         }
         Ok(output)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use everview_expr::{Digest, Field, Result};
 use everview_plan::Plan;
-use everview_store::{Batch, Relation, Workers};
+use everview_store::{Relation, Spool, Workers};
 
 use crate::backfill::Backfill;
 use crate::detach::Detached;
@@ -198,7 +198,7 @@ impl Circuit {
 
     /// The rows of a canonical `plan`, with positive weights. It reads whatever state views
     /// already keep for parts of the plan, and leaves none behind.
-    pub fn query(&self, plan: &Plan, workers: Workers) -> Result<Vec<Batch>> {
+    pub fn query(&self, plan: &Plan, workers: Workers) -> Result<Spool> {
         self.clone().answer(plan, workers)
     }
 
@@ -209,7 +209,7 @@ impl Circuit {
         plan: &Plan,
         tables: impl Iterator<Item = (&'a str, &'a Relation)>,
         workers: Workers,
-    ) -> Result<Vec<Batch>> {
+    ) -> Result<Spool> {
         self.bare(plan, tables)?.answer(plan, workers)
     }
 
@@ -221,11 +221,11 @@ impl Circuit {
         plan: &Plan,
         tables: impl Iterator<Item = (&'a str, &'a Relation)>,
         workers: Workers,
-    ) -> Result<Vec<Batch>> {
+    ) -> Result<Spool> {
         let mut scratch = self.bare(plan, tables)?;
         let purpose = Purpose::Check { quarantines: self.quarantining.contains(name) };
         let (root, rows) =
-            scratch.backfill(plan, purpose, workers, |rows| rows.collect(workers))?;
+            scratch.backfill(plan, purpose, workers, |rows| rows.spooled(workers))?;
         self.require_quarantined(name, &scratch.left_out(root)?)?;
         Ok(rows)
     }
@@ -247,7 +247,7 @@ impl Circuit {
         Ok(scratch)
     }
 
-    fn answer(mut self, plan: &Plan, workers: Workers) -> Result<Vec<Batch>> {
-        Ok(self.backfill(plan, Purpose::Query, workers, |rows| rows.collect(workers))?.1)
+    fn answer(mut self, plan: &Plan, workers: Workers) -> Result<Spool> {
+        Ok(self.backfill(plan, Purpose::Query, workers, |rows| rows.spooled(workers))?.1)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use everview_expr::Result;
-use everview_store::{Batch, Relation, Workers};
+use everview_store::{Relation, Spool, Workers};
 
 use crate::Circuit;
 use crate::failures::{FailureLog, OnFailure, Reporter};
@@ -24,7 +24,7 @@ pub struct Change<'a> {
     pub rows: &'a Relation,
     /// Those rows less the ones it had, in the columns of `rows`. A column that is new counts as
     /// NULL in the rows it had.
-    pub difference: Vec<Batch>,
+    pub difference: Spool,
 }
 
 /// What a step did to a view.
@@ -32,7 +32,7 @@ pub struct ViewChange {
     /// The view's name.
     pub name: Arc<str>,
     /// The consolidated change of its rows.
-    pub difference: Batch,
+    pub difference: Spool,
 }
 
 /// The inputs gathered so far for each node that is due, lowest rank first.
@@ -50,10 +50,13 @@ impl<'a> Agenda<'a> {
         }
         match self.graph.node(from).consumers[..] {
             _ if change.is_empty() => {}
+            [] if !matches!(change, Stream::Deferred { .. }) => {}
             [consumer] => self.hand(consumer, change),
             ref consumers => {
-                let batches = change.collect(self.workers)?;
-                consumers.iter().for_each(|&to| self.hand(to, Stream::Ready(batches.clone())));
+                let rows = change.spooled(self.workers)?;
+                for &consumer in consumers {
+                    self.hand(consumer, Stream::of_spool(rows.clone(), self.workers)?);
+                }
             }
         }
         Ok(())
@@ -96,7 +99,7 @@ impl Circuit {
             let former = self.states.insert(id, State::holding(rows.clone()));
             reshaped |=
                 former.and_then(|state| state.rows).is_some_and(|old| !old.has_layout_of(rows));
-            agenda.deliver(id, Stream::of(difference))?;
+            agenda.deliver(id, Stream::of_spool(difference, workers)?)?;
         }
         let mut views = Vec::new();
         while let Some(((_, id), changes)) = agenda.due.pop_first() {
@@ -113,13 +116,12 @@ impl Circuit {
             if let Some(state) = state {
                 self.states.insert(id, state);
             }
-            if let Identity::Named(name) = &node.identity {
-                let batches = change.collect(workers)?;
-                let difference = Batch::concat(batches.clone())?;
-                views.extend(
-                    difference.map(|difference| ViewChange { name: name.clone(), difference }),
-                );
-                change = Stream::Ready(batches);
+            if let Identity::Named(name) = &node.identity
+                && !change.is_empty()
+            {
+                let difference = change.spooled(workers)?;
+                change = Stream::of_spool(difference.clone(), workers)?;
+                views.push(ViewChange { name: name.clone(), difference });
             }
             agenda.deliver(id, change)?;
         }

@@ -2,10 +2,14 @@
 //!
 //! A small change is computed at once. A large one is a recipe in independent parts, which the
 //! operator that finally needs the rows runs on several threads, a batch at a time. A chain of
-//! filters and joins into an aggregate therefore never holds its intermediate rows.
+//! filters and joins into an aggregate therefore never holds its intermediate rows. Rows that
+//! must be gathered go to a [`Spool`], which moves to files if memory is short.
 
-use everview_expr::{Result, Type, cancel};
-use everview_store::{BATCH_ROWS, Batch, Relation, Workers};
+use std::collections::BTreeMap;
+
+use everview_expr::{Result, cancel};
+use everview_store::{BATCH_ROWS, Batch, Keys, Relation, Sorted, Sorter, Spool, Wave, Workers};
+use parking_lot::Mutex;
 
 /// Receives batches.
 pub(crate) type Sink<'s> = &'s mut dyn FnMut(Batch) -> Result<()>;
@@ -15,7 +19,13 @@ type Produce<'a> = Box<dyn Fn(usize, Sink) -> Result<()> + Send + Sync + 'a>;
 /// Weighted rows, in batches that are not empty.
 pub(crate) enum Stream<'a> {
     Ready(Vec<Batch>),
-    Deferred { parts: usize, expected_rows: usize, produce: Produce<'a> },
+    /// More than fits in memory.
+    Spooled(Spool),
+    Deferred {
+        parts: usize,
+        expected_rows: usize,
+        produce: Produce<'a>,
+    },
 }
 
 impl Default for Stream<'_> {
@@ -35,9 +45,16 @@ impl<'a> Stream<'a> {
         Self::Ready(batches.into_iter().flat_map(Batch::chunks).collect())
     }
 
+    pub fn of_spool(rows: Spool, workers: Workers) -> Result<Self> {
+        match rows.fits(workers) {
+            true => rows.batches().collect::<Result<_>>().map(Self::of),
+            false => Ok(Self::Spooled(rows)),
+        }
+    }
+
     /// Some `columns` of all the rows of `relation`.
     pub fn scan(relation: &Relation, columns: Vec<usize>) -> Result<Self> {
-        if relation.entries() <= BATCH_ROWS {
+        if relation.entries() <= BATCH_ROWS && relation.is_read_at_once() {
             return Ok(Self::of(relation.read(&columns)?));
         }
         let (parts, expected_rows, relation) =
@@ -59,6 +76,7 @@ impl<'a> Stream<'a> {
     fn parts(&self) -> usize {
         match self {
             Self::Ready(batches) => batches.len(),
+            Self::Spooled(rows) => rows.parts(),
             Self::Deferred { parts, .. } => *parts,
         }
     }
@@ -66,6 +84,7 @@ impl<'a> Stream<'a> {
     fn expected_rows(&self) -> usize {
         match self {
             Self::Ready(batches) => batches.iter().map(Batch::len).sum(),
+            Self::Spooled(rows) => rows.entries(),
             Self::Deferred { expected_rows, .. } => *expected_rows,
         }
     }
@@ -73,6 +92,7 @@ impl<'a> Stream<'a> {
     fn produce(&self, part: usize, sink: Sink) -> Result<()> {
         match self {
             Self::Ready(batches) => sink(batches[part].clone()),
+            Self::Spooled(rows) => rows.part(part)?.chunks().into_iter().try_for_each(sink),
             Self::Deferred { produce, .. } => produce(part, &mut |batch| {
                 cancel::check()?;
                 if batch.is_empty() { Ok(()) } else { sink(batch) }
@@ -85,7 +105,7 @@ impl<'a> Stream<'a> {
         self,
         transform: impl Fn(Batch) -> Result<Batch> + Send + Sync + 'a,
     ) -> Result<Self> {
-        self.transform(1.0, Box::new(move |batch, sink| sink(transform(batch)?)))
+        self.transform(1.0, Workers::ONE, Box::new(move |batch, sink| sink(transform(batch)?)))
     }
 
     /// Turns each batch into any number of others, with about `fanout` times as many rows.
@@ -104,24 +124,26 @@ impl<'a> Stream<'a> {
                 let starts = (0..batch.len()).step_by(len);
                 starts.map(move |start| batch.slice(start, len.min(batch.len() - start)))
             };
-            self = Self::Ready(self.collect(workers)?.into_iter().flat_map(cut).collect());
+            self = match self.gathered(workers)? {
+                Self::Ready(batches) => Self::Ready(batches.into_iter().flat_map(cut).collect()),
+                many => many,
+            };
         }
-        self.transform(fanout, Box::new(transform))
+        self.transform(fanout, workers, Box::new(transform))
     }
 
-    fn transform(self, fanout: f64, transform: Transform<'a>) -> Result<Self> {
+    fn transform(self, fanout: f64, workers: Workers, transform: Transform<'a>) -> Result<Self> {
         let expected_rows = (self.expected_rows() as f64 * fanout.max(1.0)) as usize;
         match self {
             Self::Ready(batches) if expected_rows <= BATCH_ROWS => {
-                let mut output = Vec::new();
+                let mut output = Spool::default();
                 for batch in batches {
                     transform(batch, &mut |batch| {
                         cancel::check_after(batch.len())?;
-                        output.extend((!batch.is_empty()).then_some(batch));
-                        Ok(())
+                        output.push(batch, workers)
                     })?;
                 }
-                Ok(Self::Ready(output))
+                Self::of_spool(output, workers)
             }
             input => {
                 let parts = input.parts();
@@ -137,12 +159,13 @@ impl<'a> Stream<'a> {
     pub fn flat_map_together(
         mut self,
         fanout: f64,
+        workers: Workers,
         transform: impl Fn(Batch, Sink) -> Result<()> + Send + Sync + 'a,
     ) -> Result<Self> {
         if !self.is_large() {
-            self = Self::of(Batch::concat(self.collect(Workers::ONE)?)?.into_iter().collect());
+            self = Self::of_spool(self.spooled(workers.alone())?.coalesced(workers)?, workers)?;
         }
-        self.transform(fanout, Box::new(transform))
+        self.transform(fanout, workers, Box::new(transform))
     }
 
     /// The same change, without the rows that cancel if it is at hand. An update of a column that
@@ -189,6 +212,19 @@ impl<'a> Stream<'a> {
         }
     }
 
+    /// The sum of the outputs of consecutive `steps`, each computed before the next begins.
+    pub fn sum(
+        mut steps: impl ExactSizeIterator<Item = Result<Self>>,
+        workers: Workers,
+    ) -> Result<Self> {
+        if steps.len() <= 1 {
+            return steps.next().unwrap_or_else(|| Ok(Self::default()));
+        }
+        let mut sum = Spool::default();
+        steps.try_for_each(|output| sum.append(output?.spooled(workers)?, workers))?;
+        Self::of_spool(sum.consolidated(workers)?, workers)
+    }
+
     /// Folds the batches into one value for each thread that takes part.
     pub fn fold<T: Send>(
         self,
@@ -200,29 +236,75 @@ impl<'a> Stream<'a> {
         workers.fold(self.parts(), start, |value, part| self.produce(part, &mut |b| add(value, b)))
     }
 
-    /// All the batches, in order.
-    pub fn collect(self, workers: Workers) -> Result<Vec<Batch>> {
-        if let Self::Ready(batches) = self {
-            return Ok(batches);
+    /// All the rows, in order.
+    pub fn spooled(self, workers: Workers) -> Result<Spool> {
+        match self {
+            Self::Ready(batches) => return Ok(batches.into()),
+            Self::Spooled(rows) => return Ok(rows),
+            Self::Deferred { .. } => {}
         }
-        let parts = workers.map(self.parts(), |part| {
-            let mut batches = Vec::new();
-            self.produce(part, &mut |batch| {
-                batches.push(batch);
-                Ok(())
-            })?;
-            Ok(batches)
-        })?;
-        Ok(parts.into_iter().flatten().collect())
+        // The rows so far, the part that comes next, and those that were ready before their turn.
+        let progress = Mutex::new((Spool::default(), 0, BTreeMap::new()));
+        let add = |_: &mut (), part| {
+            let mut rows = Spool::default();
+            self.produce(part, &mut |batch| rows.push(batch, workers))?;
+            let (all, next, early) = &mut *progress.lock();
+            if part != *next {
+                rows.settle(workers)?;
+            }
+            early.insert(part, rows);
+            while let Some(rows) = early.remove(next) {
+                all.append(rows, workers)?;
+                *next += 1;
+            }
+            Ok(())
+        };
+        workers.fold(self.parts(), || (), add)?;
+        Ok(progress.into_inner().0)
     }
 
-    /// All the rows, which have these `types`, as one batch.
-    pub fn into_batch<'t>(
+    /// The same rows, computed.
+    fn gathered(self, workers: Workers) -> Result<Self> {
+        match self {
+            Self::Deferred { .. } => Self::of_spool(self.spooled(workers)?, workers),
+            computed => Ok(computed),
+        }
+    }
+
+    /// The keys that `encode` gives the rows, in order, with their weights added up.
+    pub fn sorted(
         self,
-        types: impl IntoIterator<Item = &'t Type>,
         workers: Workers,
-    ) -> Result<Batch> {
-        Ok(Batch::concat(self.collect(workers)?)?.unwrap_or_else(|| Batch::empty(types)))
+        encode: impl Fn(&Batch) -> Result<Keys> + Sync,
+    ) -> Result<Sorted> {
+        let sorter = Sorter::new(workers);
+        let add = |wave: &mut Wave, rows: Batch| sorter.add(wave, encode(&rows)?, &rows.weights);
+        let waves = self.fold(workers, Wave::default, add)?;
+        sorter.finish(waves)
+    }
+
+    /// The output of an operator whose `step` holds its change in memory. One that does not fit is
+    /// taken in as several. Rows arrive before any leave, so what stays is never let go of.
+    pub fn in_waves(
+        self,
+        workers: Workers,
+        mut step: impl FnMut(Vec<Batch>) -> Result<Self>,
+    ) -> Result<Self> {
+        let change = match self.gathered(workers)? {
+            Self::Ready(batches) => return step(batches),
+            many => many.spooled(workers)?.consolidated(workers)?,
+        };
+        let mut output = Spool::default();
+        for sign in [1, -1] {
+            for wave in change.waves(workers) {
+                let wave = wave?;
+                let wave = wave.filter(|row| wave.weights[row].signum() == sign)?;
+                if !wave.is_empty() {
+                    output.append(step(wave.chunks())?.spooled(workers)?, workers)?;
+                }
+            }
+        }
+        Self::of_spool(output.consolidated(workers)?, workers)
     }
 }
 

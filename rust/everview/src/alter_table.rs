@@ -10,7 +10,7 @@ use everview_circuit::Change;
 use everview_expr::{Error, ErrorKind, Field, Result, Value, array_of, cancel};
 use everview_plan::{ColumnDefinition, Source, TableDefinition};
 use everview_sql::Alteration;
-use everview_store::{Batch, take};
+use everview_store::{Batch, Spool, take};
 
 use crate::catalog::{Entry, folded};
 use crate::data::default_of;
@@ -114,7 +114,7 @@ impl Draft {
             // Otherwise the next small write would pay for it.
             rows.by_identity(self.workers)?;
         }
-        self.step_by(vec![Change { name: &entry.key, rows: &rows, difference: Vec::new() }])?;
+        self.step_by(vec![Change { name: &entry.key, rows: &rows, difference: Spool::default() }])?;
         let fields = definition.columns.iter().map(|column| column.field.clone()).collect();
         let source = Source { fields, table: Some(Arc::new(definition)), ..entry.source.clone() };
         let indexes = Indexes::new(indexes);

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use everview_expr::{Error, Result};
-use everview_store::{Batch, Pile, Workers};
+use everview_store::{Pile, Spool, Workers};
 
 /// A moment between two changes. Later ones are greater.
 pub(crate) type Mark = u64;
@@ -19,9 +19,9 @@ pub(crate) struct Waiting {
 }
 
 impl Waiting {
-    pub fn push(&mut self, changes: &[Batch], since: u64, workers: Workers) -> Result<()> {
+    pub fn push(&mut self, changes: &Spool, since: u64, workers: Workers) -> Result<()> {
         self.since = earlier(self.since, Some(since));
-        changes.iter().try_for_each(|change| self.changes.push(change.clone(), workers))
+        self.changes.push(changes, workers)
     }
 
     fn append(&mut self, later: &Self) {
@@ -30,10 +30,10 @@ impl Waiting {
     }
 
     /// The rows that arrive or leave, once those that cancel are gone.
-    pub fn rows(&self) -> Result<u64> {
-        let net = self.changes.net()?;
-        let weights = net.iter().flat_map(|net| &net.weights);
-        Ok(weights.fold(0, |rows: u64, weight| rows.saturating_add(weight.unsigned_abs())))
+    pub fn rows(&self, workers: Workers) -> Result<u64> {
+        let add = |rows: u64, weight: &i64| rows.saturating_add(weight.unsigned_abs());
+        let net = self.changes.net(workers)?;
+        net.batches().try_fold(0, |rows, change| Ok(change?.weights.iter().fold(rows, add)))
     }
 }
 
@@ -53,7 +53,7 @@ pub(crate) struct Stretch {
 pub(crate) struct Backlog(pub imbl::OrdMap<Mark, Arc<Stretch>>);
 
 impl Backlog {
-    pub fn push(&mut self, changes: &[Batch], since: u64, workers: Workers) -> Result<()> {
+    pub fn push(&mut self, changes: &Spool, since: u64, workers: Workers) -> Result<()> {
         let last = self.0.get_max().map(|(mark, _)| *mark);
         self.stretch(last)?.waiting.push(changes, since, workers)
     }

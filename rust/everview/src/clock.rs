@@ -158,7 +158,7 @@ impl Draft {
         if time == before || !self.snapshot.circuit.contains(CLOCK) {
             return Ok(());
         }
-        let difference = vec![clock_rows(&[(before, -1), (time, 1)])];
+        let difference = clock_rows(&[(before, -1), (time, 1)]).into();
         self.step_by(vec![Change { name: CLOCK, rows: &clock_table(time)?, difference }])
     }
 }

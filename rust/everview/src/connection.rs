@@ -8,8 +8,11 @@ use everview_plan::{Query, Source};
 use crate::catalog::Catalog;
 use crate::database::WaitCheck;
 use crate::draft::Draft;
+use crate::large_writes::Write;
 use crate::transaction::{Transaction, misuse};
-use crate::{Data, Database, Defined, Feed, FeedOptions, Refresh, Status, TableOptions};
+use crate::{
+    Data, Database, Defined, Feed, FeedOptions, Input, Reader, Refresh, Status, TableOptions,
+};
 
 /// A way into a [`Database`], with at most one open transaction. Outside one, each call is a
 /// transaction of its own. A call that fails changes nothing, and dropping the connection rolls
@@ -119,6 +122,11 @@ impl Connection {
         self.reading(|draft| draft.read(query))
     }
 
+    /// Like [`read`](Self::read), for a result that need not fit in memory.
+    pub fn stream(&mut self, query: &Query) -> Result<Reader> {
+        self.reading(|draft| draft.stream(query))
+    }
+
     /// The operators that maintain `query` and the state they hold; with `analyze`, their work too.
     pub fn explain(&mut self, query: &Query, analyze: bool) -> Result<String> {
         self.reading(|draft| draft.explain(query, analyze))
@@ -154,38 +162,45 @@ impl Connection {
 /// Tables. Columns of data match by name, and each write gives the number of rows affected.
 impl Connection {
     /// Creates a table with the columns and rows of `data`.
-    pub fn create_table(&mut self, name: &str, data: &Data, options: TableOptions) -> Result<()> {
-        self.writing(|draft| draft.create_table_from(name, data, &options))
+    pub fn create_table(
+        &mut self,
+        name: &str,
+        data: impl Into<Input>,
+        options: TableOptions,
+    ) -> Result<()> {
+        let data = data.into();
+        self.writing(|draft| draft.create_table_from(name, &data, &options))
     }
 
     /// Adds rows.
-    pub fn insert(&mut self, table: &str, data: &Data) -> Result<u64> {
-        self.writing(|draft| {
-            draft.write_rows(table, "insert into", data, |table, rows| table.insert(rows))
-        })
+    pub fn insert(&mut self, table: &str, data: impl Into<Input>) -> Result<u64> {
+        let data = data.into();
+        self.writing(|draft| draft.write_rows(table, "insert into", &data, Write::Insert))
     }
 
     /// Adds rows, replacing those with the same primary key. Of two with one key, the last wins.
-    pub fn upsert(&mut self, table: &str, data: &Data) -> Result<u64> {
-        self.writing(|draft| {
-            draft.write_rows(table, "write to", data, |table, rows| table.upsert(rows))
-        })
+    pub fn upsert(&mut self, table: &str, data: impl Into<Input>) -> Result<u64> {
+        let data = data.into();
+        self.writing(|draft| draft.write_rows(table, "write to", &data, Write::Upsert))
     }
 
     /// Makes the table equal to `data`. Views receive only the difference.
-    pub fn sync(&mut self, table: &str, data: &Data) -> Result<u64> {
-        self.writing(|draft| draft.write_rows(table, "sync", data, |table, rows| table.sync(rows)))
+    pub fn sync(&mut self, table: &str, data: impl Into<Input>) -> Result<u64> {
+        let data = data.into();
+        self.writing(|draft| draft.write_rows(table, "sync", &data, Write::Sync))
     }
 
     /// Removes the rows with these primary keys or, if the table has none, one copy of each whole
     /// row. Absent ones are ignored.
-    pub fn delete(&mut self, table: &str, data: &Data) -> Result<u64> {
-        self.writing(|draft| draft.delete(table, data))
+    pub fn delete(&mut self, table: &str, data: impl Into<Input>) -> Result<u64> {
+        let data = data.into();
+        self.writing(|draft| draft.delete(table, &data))
     }
 
     /// Adds and removes whole rows according to their `_weight` column.
-    pub fn apply(&mut self, table: &str, data: &Data) -> Result<u64> {
-        self.writing(|draft| draft.apply(table, data))
+    pub fn apply(&mut self, table: &str, data: impl Into<Input>) -> Result<u64> {
+        let data = data.into();
+        self.writing(|draft| draft.apply(table, &data))
     }
 
     /// Removes `rows`, a query for whole rows of the table.

@@ -9,8 +9,6 @@ use everview_expr::{Error, Field, Result, interchange, project};
 use everview_plan::ColumnDefinition;
 use everview_store::Batch;
 
-use crate::catalog::folded;
-
 /// The column that says how many copies of a row arrive or, if negative, leave.
 pub(crate) const WEIGHT: &str = "_weight";
 
@@ -28,56 +26,7 @@ impl Data {
         self.batches.iter().map(RecordBatch::num_rows).sum()
     }
 
-    /// The column at `position`, as the type of `field`.
-    pub(crate) fn import(&self, position: usize, field: &Field) -> Result<ArrayRef> {
-        let chunks: Vec<ArrayRef> =
-            self.batches.iter().map(|batch| batch.column(position).clone()).collect();
-        interchange::import(&chunks, &field.ty, &field.name)
-    }
-
-    /// Where each of `fields` is here, if anywhere. Any other column is an error.
-    pub(crate) fn locate(&self, fields: &[Field]) -> Result<Vec<Option<usize>>> {
-        let given = self.schema.fields();
-        let mut positions = vec![None; fields.len()];
-        let mut by_name = None;
-        for (position, column) in given.iter().enumerate() {
-            let name = column.name();
-            let index = match fields.get(position) {
-                Some(field) if field.name == *name => Some(position),
-                _ => {
-                    let index =
-                        || fields.iter().map(|field| folded(&field.name)).zip(0..).collect();
-                    let by_name: &mut foldhash::HashMap<String, usize> =
-                        by_name.get_or_insert_with(index);
-                    by_name.get(&folded(name)).copied()
-                }
-            };
-            let Some(index) = index else {
-                let error = Error::data(format!("the table has no column \"{name}\""));
-                return Err(error.suggesting(name, fields.iter().map(|field| &*field.name)));
-            };
-            if positions[index].replace(position).is_some() {
-                return Err(Error::data(format!("the data has two columns named \"{name}\"")));
-            }
-        }
-        Ok(positions)
-    }
-
-    /// Whole rows of a table with these `columns`, which are here at `positions`.
-    pub(crate) fn whole_rows(
-        &self,
-        columns: &[ColumnDefinition],
-        positions: &[Option<usize>],
-    ) -> Result<Batch> {
-        let rows = self.rows();
-        let column = |(column, position): (&ColumnDefinition, &Option<usize>)| match position {
-            Some(position) => self.import(*position, &column.field),
-            None => default_of(column, rows),
-        };
-        Ok(Batch::ones(columns.iter().zip(positions).map(column).collect::<Result<_>>()?, rows))
-    }
-
-    /// Each batch of `columns` as record batches of `schema`.
+    /// Each batch as record batches of `schema`, without any columns past those.
     pub(crate) fn export(
         schema: SchemaRef,
         batches: impl IntoIterator<Item = Batch>,

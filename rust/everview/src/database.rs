@@ -253,6 +253,10 @@ impl Database {
         snapshot.map_or(Ok(()), |snapshot| self.start_jobs(&snapshot))
     }
 
+    pub(crate) fn workers(&self) -> Workers {
+        self.0.workers
+    }
+
     pub(crate) fn downgrade(&self) -> WeakDatabase {
         WeakDatabase(Arc::downgrade(&self.0))
     }
@@ -367,7 +371,7 @@ impl Writer {
             _ = database.checkpoint_when_due();
         }
         previous.trails.cancel_unless_in(&trails);
-        overfull.iter().for_each(|feed| feed.shrink());
+        overfull.iter().for_each(|feed| feed.shrink(database.0.workers));
         redefined.map_or(Ok(()), |next| database.start_jobs(&next))
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use everview_circuit::{Change, Circuit};
 use everview_expr::{Error, Result};
-use everview_store::{Batch, Relation, Workers};
+use everview_store::{Relation, Spool, Workers};
 use parking_lot::Mutex;
 
 use crate::backlog::{Backlog, Mark, Waiting, earlier};
@@ -57,7 +57,7 @@ pub(crate) struct Lag {
 /// A follower that has caught up, and what that did to its view.
 pub(crate) struct CaughtUp {
     pub follower: Follower,
-    output: Vec<Batch>,
+    output: Spool,
     since: Option<u64>,
 }
 
@@ -65,12 +65,12 @@ impl Lag {
     pub fn catch_up(self, workers: Workers) -> Result<CaughtUp> {
         let (mut follower, mut changes, mut since) = (self.follower, Vec::new(), None);
         for (name, rows, waiting) in &self.changes {
-            let difference = waiting.changes.net()?.into_iter().collect();
+            let difference = waiting.changes.net(workers)?;
             changes.push(Change { name, rows, difference });
             since = earlier(since, waiting.since);
         }
         let output = follower.circuit.step(changes, workers)?;
-        let output = output.into_iter().map(|view| view.difference).collect();
+        let output = output.into_iter().next().map(|view| view.difference).unwrap_or_default();
         Ok(CaughtUp { follower, output, since })
     }
 }
@@ -149,7 +149,7 @@ impl Deferrals {
     pub fn record(
         &mut self,
         key: &str,
-        changes: &[Batch],
+        changes: &Spool,
         since: u64,
         workers: Workers,
     ) -> Result<bool> {

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use arrow_array::Int64Array;
 use everview_expr::{Error, Field, Result};
-use everview_store::{Batch, Pile, Relation};
+use everview_store::{Batch, Relation, Spool, Workers};
 
 use crate::Data;
 use crate::catalog::Entry;
 use crate::data::WEIGHT;
-use crate::difference::{converted, difference};
+use crate::difference::{conversion, difference};
+
+/// About what an array takes beyond its values.
+const ARRAY_BYTES: usize = 128;
 
 #[derive(Clone)]
 pub(crate) struct Delta {
@@ -17,7 +20,7 @@ pub(crate) struct Delta {
     /// The table or view as that commit left it.
     pub entry: Arc<Entry>,
     pub rows: Rows,
-    /// The memory that it keeps alive.
+    /// The size of what it keeps alive.
     pub bytes: usize,
 }
 
@@ -25,17 +28,16 @@ pub(crate) struct Delta {
 #[derive(Clone)]
 pub(crate) enum Rows {
     /// Changes in the stored columns.
-    Sum(Vec<Batch>),
-    /// The same, as they were loaded from files.
-    Piled(Pile),
+    Sum(Spool),
     Between(Relation, Relation),
 }
 
 impl Delta {
     pub fn new(version: u64, entry: &Arc<Entry>, rows: Rows) -> Self {
         let bytes = match &rows {
-            Rows::Sum(changes) => changes.iter().map(Batch::bytes).sum(),
-            Rows::Piled(_) => 0,
+            Rows::Sum(changes) => {
+                changes.bytes() + changes.parts() * entry.stored.len() * ARRAY_BYTES
+            }
             Rows::Between(old, new) => old.bytes() + new.bytes(),
         };
         Self { version, entry: entry.clone(), rows, bytes }
@@ -55,40 +57,41 @@ impl Delta {
     }
 
     /// The change in the visible columns, with entries that may cancel.
-    fn batches(&self) -> Result<Vec<Batch>> {
+    pub fn entries(&self, workers: Workers) -> Result<Spool> {
         let width = self.fields().len();
         let visible =
-            |change: &Batch| Batch::new(change.columns[..width].into(), change.weights.clone());
+            |change: Batch| Ok(Batch::new(change.columns[..width].into(), change.weights));
         match &self.rows {
-            Rows::Sum(changes) => Ok(changes.iter().map(visible).collect()),
-            Rows::Piled(changes) => Ok(changes.batches()?.iter().map(visible).collect()),
-            Rows::Between(old, new) => Ok(vec![difference(old, new, width)?]),
+            Rows::Sum(changes) => changes.map(visible, workers),
+            Rows::Between(old, new) => difference(old, new, width, workers),
         }
     }
 
-    /// The change in the visible columns, with each row once.
-    pub fn net(&self) -> Result<Batch> {
-        let empty = || Batch::empty(self.fields().iter().map(|field| &field.ty));
-        Batch::concat(self.batches()?)?.unwrap_or_else(empty).consolidated()
-    }
-
-    /// This change and the `later` ones as one, in the columns of the last.
-    pub fn merged<'a>(&'a self, later: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
-        let (mut last, mut sum) = (self, self.batches()?);
+    /// This change and the `later` ones as one, in the columns of the last, with each row once.
+    pub fn merged<'a>(
+        &'a self,
+        later: impl IntoIterator<Item = &'a Self>,
+        workers: Workers,
+    ) -> Result<Self> {
+        let (mut last, mut sum) = (self, self.entries(workers)?);
         for next in later {
             if next.fields() != last.fields() {
-                sum = converted(sum, last.fields(), next.fields());
+                let convert = conversion(last.fields(), next.fields());
+                sum = sum.map(|rows| Ok(convert(rows)), workers)?;
             }
-            sum.extend(next.batches()?);
+            sum.append(next.entries(workers)?, workers)?;
             last = next;
         }
-        let net = Self { rows: Rows::Sum(sum), ..last.clone() }.net()?;
-        Ok(Self::new(last.version, &last.entry, Rows::Sum(vec![net])))
+        let mut net = sum.consolidated(workers)?;
+        net.settle(workers)?;
+        Ok(Self::new(last.version, &last.entry, Rows::Sum(net)))
     }
 
-    /// The [`net`](Self::net) change of a view, then `_weight`.
+    /// The change of a view with each row once, then `_weight`. Its reader is given it whole.
     pub fn export(&self) -> Result<Data> {
-        let mut change = self.net()?;
+        let change = self.entries(Workers::ONE)?.whole()?;
+        let no_rows = || Batch::empty(self.fields().iter().map(|field| &field.ty));
+        let mut change = change.unwrap_or_else(no_rows).consolidated()?;
         change.columns.push(Arc::new(Int64Array::new(change.weights.clone(), None)));
         Data::export(self.entry.as_view()?.change_schema.clone(), [change])
     }

@@ -2,31 +2,31 @@
 
 use arrow_array::new_null_array;
 use everview_expr::{Field, Result};
-use everview_store::{Batch, Relation};
+use everview_store::{Batch, Relation, Spool, Workers};
 use foldhash::HashMap;
 
 /// `new` less `old`, consolidated, in the first `width` columns of `new`. A column that `old`
 /// lacks counts as NULL there.
-pub(crate) fn difference(old: &Relation, new: &Relation, width: usize) -> Result<Batch> {
-    let fields = &new.fields()[..width];
-    let mut batches = new.read(&new.every_column()[..width])?;
-    for rows in converted(old.read(old.every_column())?, old.fields(), fields) {
-        batches.push(rows.negated()?);
-    }
-    Batch::concat(batches)?
-        .unwrap_or_else(|| Batch::empty(fields.iter().map(|f| &f.ty)))
-        .consolidated()
+pub(crate) fn difference(
+    old: &Relation,
+    new: &Relation,
+    width: usize,
+    workers: Workers,
+) -> Result<Spool> {
+    let convert = conversion(old.fields(), &new.fields()[..width]);
+    let leaving = old.batches(old.every_column()).map(|rows| convert(rows?).negated());
+    let rows = new.batches(&new.every_column()[..width]).chain(leaving);
+    Spool::of(rows, workers)?.consolidated(workers)
 }
 
-/// `batches`, whose columns are `from`, in the columns `to`. One that they lack is NULL.
-pub(crate) fn converted(batches: Vec<Batch>, from: &[Field], to: &[Field]) -> Vec<Batch> {
+/// Turns a batch whose columns are `from` into one of the columns `to`. One that it lacks is NULL.
+pub(crate) fn conversion(from: &[Field], to: &[Field]) -> impl Fn(Batch) -> Batch {
     let positions: HashMap<_, usize> = from.iter().map(|f| (&f.name, &f.ty)).zip(0..).collect();
-    let convert = |rows: Batch| {
+    move |rows| {
         let column = |field: &Field| match positions.get(&(&field.name, &field.ty)) {
             Some(&position) => rows.columns[position].clone(),
             None => new_null_array(&field.ty.arrow(), rows.len()),
         };
         Batch::new(to.iter().map(column).collect(), rows.weights.clone())
-    };
-    batches.into_iter().map(convert).collect()
+    }
 }

@@ -7,18 +7,21 @@ use std::sync::Arc;
 
 use everview_circuit::Change;
 use everview_expr::Result;
-use everview_store::{BATCH_ROWS, Batch, Relation, Workers};
+use everview_store::{Relation, Spool, Workers};
 
 use crate::clock::Present;
 use crate::delta::Delta;
 use crate::history::Reach;
 use crate::snapshot::Snapshot;
 
+/// How many of its changes a draft keeps outside the memory limit.
+const MOST_UNSETTLED: usize = 8;
+
 /// A table's rows, and how they differ from those that the views have seen.
 #[derive(Clone)]
 struct Pending {
     rows: Relation,
-    difference: imbl::Vector<Batch>,
+    difference: Spool,
 }
 
 #[derive(Clone)]
@@ -32,7 +35,7 @@ pub(crate) struct Draft {
     pub is_advanced: bool,
     pending: imbl::OrdMap<Arc<str>, Pending>,
     /// In order, what each step did to each table and immediate view, and each refresh to its view.
-    pub changes: imbl::Vector<(Arc<str>, Vec<Batch>)>,
+    pub changes: imbl::Vector<(Arc<str>, Spool)>,
     /// For each name that a table was renamed to or from, the one that its table had before.
     pub former_keys: imbl::OrdMap<Arc<str>, Option<Arc<str>>>,
 }
@@ -65,30 +68,31 @@ impl Draft {
     }
 
     /// Records that the table `key` now has `rows`, having changed by `difference`.
-    pub fn change_table(&mut self, key: &Arc<str>, rows: Relation, difference: Vec<Batch>) {
+    pub fn change_table(
+        &mut self,
+        key: &Arc<str>,
+        rows: Relation,
+        difference: Spool,
+    ) -> Result<()> {
         if difference.is_empty() {
-            return;
+            return Ok(());
         }
         self.is_changed = true;
         let mut all =
             self.pending.remove(key).map(|pending| pending.difference).unwrap_or_default();
-        all.extend(difference);
+        all.append(difference, self.workers)?;
         self.pending.insert(key.clone(), Pending { rows, difference: all });
+        Ok(())
     }
 
     /// Brings every immediate view up to date with the tables.
     pub fn step(&mut self) -> Result<()> {
-        let pending = std::mem::take(&mut self.pending);
-        let change =
-            |(name, pending): (_, &'_ Pending)| Ok((name, coalesced(&pending.difference)?));
-        let differences: Vec<(&Arc<str>, _)> = pending.iter().map(change).collect::<Result<_>>()?;
-        let changes = differences.into_iter().zip(pending.values());
-        let changes = changes.map(|((name, difference), Pending { rows, .. })| Change {
-            name,
-            rows,
-            difference,
-        });
-        self.step_by(changes.collect())
+        let (pending, mut changes) = (std::mem::take(&mut self.pending), Vec::new());
+        for (name, Pending { rows, difference }) in &pending {
+            let difference = difference.clone().coalesced(self.workers)?;
+            changes.push(Change { name, rows, difference });
+        }
+        self.step_by(changes)
     }
 
     /// Passes `changes` through the immediate views, and leaves them for the deferred ones.
@@ -107,10 +111,14 @@ impl Draft {
             self.record((*name).into(), difference.clone())?;
         }
         let changed = self.snapshot.circuit.step(changes, self.workers)?;
-        changed.into_iter().try_for_each(|view| self.record(view.name, vec![view.difference]))
+        changed.into_iter().try_for_each(|view| self.record(view.name, view.difference))
     }
 
-    fn record(&mut self, key: Arc<str>, difference: Vec<Batch>) -> Result<()> {
+    fn record(&mut self, key: Arc<str>, mut difference: Spool) -> Result<()> {
+        // A transaction may step many times.
+        if self.changes.len() > MOST_UNSETTLED {
+            difference.settle(self.workers)?;
+        }
         if !self.snapshot.deferrals.record(
             &key,
             &difference,
@@ -132,16 +140,9 @@ impl Draft {
         }
         self.index_large_changes(previous)?;
         self.snapshot.version += 1;
-        let deltas = self.snapshot.deltas(previous, &self.changes, &self.former_keys)?;
+        let deltas =
+            self.snapshot.deltas(previous, &self.changes, &self.former_keys, self.workers)?;
         self.snapshot.history.add(self.snapshot.version, deltas.clone(), reach);
         Ok((self.snapshot, deltas))
     }
-}
-
-/// The same rows, with the small batches of many statements made one.
-fn coalesced(batches: &imbl::Vector<Batch>) -> Result<Vec<Batch>> {
-    let (small, mut large): (Vec<_>, Vec<_>) =
-        batches.iter().cloned().partition(|b| b.len() < BATCH_ROWS / 4);
-    large.extend(Batch::concat(small)?);
-    Ok(large)
 }

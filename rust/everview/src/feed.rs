@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use everview_expr::{Error, Result};
+use everview_store::Workers;
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex};
 
@@ -142,7 +143,7 @@ impl Channel {
     }
 
     /// Merges the unread changes into one, and fails the feed if that is still too large.
-    pub fn shrink(&self) {
+    pub fn shrink(&self, workers: Workers) {
         let mut queue = self.queue.lock();
         let deltas = std::mem::take(&mut queue.deltas);
         let Some(first) = deltas.front() else { return };
@@ -155,7 +156,9 @@ impl Channel {
         };
         let fitting =
             |merged: Delta| Some(merged).filter(|merged| merged.bytes <= self.max_pending);
-        match first.merged(deltas.iter().skip(1)).and_then(|all| fitting(all).ok_or_else(too_large))
+        match first
+            .merged(deltas.iter().skip(1), workers)
+            .and_then(|all| fitting(all).ok_or_else(too_large))
         {
             Ok(merged) => {
                 (queue.bytes, queue.merged_bytes) = (merged.bytes, merged.bytes);

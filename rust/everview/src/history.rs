@@ -3,12 +3,13 @@
 use std::sync::{Arc, OnceLock};
 
 use everview_expr::{Error, ErrorKind, Result};
-use everview_store::{Batch, Pile};
+use everview_store::{Batch, Spool, Workers};
 
 use crate::Data;
 use crate::catalog::Entry;
 use crate::delta::{Delta, Rows, require_room_for_weights};
 use crate::draft::Draft;
+use crate::large_writes::Write;
 use crate::snapshot::Snapshot;
 
 /// How much is remembered.
@@ -24,12 +25,12 @@ pub(crate) struct Commit {
     /// The tables and views whose change was too large to keep.
     pub forgotten: Vec<Arc<Entry>>,
     /// The `deltas` as the first checkpoint wrote them, so that later ones need not.
-    pub piles: OnceLock<Vec<Pile>>,
+    pub stowed: OnceLock<Vec<Spool>>,
 }
 
 impl Commit {
     pub fn new(version: u64, deltas: Vec<Delta>, forgotten: Vec<Arc<Entry>>) -> Self {
-        Self { version, deltas, forgotten, piles: OnceLock::new() }
+        Self { version, deltas, forgotten, stowed: OnceLock::new() }
     }
 
     fn bytes(&self) -> usize {
@@ -105,8 +106,8 @@ impl Snapshot {
         require_room_for_weights(entry)?;
         let deltas = self.deltas_after(entry, version)?;
         match deltas.split_first() {
-            Some((first, later)) => first.merged(later)?.export(),
-            None => Delta::new(self.version, entry, Rows::Sum(Vec::new())).export(),
+            Some((first, later)) => first.merged(later, Workers::ONE)?.export(),
+            None => Delta::new(self.version, entry, Rows::Sum(Spool::default())).export(),
         }
     }
 }
@@ -148,8 +149,8 @@ impl Draft {
         {
             return Err(conflict("had other columns before it"));
         }
-        let inverse: Batch = delta.net()?.negated()?;
-        match self.write(&source.name, "change", |table| table.apply(inverse)) {
+        let inverse = delta.entries(self.workers)?.map(Batch::negated, self.workers)?;
+        match self.write(&source.name, "change", |table| table.write(Write::Apply, inverse)) {
             Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Constraint) => {
                 Err(conflict("has since been changed in the same rows")
                     .with_detail(error.to_string()))

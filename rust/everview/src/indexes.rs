@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use everview_circuit::{Index, IndexKind};
 use everview_expr::{Digest, Error, Result};
 use everview_plan::{JoinKind, Node, Plan};
-use everview_store::{BATCH_ROWS, Batch, Relation};
+use everview_store::{BATCH_ROWS, Relation};
 
 use crate::catalog::{Catalog, Entry, folded, stored_view};
 use crate::draft::Draft;
@@ -213,7 +213,7 @@ impl Draft {
     /// Indexes the rows that large changes have brought, so that the next read need not.
     pub fn index_large_changes(&self, previous: &Snapshot) -> Result<()> {
         for (key, change) in &self.changes {
-            if change.iter().map(Batch::len).sum::<usize>() > BATCH_ROWS {
+            if change.entries() > BATCH_ROWS {
                 let in_use = previous.stored_rows(key).map(Relation::index_ids);
                 self.build_indexes(key, &in_use.unwrap_or_default())?;
             }

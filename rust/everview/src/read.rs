@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
+use arrow_schema::SchemaRef;
 use everview_expr::{Result, Type};
 use everview_plan::{Plan, Query, SortKey, canonicalize};
-use everview_store::{Batch, Codec, Direction, Relation, Workers};
+use everview_store::{Batch, Codec, Direction, Relation, Spool, Workers};
 
-use crate::Data;
 use crate::catalog::stored_view;
 use crate::data::schema_of;
 use crate::draft::Draft;
 use crate::listings::Listing;
 use crate::staging::diffed_replacement;
+use crate::{Data, Reader};
 
 impl Draft {
     /// The weighted rows of a `plan` that is canonical or [runnable](Plan::runnable).
-    fn evaluate(&mut self, plan: &Plan) -> Result<Vec<Batch>> {
+    fn evaluate(&mut self, plan: &Plan) -> Result<Spool> {
         self.snapshot.catalog.require(&plan.sources())?;
         let plan = &self.at_present(self.snapshot.catalog.inlined(plan)?)?;
         let outside = self.sources_outside_circuit(plan)?;
@@ -55,33 +56,36 @@ impl Draft {
     }
 
     /// The rows of `plan`, one entry for each copy.
-    pub fn rows_of(&mut self, plan: &Plan) -> Result<Batch> {
+    pub fn rows_of(&mut self, plan: &Plan) -> Result<Spool> {
         let runnable = plan.runnable().cloned().map_or_else(|| canonicalize(plan), Ok)?;
-        let rows = Batch::concat(self.evaluate(&runnable)?)?;
-        rows.unwrap_or_else(|| Batch::empty(plan.types())).expanded()
+        self.evaluate(&runnable)?.expanded(self.workers)
     }
 
     /// The rows of `query`, in its order.
     pub fn read(&mut self, query: &Query) -> Result<Data> {
+        let (schema, rows) = self.answer(query)?;
+        let rows = rows.batches().map(|rows| rows.and_then(Batch::expanded));
+        Data::export(schema, rows.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Like [`read`](Self::read), within the memory limit.
+    pub fn stream(&mut self, query: &Query) -> Result<Reader> {
+        let (schema, mut rows) = self.answer(query)?;
+        rows.settle(self.workers)?;
+        Ok(Reader::new(schema, rows))
+    }
+
+    /// The columns of `query`, and its weighted rows in order, which may have more.
+    fn answer(&mut self, query: &Query) -> Result<(SchemaRef, Spool)> {
         let query = match query.plan.runnable() {
             Some(plan) => Query { plan: plan.clone(), ..query.clone() },
             None => query.canonical()?,
         };
-        let mut batches = self.evaluate(&query.plan)?;
+        let mut rows = self.evaluate(&query.plan)?;
         if !query.order.is_empty() {
-            let rows = Batch::concat(batches)?;
-            let sorted =
-                rows.map(|rows| sorted(&rows, query.plan.types(), &query.order, self.workers));
-            batches = sorted.transpose()?.into_iter().collect();
+            rows = sorted(rows, query.plan.types(), &query.order, self.workers)?;
         }
-        let visible = |mut rows: Batch| {
-            rows.columns.truncate(query.names.len());
-            rows.expanded()
-        };
-        Data::export(
-            schema_of(&query.fields()),
-            batches.into_iter().map(visible).collect::<Result<Vec<_>>>()?,
-        )
+        Ok((schema_of(&query.fields()), rows))
     }
 
     /// The operators that maintain `query`.
@@ -110,12 +114,11 @@ impl Draft {
 }
 
 /// `rows` by `order`, and then by every other column, so that history cannot show.
-fn sorted(rows: &Batch, types: &[Type], order: &[SortKey], workers: Workers) -> Result<Batch> {
+fn sorted(rows: Spool, types: &[Type], order: &[SortKey], workers: Workers) -> Result<Spool> {
     let others = (0..types.len()).filter(|&column| order.iter().all(|key| key.column != column));
     let order: Vec<SortKey> = order.iter().copied().chain(others.map(SortKey::ascending)).collect();
     let codec = Codec::new(order.iter().map(|&SortKey { column, descending, nulls_first }| {
         (types[column].clone(), Direction { descending, nulls_first })
     }));
-    let columns = rows.project(&order.iter().map(|key| key.column).collect::<Vec<_>>()).columns;
-    rows.take(&codec.encode(&columns, rows.len())?.sorted_positions(workers)?)
+    rows.sorted(&Vec::from_iter(order.iter().map(|key| key.column)), &codec, workers)
 }

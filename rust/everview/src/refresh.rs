@@ -117,10 +117,10 @@ impl Draft {
         if deferrals.views[key].unstored.since.is_some() {
             let view = deferrals.view_mut(key)?;
             view.stored = rows;
-            let change = std::mem::take(&mut view.unstored).changes.net()?;
+            let change = std::mem::take(&mut view.unstored).changes.net(self.workers)?;
             self.is_advanced = true;
-            self.is_changed |= change.is_some();
-            self.changes.push_back((key.clone(), change.into_iter().collect()));
+            self.is_changed |= !change.is_empty();
+            self.changes.push_back((key.clone(), change));
         }
         Ok(())
     }
@@ -130,7 +130,8 @@ impl Draft {
     pub fn pending(&self, key: &str) -> Result<Pending> {
         let deferrals = &self.snapshot.deferrals;
         let Some(view) = deferrals.views.get(key) else { return Ok(Pending::default()) };
-        let mut pending = Pending { rows: view.unstored.rows()?, since: view.unstored.since };
+        let mut pending =
+            Pending { rows: view.unstored.rows(self.workers)?, since: view.unstored.since };
         let mut oldest_marks = HashMap::default();
         for view in self.deferred_through(key)? {
             let Some(follower) = deferrals.follower(&view) else { continue };
@@ -141,7 +142,7 @@ impl Draft {
         }
         for (input, mark) in oldest_marks {
             let waiting = deferrals.backlogs[input].after(mark);
-            pending.rows = pending.rows.saturating_add(waiting.rows()?);
+            pending.rows = pending.rows.saturating_add(waiting.rows(self.workers)?);
             pending.since = earlier(pending.since, waiting.since);
         }
         Ok(pending)

@@ -106,7 +106,9 @@ impl Table<'_> {
     pub fn expire_arrivals(&mut self, time: i64) -> Result<()> {
         let Some(expiry) = self.expiry() else { return Ok(()) };
         let (cutoff, mut expired) = (expiry.cutoff(time), Vec::new());
-        self.difference.iter().for_each(|change| expiry.find_among(change, cutoff, &mut expired));
+        for change in self.difference.batches() {
+            expiry.find_among(&change?, cutoff, &mut expired);
+        }
         if expired.is_empty() {
             return Ok(());
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use everview_circuit::Circuit;
 use everview_expr::Result;
-use everview_store::{Batch, Relation};
+use everview_store::{Relation, Spool, Workers};
 
 use crate::catalog::{Catalog, Entry};
 use crate::deferred::Deferrals;
@@ -44,15 +44,17 @@ impl Snapshot {
     pub fn deltas(
         &self,
         previous: &Self,
-        changes: &imbl::Vector<(Arc<str>, Vec<Batch>)>,
+        changes: &imbl::Vector<(Arc<str>, Spool)>,
         former_keys: &imbl::OrdMap<Arc<str>, Option<Arc<str>>>,
+        workers: Workers,
     ) -> Result<Vec<Delta>> {
-        let mut sums: BTreeMap<&str, Vec<Batch>> = BTreeMap::new();
-        changes
-            .iter()
-            .for_each(|(key, change)| sums.entry(key).or_default().extend_from_slice(change));
+        let mut sums: BTreeMap<&str, Spool> = BTreeMap::new();
+        for (key, change) in changes {
+            sums.entry(key).or_default().append(change.clone(), workers)?;
+        }
         let mut deltas = Vec::with_capacity(sums.len());
-        for (key, sum) in sums {
+        for (key, mut sum) in sums {
+            sum.settle(workers)?;
             let Some(entry) = self.catalog.stored_as(key) else { continue };
             let id = |entry: &Entry| entry.view.as_ref().map(|view| view.id);
             let (rows, version) = (self.stored_rows(key)?, self.version);

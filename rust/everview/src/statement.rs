@@ -3,9 +3,10 @@
 use everview_expr::{Error, Result, Type, Value};
 use everview_plan::{Node, Plan, Query};
 use everview_sql::{Conflict, ObjectKind, Parameters, Statement, bind};
-use everview_store::Batch;
+use everview_store::Spool;
 
 use crate::draft::Draft;
+use crate::large_writes::Write;
 use crate::listings::show_create_replacement;
 use crate::staging::Proposed;
 use crate::statement_cache::Unbound;
@@ -93,27 +94,28 @@ impl Draft {
                     timed.for_each(|it| *it = it.at_time(self.now()));
                 }
                 let rows = self.rows_of(&rows)?;
-                let insert = self.write(&table, "insert into", |table| match &conflict {
-                    Conflict::Fail => table.insert(rows),
-                    Conflict::Ignore => table.insert_or_merge(rows, None),
-                    Conflict::Update { row, filter } => {
-                        table.insert_or_merge(rows, Some((row, filter)))
-                    }
-                });
-                return insert.map(Some);
+                let write = match &conflict {
+                    Conflict::Fail => Write::Insert,
+                    Conflict::Ignore => Write::InsertOrMerge(None),
+                    Conflict::Update { row, filter } => Write::InsertOrMerge(Some((row, filter))),
+                };
+                return self.write(&table, "insert into", |it| it.write(write, rows)).map(Some);
             }
             Statement::Update { table, rows } => {
                 let rows = self.rows_of(&rows)?;
-                return self.write(&table, "update", |table| table.update(rows)).map(Some);
+                return self
+                    .write(&table, "update", |table| table.write(Write::Update, rows))
+                    .map(Some);
             }
             Statement::Delete { table, rows } => {
                 let rows = self.rows_of(&rows)?;
-                return self.write(&table, "delete from", |table| table.delete(rows)).map(Some);
+                return self
+                    .write(&table, "delete from", |table| table.write(Write::Delete, rows))
+                    .map(Some);
             }
             Statement::CreateTable { name, definition, rows, replace, if_not_exists } => {
                 if self.snapshot.catalog.should_define(&name, replace, if_not_exists)? {
-                    let empty = || Ok(Batch::empty(definition.columns.iter().map(|c| &c.field.ty)));
-                    let rows = rows.map_or_else(empty, |rows| self.rows_of(&rows))?;
+                    let rows = rows.map_or(Ok(Spool::default()), |rows| self.rows_of(&rows))?;
                     self.define_table(&name, definition, rows)?;
                 }
             }

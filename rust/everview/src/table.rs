@@ -10,16 +10,16 @@ use arrow_array::{Array, ArrayRef};
 use everview_circuit::describe;
 use everview_expr::{Error, ErrorKind, Expr, Failure, Result, Value, project, select};
 use everview_plan::TableDefinition;
-use everview_store::{Batch, Groups, IndexKey, Matches, Relation, Workers, rows_identical};
+use everview_store::{Batch, Groups, IndexKey, Matches, Relation, Spool, Workers, rows_identical};
 
 use crate::catalog::stored_fields;
-use crate::difference::difference;
 
 pub(crate) struct Table<'a> {
     pub definition: &'a TableDefinition,
     pub rows: Relation,
-    /// No batch of it is empty.
-    pub difference: Vec<Batch>,
+    pub difference: Spool,
+    /// How many rows of the write came in earlier waves. Errors count from its first.
+    pub rows_before: usize,
     pub workers: Workers,
 }
 
@@ -31,7 +31,11 @@ impl<'a> Table<'a> {
             .iter()
             .map(|&c| Expr::column(c, fields[c].ty.clone()).normalized());
         let rows = Relation::new(fields.clone(), key.collect());
-        Self { definition, rows, difference: Vec::new(), workers }
+        Self::new(definition, rows, workers)
+    }
+
+    pub fn new(definition: &'a TableDefinition, rows: Relation, workers: Workers) -> Self {
+        Self { definition, rows, difference: Spool::default(), rows_before: 0, workers }
     }
 
     /// The positions of the columns that make up a row's identity.
@@ -39,28 +43,36 @@ impl<'a> Table<'a> {
         if self.has_key() { &self.definition.primary_key } else { self.rows.every_column() }
     }
 
-    fn has_key(&self) -> bool {
+    pub fn has_key(&self) -> bool {
         !self.definition.primary_key.is_empty()
     }
 
     /// Adds `rows`, whose weights are positive.
     pub fn insert(&mut self, rows: Batch) -> Result<u64> {
-        self.require_values(&rows, |row| row)?;
+        let mut repeat = None;
         if self.has_key() {
-            let keys = self.rows.identity_of(&rows)?;
-            let groups = Groups::of(&keys, rows.len())?;
-            let is_repeat =
-                |&row: &usize| groups.first_rows[groups.of_row[row] as usize] as usize != row;
-            if let Some(row) = (0..rows.len()).find(|row| is_repeat(row) || rows.weights[*row] > 1)
-            {
-                return Err(self.duplicate_key(&rows, row, "an earlier row has too"));
-            }
-            let taken = self.rows.find(&keys, rows.len(), self.workers)?;
-            if let Some(&row) = taken.iter().flat_map(|matches| &matches.probes).min() {
-                return Err(self.duplicate_key(&rows, row as usize, "the table has already"));
-            }
+            let groups = Groups::of(&self.rows.identity_of(&rows)?, rows.len())?;
+            let first = |row: usize| groups.first_rows[groups.of_row[row] as usize] as usize;
+            repeat = (0..rows.len()).find(|&row| first(row) != row);
         }
+        self.require_insertable(&rows, repeat)?;
         self.append(rows)
+    }
+
+    /// `repeat` is the first of `rows`, if any, that has the key of an earlier row of the write.
+    pub fn require_insertable(&self, rows: &Batch, repeat: Option<usize>) -> Result<()> {
+        self.require_values(rows, |row| row)?;
+        if !self.has_key() {
+            return Ok(());
+        }
+        let copied = rows.weights.iter().position(|&weight| weight > 1);
+        if let Some(row) = repeat.into_iter().chain(copied).min() {
+            return Err(self.duplicate_key(rows, row, "an earlier row has too"));
+        }
+        match self.find(rows)?.iter().flat_map(|matches| &matches.probes).min() {
+            Some(&row) => Err(self.duplicate_key(rows, row as usize, "the table has already")),
+            None => Ok(()),
+        }
     }
 
     /// Adds `rows`, replacing those with the same keys. Of two with one key, the last wins.
@@ -76,14 +88,17 @@ impl<'a> Table<'a> {
     }
 
     /// Adds the `rows` whose keys are free. `merge`, if any, is a row and a filter over a stored row
-    /// and then the new one with its key. Of two new rows with one key, the first counts.
+    /// and then the new one with its key. Of two new rows with one key, the first counts: a row
+    /// that `is_repeat` has the key of one in an earlier wave.
     pub fn insert_or_merge(
         &mut self,
         rows: Batch,
         merge: Option<(&[Expr], &[Expr])>,
+        is_repeat: impl Fn(usize) -> bool,
     ) -> Result<u64> {
         self.require_key("ON CONFLICT")?;
-        let firsts = Groups::of(&self.rows.identity_of(&rows)?, rows.len())?.first_rows;
+        let mut firsts = Groups::of(&self.rows.identity_of(&rows)?, rows.len())?.first_rows;
+        firsts.retain(|&row| !is_repeat(row as usize));
         let rows = rows.take(&firsts)?;
         let (taken, mut pairs) = self.rows.gather(&self.find(&rows)?, self.rows.every_column())?;
         let mut is_free = vec![true; rows.len()];
@@ -208,27 +223,20 @@ impl<'a> Table<'a> {
             + self.insert(change.filter(|row| change.weights[row] > 0)?)?)
     }
 
-    /// Makes the table equal to `rows`. A keyed row that changes counts once.
-    pub fn sync(&mut self, rows: Batch) -> Result<u64> {
-        let mut wanted = Table::empty(self.definition, self.workers);
-        wanted.insert(rows)?;
-        let change = difference(&self.rows, &wanted.rows, self.rows.fields().len())?;
-        let keys = Groups::of(&self.rows.identity_of(&change)?, change.len())?.first_rows.len();
-        let copies = self.apply(change)?;
-        Ok(if self.has_key() { keys as u64 } else { copies })
-    }
-
     fn find(&self, rows: &Batch) -> Result<Vec<Matches>> {
         self.rows.find(&self.rows.identity_of(rows)?, rows.len(), self.workers)
     }
 
     pub fn remove(&mut self, found: &[Matches]) -> Result<u64> {
-        if found.is_empty() {
-            return Ok(0);
+        /// Each has at most a batch of rows.
+        const GATHERED_AT_ONCE: usize = 8;
+        let mut count = 0;
+        for found in found.chunks(GATHERED_AT_ONCE) {
+            let (_, removed) = self.rows.gather(found, self.rows.every_column())?;
+            count += self.note(removed.negated()?)?;
         }
-        let (_, removed) = self.rows.gather(found, self.rows.every_column())?;
         self.rows.remove(found, self.workers)?;
-        self.note(removed.negated()?)
+        Ok(count)
     }
 
     fn append(&mut self, rows: Batch) -> Result<u64> {
@@ -244,11 +252,11 @@ impl<'a> Table<'a> {
     /// Records a change whose weights have one sign, and gives its number of rows.
     fn note(&mut self, change: Batch) -> Result<u64> {
         let count = change.total_weight()?.unsigned_abs();
-        self.difference.extend((!change.is_empty()).then_some(change));
+        self.difference.push(change, self.workers)?;
         Ok(count)
     }
 
-    fn require_key(&self, action: &str) -> Result<()> {
+    pub fn require_key(&self, action: &str) -> Result<()> {
         if self.has_key() {
             Ok(())
         } else {
@@ -272,7 +280,7 @@ impl<'a> Table<'a> {
                     Error::new(ErrorKind::Constraint, format!("{role} \"{name}\" cannot be NULL"));
                 return Err(error.with_detail(format!(
                     "Row {} has {values}. No changes were applied.",
-                    given_at(row) + 1
+                    self.rows_before + given_at(row) + 1
                 )));
             }
         }
@@ -282,7 +290,10 @@ impl<'a> Table<'a> {
     fn duplicate_key(&self, rows: &Batch, row: usize, clash: &str) -> Error {
         let key = self.describe(rows, row, &self.definition.primary_key);
         Error::new(ErrorKind::Constraint, format!("duplicate primary key {key}")).with_detail(
-            format!("Row {} has a key that {clash}. No changes were applied.", row + 1),
+            format!(
+                "Row {} has a key that {clash}. No changes were applied.",
+                self.rows_before + row + 1
+            ),
         )
     }
 
@@ -295,7 +306,7 @@ impl<'a> Table<'a> {
 }
 
 /// Rows are matched by their bits, and users cannot tell one NaN from another.
-fn with_one_nan(mut rows: Batch) -> Batch {
+pub(crate) fn with_one_nan(mut rows: Batch) -> Batch {
     for column in &mut rows.columns {
         let replaced: Option<ArrayRef> = if let Some(floats) =
             column.as_primitive_opt::<Float64Type>()

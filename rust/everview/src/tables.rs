@@ -3,17 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use everview_circuit::Change;
 use everview_expr::{Error, Field, Result, Type, interchange};
 use everview_plan::{ColumnDefinition, Query, TableDefinition, builder};
-use everview_store::Batch;
+use everview_store::{Batch, Spool};
 use foldhash::{HashMap, HashSet};
 
-use crate::Data;
+use crate::Input;
 use crate::catalog::{Entry, folded};
 use crate::data::{WEIGHT, default_of};
 use crate::difference::difference;
 use crate::draft::Draft;
+use crate::input::{Part, field_of};
+use crate::large_writes::Write;
 use crate::retention::retention_of;
 use crate::table::Table;
 
@@ -44,11 +48,11 @@ impl Draft {
         let entry = self.snapshot.catalog.get(name)?.clone();
         let (definition, rows) =
             (&self.with_present_defaults(entry.as_table()?), self.table_rows(&entry.key)?.clone());
-        let mut table = Table { definition, rows, difference: Vec::new(), workers: self.workers };
+        let mut table = Table::new(definition, rows, self.workers);
         let count = write(&mut table)
             .map_err(|error| error.context(format!("cannot {action} table \"{name}\"")))?;
         table.expire_arrivals(self.snapshot.time)?;
-        self.change_table(&entry.key, table.rows, table.difference);
+        self.change_table(&entry.key, table.rows, table.difference)?;
         Ok(count)
     }
 
@@ -57,55 +61,65 @@ impl Draft {
         &mut self,
         name: &str,
         action: &str,
-        data: &Data,
-        write: fn(&mut Table, Batch) -> Result<u64>,
+        data: &Input,
+        write: Write,
     ) -> Result<u64> {
         let fields = self.snapshot.catalog.get(name)?.source.fields.clone();
         self.write(name, action, |table| {
-            write(table, data.whole_rows(&table.definition.columns, &data.locate(&fields)?)?)
+            let (columns, positions) = (&table.definition.columns, data.locate(&fields)?);
+            table.write(write, data.whole_rows(columns, &positions, table.workers)?)
         })
     }
 
     /// Deletes the rows whose identities `data` holds.
-    pub fn delete(&mut self, name: &str, data: &Data) -> Result<u64> {
+    pub fn delete(&mut self, name: &str, data: &Input) -> Result<u64> {
         let fields = self.snapshot.catalog.get(name)?.source.fields.clone();
         self.write(name, "delete from", |table| {
             let positions = data.locate(&fields)?;
-            if data.rows() == 0 {
+            if data.is_empty() {
                 return Ok(0);
             }
-            let column = |&column: &usize| match positions[column] {
-                Some(position) => data.import(position, &fields[column]),
+            let column = |part: &Part, column: usize| match positions[column] {
+                Some(position) => part.column(position, &fields[column]),
                 None => {
                     Err(Error::data(format!("the data has no column \"{}\"", fields[column].name))
                         .with_hint("Give the primary key or, for a table without one, whole rows."))
                 }
             };
-            let identities = table.identity().iter().map(column).collect::<Result<_>>()?;
-            table.delete(Batch::ones(identities, data.rows()))
+            let identities = data.converted(table.workers, |part| {
+                let columns = table.identity().iter().map(|&at| column(part, at));
+                Ok(Batch::ones(columns.collect::<Result<_>>()?, part.len()))
+            })?;
+            table.write(Write::Delete, identities)
         })
     }
 
     /// Applies the weighted rows of `data`.
-    pub fn apply(&mut self, name: &str, data: &Data) -> Result<u64> {
+    pub fn apply(&mut self, name: &str, data: &Input) -> Result<u64> {
         let weight = Field::new(WEIGHT, Type::Int64);
         let fields =
             [&self.snapshot.catalog.get(name)?.source.fields[..], std::slice::from_ref(&weight)]
                 .concat();
         self.write(name, "apply changes to", |table| {
             let mut positions = data.locate(&fields)?;
-            let weights = match positions.pop().flatten() {
-                Some(position) => data.import(position, &weight)?,
-                None if data.rows() == 0 => return Ok(0),
+            let position = match positions.pop().flatten() {
+                Some(position) => position,
+                None if data.is_empty() => return Ok(0),
                 None => return Err(Error::data(format!("the data has no \"{WEIGHT}\" column"))),
             };
-            let weights =
-                arrow_array::cast::as_primitive_array::<arrow_array::types::Int64Type>(&weights);
-            if let Some(row) = weights.iter().position(|weight| weight.is_none()) {
-                return Err(Error::data(format!("\"{WEIGHT}\" is NULL in row {}", row + 1)));
-            }
-            let rows = data.whole_rows(&table.definition.columns, &positions)?;
-            table.apply(Batch::new(rows.columns, weights.values().clone()))
+            let mut rows_before = 0;
+            let change = data.converted(table.workers, |part| {
+                let weights = part.column(position, &weight)?;
+                let weights = weights.as_primitive::<Int64Type>();
+                if let Some(row) = weights.iter().position(|weight| weight.is_none()) {
+                    let row = rows_before + row + 1;
+                    return Err(Error::data(format!("\"{WEIGHT}\" is NULL in row {row}")));
+                }
+                rows_before += part.len();
+                let rows = part.whole_rows(&table.definition.columns, &positions)?;
+                Ok(Batch::new(rows.columns, weights.values().clone()))
+            })?;
+            table.write(Write::Apply, change)
         })
     }
 
@@ -130,8 +144,8 @@ impl Draft {
             identity.into_iter().chain(width..rows.names.len()).map(|c| rows.plan.column(c));
         let rows = self.rows_of(&builder::project(rows.plan.clone(), columns.collect())?)?;
         match is_update {
-            true => self.write(name, "update", |table| table.update(rows)),
-            false => self.write(name, "delete from", |table| table.delete(rows)),
+            true => self.write(name, "update", |table| table.write(Write::Update, rows)),
+            false => self.write(name, "delete from", |table| table.write(Write::Delete, rows)),
         }
     }
 
@@ -139,7 +153,7 @@ impl Draft {
     pub fn create_table_from(
         &mut self,
         name: &str,
-        data: &Data,
+        data: &Input,
         options: &TableOptions,
     ) -> Result<()> {
         if !self.snapshot.catalog.should_define(name, options.replace, options.if_not_exists)? {
@@ -162,32 +176,32 @@ impl Draft {
             None => data.whole_rows(
                 &definition.columns,
                 &Vec::from_iter((0..definition.columns.len()).map(Some)),
+                self.workers,
             ),
         };
         self.define_table(name, definition, rows.map_err(context)?)
     }
 
     /// The rows of the table `entry` in the columns of `definition`, matched by name.
-    fn converted_rows(&self, entry: &Entry, definition: &TableDefinition) -> Result<Batch> {
+    fn converted_rows(&self, entry: &Entry, definition: &TableDefinition) -> Result<Spool> {
         entry.as_table()?;
         let stored = self.table_rows(&entry.key)?;
-        let rows = Batch::concat(stored.read(stored.every_column())?)?;
-        let rows =
-            rows.unwrap_or_else(|| Batch::empty(stored.fields().iter().map(|field| &field.ty)));
-        let column =
-            |column: &ColumnDefinition| match stored.positions(&[folded(&column.field.name)]) {
-                Ok(at) => interchange::reimport(
-                    &rows.columns[at[0]],
-                    &stored.fields()[at[0]].ty,
-                    &column.field.ty,
-                    &column.field.name,
-                ),
-                Err(_) => default_of(column, rows.len()),
-            };
-        Ok(Batch::new(
-            definition.columns.iter().map(column).collect::<Result<_>>()?,
-            rows.weights.clone(),
-        ))
+        let column = |rows: &Batch, column: &ColumnDefinition| match stored
+            .positions(&[folded(&column.field.name)])
+        {
+            Ok(at) => interchange::reimport(
+                &rows.columns[at[0]],
+                &stored.fields()[at[0]].ty,
+                &column.field.ty,
+                &column.field.name,
+            ),
+            Err(_) => default_of(column, rows.len()),
+        };
+        let convert = |rows: Batch| {
+            let columns = definition.columns.iter().map(|it| column(&rows, it));
+            Ok(Batch::new(columns.collect::<Result<_>>()?, rows.weights))
+        };
+        Spool::of(stored.batches(stored.every_column()).map(|rows| convert(rows?)), self.workers)
     }
 
     /// Makes `name` a table of `definition` that holds `rows`.
@@ -195,7 +209,7 @@ impl Draft {
         &mut self,
         name: &str,
         definition: TableDefinition,
-        rows: Batch,
+        rows: Spool,
     ) -> Result<()> {
         let existing = self.snapshot.catalog.find(name).cloned();
         if existing
@@ -204,22 +218,27 @@ impl Draft {
             .transpose()?
             .is_some_and(|old| **old == definition)
         {
-            return self.write(name, "replace", |table| table.sync(rows)).map(drop);
+            return self.write(name, "replace", |table| table.write(Write::Sync, rows)).map(drop);
         }
         let mut table = Table::empty(&definition, self.workers);
         table
-            .insert(rows)
+            .write(Write::Insert, rows)
             .map_err(|error| error.context(format!("cannot create table \"{name}\"")))?;
         table.expire_arrivals(self.snapshot.time)?;
         let (key, rows): (Arc<str>, _) = (folded(name).into(), table.rows);
         if existing.is_some() {
             self.step()?;
             self.clear_readers(&key, rows.fields(), false)?;
-            let change = difference(self.snapshot.circuit.rows(&key)?, &rows, rows.fields().len())?;
-            self.step_by(vec![Change { name: &key, rows: &rows, difference: vec![change] }])?;
+            let change = difference(
+                self.snapshot.circuit.rows(&key)?,
+                &rows,
+                rows.fields().len(),
+                self.workers,
+            )?;
+            self.step_by(vec![Change { name: &key, rows: &rows, difference: change }])?;
         } else {
             self.snapshot.circuit.add_table(&key, rows.clone());
-            self.changes.push_back((key.clone(), Vec::new()));
+            self.changes.push_back((key.clone(), Spool::default()));
         }
         self.define(Entry::of_table(name, definition));
         self.build_indexes(&key, &[])
@@ -240,7 +259,7 @@ fn keep_constraints(old: &TableDefinition, new: &mut TableDefinition) {
     }
 }
 
-fn definition_of(data: &Data, primary_key: &[String]) -> Result<TableDefinition> {
+fn definition_of(data: &Input, primary_key: &[String]) -> Result<TableDefinition> {
     let mut names = HashSet::default();
     let mut columns = Vec::new();
     for given in data.schema.fields() {
@@ -250,13 +269,7 @@ fn definition_of(data: &Data, primary_key: &[String]) -> Result<TableDefinition>
                 "the data has two columns named \"{name}\", ignoring case"
             )));
         }
-        let ty = interchange::type_of_field(given)
-            .map_err(|e| e.context(format!("column \"{name}\"")))?;
-        columns.push(ColumnDefinition {
-            field: Field::new(name, ty),
-            not_null: false,
-            default: None,
-        });
+        columns.push(ColumnDefinition { field: field_of(given)?, not_null: false, default: None });
     }
     if columns.is_empty() {
         return Err(Error::data("the data has no columns"));

@@ -3,7 +3,7 @@
 use everview_circuit::describe;
 use everview_expr::{Error, Result, Value};
 use everview_plan::Plan;
-use everview_store::Batch;
+use everview_store::{Batch, Spool};
 
 use crate::catalog::Entry;
 use crate::draft::Draft;
@@ -26,16 +26,16 @@ impl Draft {
         let inputs = plan.sources().into_iter().map(current).collect::<Result<Vec<_>>>()?;
         let inputs = inputs.iter().map(|(name, rows)| (&**name, rows));
         let stored = circuit.rows(&entry.key)?;
-        let mut surplus = stored.read(stored.every_column())?;
-        for rows in circuit.recheck(&entry.key, plan, inputs, self.workers)? {
-            surplus.push(rows.negated()?);
-        }
-        let surplus = Batch::concat(surplus)?.map(Batch::consolidated).transpose()?;
-        let Some(wrong) = surplus.filter(|wrong| !wrong.is_empty()) else { return Ok(()) };
+        let (workers, every_column) = (self.workers, stored.every_column());
+        let expected = circuit.recheck(&entry.key, plan, inputs, workers)?;
+        let missing = expected.batches().map(|rows| rows.and_then(Batch::negated));
+        let surplus = Spool::of(stored.batches(every_column).chain(missing), workers)?;
+        let surplus = surplus.consolidated(workers)?;
+        let Some(wrong) = surplus.batches().next().transpose()? else { return Ok(()) };
         let values = entry.stored.iter().zip(&wrong.columns);
         let row: Vec<_> =
             values.map(|(field, column)| describe(field, &Value::at(column, 0))).collect();
-        let (name, count, copies) = (&entry.source.name, wrong.len(), wrong.weights[0]);
+        let (name, count, copies) = (&entry.source.name, surplus.entries(), wrong.weights[0]);
         Err(Error::internal(format!("view \"{name}\" differs from its query in {count} rows"))
             .with_detail(format!("It has {copies:+} copies of the row with {}.", row.join(", "))))
     }

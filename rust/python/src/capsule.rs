@@ -9,7 +9,7 @@ use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{Array, RecordBatch, RecordBatchIterator, StructArray};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, Field, Fields, SchemaRef};
-use everview::Data;
+use everview::Reader;
 use everview_expr::{Error, Result};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -47,20 +47,19 @@ impl Exported {
         Ok(Some(Self::Array(field, unsafe { FFI_ArrowArray::from_raw(pointer.as_ptr().cast()) })))
     }
 
-    /// The type and the validated chunks.
-    pub fn read(self) -> Result<(Field, Vec<ArrayData>)> {
-        let (field, arrays) = match self {
-            Self::Stream(stream) => drain(stream)?,
-            Self::Array(field, array) => (field, vec![array]),
+    /// The type, and the chunks, each read and validated when it is asked for.
+    pub fn read(self) -> Result<(Field, impl Iterator<Item = Result<ArrayData>>)> {
+        let (field, mut stream, mut only) = match self {
+            Self::Stream(mut stream) => (field_of_stream(&mut stream)?, Some(stream), None),
+            Self::Array(_, array) if array.is_released() => return Err(consumed()),
+            Self::Array(field, array) => (field, None, Some(array)),
         };
-        let chunks = arrays.into_iter().map(|array| {
-            if array.is_released() {
-                return Err(consumed());
-            }
-            import(array, field.data_type()).map_err(unreadable)
+        let arrays = std::iter::from_fn(move || match &mut stream {
+            Some(stream) => next_array(stream).transpose(),
+            None => only.take().map(Ok),
         });
-        let chunks = chunks.collect::<Result<_>>()?;
-        Ok((field, chunks))
+        let ty = field.data_type().clone();
+        Ok((field, arrays.fuse().map(move |array| import(array?, &ty).map_err(unreadable))))
     }
 }
 
@@ -107,29 +106,24 @@ fn with_null_columns(data: ArrayData, ty: &DataType) -> Result<ArrayData, ArrowE
     }
 }
 
-fn drain(mut stream: FFI_ArrowArrayStream) -> Result<(Field, Vec<FFI_ArrowArray>)> {
-    let (Some(_), Some(get_schema), Some(get_next)) =
-        (stream.release(), stream.get_schema(), stream.get_next())
-    else {
-        return Err(consumed());
-    };
+fn field_of_stream(stream: &mut FFI_ArrowArrayStream) -> Result<Field> {
+    let get_schema = stream.release().and(stream.get_schema()).ok_or_else(consumed)?;
     let mut schema = FFI_ArrowSchema::empty();
     // SAFETY: the stream is live, and the callback fills an empty struct.
-    if unsafe { get_schema(&raw mut stream, &raw mut schema) } != 0 {
-        return Err(last_error(&mut stream));
+    if unsafe { get_schema(stream, &raw mut schema) } != 0 {
+        return Err(last_error(stream));
     }
-    let (field, mut arrays) = (Field::try_from(&schema).map_err(unreadable)?, Vec::new());
-    loop {
-        let mut array = FFI_ArrowArray::empty();
-        // SAFETY: as above.
-        if unsafe { get_next(&raw mut stream, &raw mut array) } != 0 {
-            return Err(last_error(&mut stream));
-        }
-        if array.is_released() {
-            return Ok((field, arrays));
-        }
-        arrays.push(array);
+    Field::try_from(&schema).map_err(unreadable)
+}
+
+fn next_array(stream: &mut FFI_ArrowArrayStream) -> Result<Option<FFI_ArrowArray>> {
+    let get_next = stream.release().and(stream.get_next()).ok_or_else(consumed)?;
+    let mut array = FFI_ArrowArray::empty();
+    // SAFETY: the stream is live, and the callback fills an empty struct.
+    if unsafe { get_next(stream, &raw mut array) } != 0 {
+        return Err(last_error(stream));
     }
+    Ok((!array.is_released()).then_some(array))
 }
 
 fn last_error(stream: &mut FFI_ArrowArrayStream) -> Error {
@@ -168,11 +162,12 @@ fn take_field(capsule: &Bound<'_, PyCapsule>) -> PyResult<Field> {
 }
 
 /// What `__arrow_c_stream__` returns.
-pub fn stream<'py>(py: Python<'py>, data: &Data) -> PyResult<Bound<'py, PyCapsule>> {
-    let batches = RecordBatchIterator::new(
-        data.batches.clone().into_iter().map(Ok),
-        Arc::clone(&data.schema),
-    );
+pub fn stream(py: Python<'_>, rows: Reader) -> PyResult<Bound<'_, PyCapsule>> {
+    // The interface ends the process on a message with a zero byte.
+    let failed =
+        |error: Error| ArrowError::ExternalError(error.to_string().replace('\0', " ").into());
+    let schema = Arc::clone(rows.schema());
+    let batches = RecordBatchIterator::new(rows.map(move |batch| batch.map_err(failed)), schema);
     let stream = FFI_ArrowArrayStream::new(Box::new(batches));
     PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
 }

@@ -10,13 +10,14 @@ use everview_expr::{Error, Result, UserFunction};
 use everview_frame::Frame;
 use everview_plan::{Catalog, Source};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::{PyCapsule, PyDict, PyList};
 
+use crate::capsule;
 use crate::engine_call::{patience, raise, run, wait_or_be_interrupted};
 use crate::function::{Function, require_outside_function};
 use crate::incoming::Incoming;
 use crate::query::Query;
-use crate::rows::Rows;
+use crate::rows::{Parts, Rows};
 use crate::scalar::{parameters, value_of};
 use crate::staging::{Definitions, Progress, replacement_fields, status_fields};
 use crate::subscription::Subscription;
@@ -136,6 +137,15 @@ impl Connection {
         Rows(run(py, || self.lock().get(name, &values))?).dicts(py)
     }
 
+    /// The rows of `query`, as `__arrow_c_stream__` gives them.
+    fn stream<'py>(&self, py: Python<'py>, query: &Query) -> PyResult<Bound<'py, PyCapsule>> {
+        capsule::stream(py, run(py, || self.lock().stream(query.inner()))?)
+    }
+
+    fn read_in_parts(&self, py: Python<'_>, query: &Query) -> PyResult<Parts> {
+        run(py, || self.lock().stream(query.inner())).map(Parts::new)
+    }
+
     fn explain(&self, py: Python<'_>, query: &Query, analyze: bool) -> PyResult<String> {
         run(py, || self.lock().explain(query.inner(), analyze))
     }
@@ -230,8 +240,9 @@ impl Connection {
         let retention = retention.map(parsed).transpose().map_err(raise)?;
         let options = TableOptions { primary_key, replace, if_not_exists, keep_rows, retention };
         run(data.py(), || {
-            let data = incoming.read(|| None)?;
-            self.lock().create_table(name, &data, options)
+            let intake = self.lock().intake();
+            let data = incoming.read(&intake, || None)?;
+            self.lock().create_table(name, data, options)
         })
     }
 
@@ -242,13 +253,14 @@ impl Connection {
                 return Err(Error::data(format!("{verb} takes rows, not a schema")));
             }
             // Read before locking: a stream may run Python code that uses this connection.
-            let data = incoming.read(|| self.lock().definition_for_writing(table).ok())?;
+            let intake = self.lock().intake();
+            let data = incoming.read(&intake, || self.lock().definition_for_writing(table).ok())?;
             match verb {
-                "insert" => self.lock().insert(table, &data),
-                "upsert" => self.lock().upsert(table, &data),
-                "delete" => self.lock().delete(table, &data),
-                "apply" => self.lock().apply(table, &data),
-                "sync" => self.lock().sync(table, &data),
+                "insert" => self.lock().insert(table, data),
+                "upsert" => self.lock().upsert(table, data),
+                "delete" => self.lock().delete(table, data),
+                "apply" => self.lock().apply(table, data),
+                "sync" => self.lock().sync(table, data),
                 _ => Err(Error::unsupported(verb)),
             }
         })

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, StructArray, make_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use everview::Data;
-use everview_expr::{Error, Result, Type, Value, constant, interchange};
+use everview::{Data, Input, Intake};
+use everview_expr::{Error, Result, Type, Value, cancel, constant, interchange};
 use everview_plan::{ColumnDefinition, TableDefinition};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -100,21 +100,29 @@ impl Incoming {
     }
 
     /// Builds the batches. `table` gives the types and defaults of Python values, if it is known.
-    pub fn read(self, table: impl FnOnce() -> Option<Arc<TableDefinition>>) -> Result<Data> {
+    pub fn read(
+        self,
+        intake: &Intake,
+        table: impl Fn() -> Option<Arc<TableDefinition>>,
+    ) -> Result<Input> {
         match self {
-            Self::Schema(field) => Ok(Data { schema: schema_of(&field)?, batches: Vec::new() }),
+            Self::Schema(field) => intake.read(schema_of(&field)?, std::iter::empty(), table),
             Self::Arrow(exported) => {
                 let (field, chunks) = exported.read()?;
                 let schema = schema_of(&field)?;
-                let batches = chunks.into_iter().map(|chunk| {
+                let batches = chunks.map(|chunk| {
+                    let chunk = cancel::check().and(chunk)?;
                     if chunk.null_count() > 0 {
                         return Err(Error::data("a whole row of the Arrow data is null"));
                     }
                     batch(&schema, chunk.len(), StructArray::from(chunk).into_parts().1)
                 });
-                Ok(Data { batches: batches.collect::<Result<_>>()?, schema })
+                intake.read(schema.clone(), batches, table)
             }
-            Self::Columns(columns) => read_columns(columns, table().as_deref()),
+            Self::Columns(columns) => {
+                let Data { schema, batches } = read_columns(columns, table().as_deref())?;
+                intake.read(schema, batches.into_iter().map(Ok), table)
+            }
         }
     }
 }
@@ -171,7 +179,7 @@ impl Column {
         let (ty, array) = match self {
             Self::Arrow(exported) => {
                 let (field, chunks) = exported.read()?;
-                let chunks: Vec<ArrayRef> = chunks.into_iter().map(make_array).collect();
+                let chunks = chunks.map(|it| it.map(make_array)).collect::<Result<Vec<_>>>()?;
                 if let [only] = chunks.as_slice() {
                     return Ok((field.with_name(name).with_nullable(true), only.clone()));
                 }

@@ -39,6 +39,7 @@ fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<function::Function>()?;
     module.add_class::<function::Results>()?;
     module.add_class::<query::Query>()?;
+    module.add_class::<rows::Parts>()?;
     module.add_class::<rows::Rows>()?;
     module.add_class::<subscription::Subscription>()?;
     module.add_class::<term::Term>()

@@ -1,16 +1,16 @@
 //! Rows on their way out.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::IntervalMonthDayNanoType;
 use arrow_array::{Array, ArrayRef, DurationMicrosecondArray, RecordBatch, make_array};
 use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
-use everview::Data;
+use everview::{Data, Reader};
 use everview_expr::{Error, Interval, Result, Type, Value, interchange};
 use pyo3::prelude::*;
 use pyo3::types::{
-    PyBytes, PyCapsule, PyDate, PyDateTime, PyDelta, PyDict, PyList, PyTime, PyTuple, PyTzInfo,
+    PyBytes, PyDate, PyDateTime, PyDelta, PyDict, PyList, PyTime, PyTuple, PyTzInfo,
 };
 use pyo3::{IntoPyObjectExt, intern};
 
@@ -32,10 +32,6 @@ impl Rows {
             &capsule::pyarrow_schema(py, &self.0.schema)?,
             self.0.batches.clone(),
         )
-    }
-
-    fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        capsule::stream(py, &self.0)
     }
 
     fn tuples<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
@@ -87,6 +83,36 @@ impl Rows {
             rows.set_item(at, dict)?;
         }
         Ok(rows)
+    }
+}
+
+/// A result as consecutive [`Rows`], of which there is at least one.
+#[pyclass(module = "everview._everview")]
+pub struct Parts {
+    /// The lock only makes it `Sync`.
+    rows: Mutex<Reader>,
+    is_begun: bool,
+}
+
+impl Parts {
+    pub fn new(rows: Reader) -> Self {
+        Self { rows: Mutex::new(rows), is_begun: false }
+    }
+}
+
+#[pymethods]
+impl Parts {
+    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        this
+    }
+
+    fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Rows>> {
+        /// About as many rows as a Parquet file should have in a group.
+        const BATCHES: usize = 8;
+        let rows = self.rows.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let batches: Vec<_> = run(py, || rows.by_ref().take(BATCHES).collect())?;
+        let is_past_end = std::mem::replace(&mut self.is_begun, true) && batches.is_empty();
+        Ok((!is_past_end).then(|| Rows(Data { schema: rows.schema().clone(), batches })))
     }
 }
 

@@ -7,6 +7,7 @@ use arrow_buffer::ScalarBuffer;
 use everview_expr::{Error, Result, Type, cancel};
 
 use crate::Groups;
+use crate::paged_column::value_bytes;
 
 /// Rows handled at once: enough to hide the cost of a call, few enough to stay in cache.
 pub const BATCH_ROWS: usize = 16_384;
@@ -139,16 +140,17 @@ impl Batch {
         Ok(Self::new(take_all(&self.columns, &rows)?, weights))
     }
 
-    /// The same Z-set, consolidated if any entries could cancel.
-    pub fn netted(self) -> Result<Self> {
-        let has = |sign| self.weights.iter().any(|weight| weight.signum() == sign);
-        if has(-1) && has(1) { self.consolidated() } else { Ok(self) }
+    /// About the memory that a copy would take.
+    pub fn value_bytes(&self) -> usize {
+        let columns = self.columns.iter().map(|column| value_bytes(column));
+        columns.sum::<usize>() + size_of_val(&self.weights[..])
     }
 
-    /// The memory that it keeps alive.
-    pub fn bytes(&self) -> usize {
-        let columns = self.columns.iter().map(|column| column.get_array_memory_size());
-        columns.sum::<usize>() + size_of_val(&self.weights[..])
+    /// Like [`chunks`](Self::chunks), and on average of at most `most_bytes` or one entry.
+    pub(crate) fn slices(self, most_bytes: usize) -> impl Iterator<Item = Self> {
+        let count = self.value_bytes().div_ceil(most_bytes).max(1);
+        let (len, step) = (self.len(), self.len().div_ceil(count).clamp(1, BATCH_ROWS));
+        (0..len).step_by(step).map(move |start| self.slice(start, step.min(len - start)))
     }
 
     /// Each row as many times as its weight, which must not be negative, says.

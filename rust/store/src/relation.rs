@@ -15,7 +15,7 @@ use crate::checkpoint::{CACHE_VERSION, Loader, Role, Saver};
 use crate::merging::{Size, merged_with};
 use crate::paged_column::value_bytes;
 use crate::segment::{SavedSegment, Segment};
-use crate::{Batch, IndexKey, Lookup, Matches, Workers, add_weights, take_all};
+use crate::{Batch, IndexKey, Lookup, Matches, Spool, Workers, add_weights, take_all};
 
 struct Layout {
     fields: Vec<Field>,
@@ -122,6 +122,11 @@ impl Relation {
         self.segments.iter().map(|segment| segment.rows().stretches()).sum()
     }
 
+    /// Whether each of the batches that [`read`](Self::read) gives is a single such piece.
+    pub fn is_read_at_once(&self) -> bool {
+        self.chunks() == self.segments.len()
+    }
+
     /// Some `columns` of one piece of the rows.
     pub fn read_chunk(&self, mut chunk: usize, columns: &[usize]) -> Result<Batch> {
         for segment in self.segments() {
@@ -131,6 +136,11 @@ impl Relation {
             chunk -= segment.rows().stretches();
         }
         Err(Error::internal("read past the end of a relation"))
+    }
+
+    /// Some `columns` of all the rows, each batch read when it is asked for.
+    pub fn batches(&self, columns: &[usize]) -> impl Iterator<Item = Result<Batch>> {
+        (0..self.chunks()).map(|chunk| self.read_chunk(chunk, columns))
     }
 
     /// Some `columns` of all the rows, in a few batches.
@@ -233,6 +243,23 @@ impl Relation {
         };
         segments.truncate(kept);
         segments.push(merged);
+        Ok(())
+    }
+
+    /// Like [`append`](Self::append), for any number of rows. They are copied just once.
+    pub fn extend(&mut self, mut rows: Spool, workers: Workers) -> Result<()> {
+        if rows.fits(workers) {
+            return rows.whole()?.map_or(Ok(()), |rows| self.append(rows, workers));
+        }
+        crate::batch::require_addressable(rows.entries())?;
+        self.rows = add_weights(self.rows, rows.total_weight()?)?;
+        rows.stow(workers)?;
+        let (segments, store) = (Arc::make_mut(&mut self.segments), workers.store());
+        let new = Size { entries: rows.entries(), bytes: rows.bytes() };
+        let (count, bytes) = merged_with(new, segments.iter().rev().map(Segment::size), &store);
+        let mut merged = segments.split_off(segments.len() - count);
+        merged.extend(rows.pieces.into_iter().map(Segment::of));
+        segments.push(Segment::merged(&merged, None, bytes, &store)?);
         Ok(())
     }
 

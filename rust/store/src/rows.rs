@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::is_every_row;
 use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
-use crate::merging::Size;
 use crate::paged_column::{ColumnPiece, value_bytes};
 use crate::piece::{Form, Piece};
 use crate::{BATCH_ROWS, Batch, Store};
@@ -59,10 +58,6 @@ impl Rows {
         let bytes: usize = columns.iter().chain(&weights).map(Piece::bytes).sum();
         let parts = bytes.div_ceil(store.working_bytes() / 4).max(1);
         Self { columns, weights, len, bytes, step: len.div_ceil(parts).clamp(1, BATCH_ROWS) }
-    }
-
-    pub fn size(&self) -> Size {
-        Size { entries: self.len, bytes: self.bytes }
     }
 
     pub fn stretches(&self) -> usize {

@@ -103,6 +103,11 @@ impl Run {
         self.keys.get(position)
     }
 
+    /// The keys in order, with their weights.
+    pub fn entries(&self) -> impl Iterator<Item = (&[u8], i64)> {
+        (0..self.len()).map(|position| (self.key(position), self.weight(position)))
+    }
+
     /// The weight at `position`.
     #[inline]
     pub fn weight(&self, position: usize) -> i64 {

@@ -22,7 +22,7 @@ use crate::{Batch, IndexKey, Store, Workers, take};
 
 /// What every version of a segment shares.
 struct Shared {
-    rows: Rows,
+    rows: Arc<Rows>,
     indexes: Mutex<Vec<(Digest, Index)>>,
     /// The deletions of the version that was last saved, and where they are.
     saved: Mutex<(Deletions, Option<Arc<Extent>>)>,
@@ -51,7 +51,8 @@ impl Segment {
         Ok(Self::of(Rows::new(batch, false, store)?))
     }
 
-    fn of(rows: Rows) -> Self {
+    pub fn of(rows: impl Into<Arc<Rows>>) -> Self {
+        let rows = rows.into();
         let shared = Arc::new(Shared { rows, indexes: Mutex::default(), saved: Mutex::default() });
         Self { shared, deleted: Deletions::default(), shortcuts: Shortcuts::default() }
     }

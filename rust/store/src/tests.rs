@@ -175,11 +175,11 @@ fn a_spilled_trace_ranks_as_one_in_memory() {
 }
 
 #[test]
-fn a_pile_of_single_rows_leaves_memory() {
-    let ((store, workers), mut pile) = (limited(1 << 20), Pile::default());
-    (0..20_000).for_each(|id| pile.push(rows(&[id], 1), workers).unwrap());
+fn a_spool_of_single_rows_leaves_memory() {
+    let ((store, workers), mut spool) = (limited(1 << 20), Spool::default());
+    (0..20_000).for_each(|id| spool.push(rows(&[id], 1), workers).unwrap());
     assert!(store.spilled_bytes() > 0);
-    assert_eq!(bag(pile.chunks().map(Result::unwrap)), (0..20_000).map(|id| (id, 1)).collect());
+    assert_eq!(bag(spool.batches().map(Result::unwrap)), (0..20_000).map(|id| (id, 1)).collect());
 }
 
 #[test]
@@ -235,11 +235,11 @@ impl Checkpoints {
 fn a_checkpoint_writes_only_what_is_new_and_is_read_on_demand() {
     for limit in [TINY, 1 << 30] {
         let ((store, workers), mut checkpoints) = (limited(limit), Checkpoints::new());
-        let (mut relation, mut trace, mut pile) =
-            (filled(5000, workers), Trace::default(), Pile::default());
+        let (mut relation, mut trace, mut spool) =
+            (filled(5000, workers), Trace::default(), Spool::default());
         let mut model = contents(&relation).unwrap();
         trace.add(run(0..5000, 1), workers).unwrap();
-        pile.push(rows(&Vec::from_iter(0..3000), -1), workers).unwrap();
+        spool.push(rows(&Vec::from_iter(0..3000), -1), workers).unwrap();
         let mut first_size = None;
         for step in 0..40 {
             relation.apply(&rows(&[step * 7], -1), workers).unwrap();
@@ -247,13 +247,13 @@ fn a_checkpoint_writes_only_what_is_new_and_is_read_on_demand() {
             model.remove(&(step * 7));
             model.insert(step + 5000, 2);
             trace.add(run(step..step + 1, -1), workers).unwrap();
-            pile.push(rows(&[step], 1), workers).unwrap();
+            spool.push(rows(&[step], 1), workers).unwrap();
             assert_searches(&relation, &model, step, workers);
             let (saved, size) = checkpoints.save(&store, |saver| {
                 Ok((
                     relation.save(saver, Role::Data)?,
                     trace.save(saver)?,
-                    pile.save(saver, Role::Data)?,
+                    spool.save(saver, Role::Data)?,
                 ))
             });
             assert!(
@@ -264,16 +264,16 @@ fn a_checkpoint_writes_only_what_is_new_and_is_read_on_demand() {
                 let (store, workers) = limited(limit);
                 let loader = &mut checkpoints.loader(&store);
                 let relation = empty().load(&saved.0, loader).unwrap();
-                let (loaded_trace, loaded_pile) =
-                    (Trace::load(&saved.1, loader), Pile::load(&saved.2, loader));
+                let (loaded_trace, loaded_spool) =
+                    (Trace::load(&saved.1, loader), Spool::load(&saved.2, loader));
                 assert!(store.resident_bytes() < 4096 && relation.index_bytes(|_| true) > 0);
                 assert_searches(&relation, &model, step, workers);
                 assert_eq!(contents(&relation).unwrap(), model);
                 assert_searches(&relation, &model, step + 1, workers);
                 assert_eq!(ranked(&loaded_trace.unwrap(), &[1], 0), ranked(&trace, &[1], 0));
                 assert_eq!(
-                    bag(loaded_pile.unwrap().batches().unwrap()),
-                    bag(pile.batches().unwrap())
+                    bag(loaded_spool.unwrap().whole().unwrap()),
+                    bag(spool.whole().unwrap())
                 );
             }
         }

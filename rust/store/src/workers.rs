@@ -67,6 +67,16 @@ impl Workers {
         self.store.map_or(usize::MAX / 8, |anchor| anchor.working_bytes)
     }
 
+    /// Whether work that holds `bytes`, and makes a copy of them, can be done in memory just now.
+    pub fn can_hold(self, bytes: usize) -> bool {
+        bytes <= self.working_bytes() || self.store().fits(bytes)
+    }
+
+    /// Like [`can_hold`](Self::can_hold), for what each thread gathers to be sorted or merged.
+    pub fn can_each_hold(self, bytes: usize) -> bool {
+        self.can_hold(bytes.saturating_mul(2 * self.threads))
+    }
+
     /// Hands out the tasks `0..tasks`. Each thread folds those it gets into a value of its own.
     pub fn fold<T: Send>(
         self,

@@ -123,7 +123,17 @@ impl Call {
         reporter: Reporter,
         workers: Workers,
     ) -> Result<Stream<'a>> {
-        let reached = change.collect(workers)?.into_iter().map(|rows| self.reach(rows));
+        change.in_waves(workers, |wave| self.take_in_wave(wave, state, reporter, workers))
+    }
+
+    fn take_in_wave<'a>(
+        &self,
+        change: Vec<Batch>,
+        state: &mut State,
+        reporter: Reporter,
+        workers: Workers,
+    ) -> Result<Stream<'a>> {
+        let reached = change.into_iter().map(|rows| self.reach(rows));
         let reached = reached.collect::<Result<Vec<_>>>()?;
         reporter.count(reached.iter().map(|part| part.rows.len()).sum());
         let arguments = reached.iter().map(|part| part.arguments.clone());

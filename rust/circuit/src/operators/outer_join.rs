@@ -12,7 +12,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, BooleanArray, new_null_array};
 use everview_expr::{Digest, Error, Result, Type};
 use everview_plan::JoinKind;
-use everview_store::{Batch, Groups, Workers, take_all};
+use everview_store::{Batch, Spool, Workers};
 
 use super::join::{column_equality, paired};
 use crate::failures::Reporter;
@@ -102,13 +102,16 @@ impl OuterJoin {
     }
 
     /// The correction of the old left rows for a change of the right side.
-    fn follow_right<'a>(&'a self, step: &Step<'a, '_>, change: Batch) -> Result<Vec<Stream<'a>>> {
+    fn follow_right<'a>(&'a self, step: &Step<'a, '_>, change: Spool) -> Result<Vec<Stream<'a>>> {
         let (reporter, workers) = (step.reporter, step.workers);
-        reporter.count(change.len());
+        reporter.count(change.entries());
         let old_left =
             Arc::new(self.left.probe.open(step.old(self.left.probe.store)?, true, workers)?);
         let search = old_left.clone();
-        let flips = Stream::from(self.flipped_keys(step, &change)?);
+        let keys = |rows: Batch| Ok(Batch::ones(self.right.keys(&rows), rows.len()));
+        let keys = change.map(keys, workers)?.consolidated(workers)?;
+        let flips = keys.map(|keys| self.flipped_keys(step, keys), workers)?;
+        let flips = Stream::of_spool(flips, workers)?;
         let flips = flips.flat_map(1.0, workers, move |keys, sink| {
             search.each(&keys.columns, keys.len(), &mut |probes, left| {
                 reporter.count(left.len());
@@ -122,23 +125,23 @@ impl OuterJoin {
         if self.kind != JoinKind::Left {
             return Ok(vec![flips]);
         }
-        let pairs = Stream::from(change).flat_map(1.0, workers, move |right, sink| {
-            old_left.each(&self.right.keys(&right), right.len(), &mut |probes, left| {
-                reporter.count(left.len());
-                let mut pairs = paired(&right, &probes, left)?;
-                pairs.columns.rotate_left(right.columns.len());
-                sink(pairs)
-            })
-        })?;
+        let pairs =
+            Stream::of_spool(change, workers)?.flat_map(1.0, workers, move |right, sink| {
+                old_left.each(&self.right.keys(&right), right.len(), &mut |probes, left| {
+                    reporter.count(left.len());
+                    let mut pairs = paired(&right, &probes, left)?;
+                    pairs.columns.rotate_left(right.columns.len());
+                    sink(pairs)
+                })
+            })?;
         Ok(vec![flips, pairs])
     }
 
-    /// The keys that gained their first right row, with weight 1, or lost their last, with -1.
-    fn flipped_keys(&self, step: &Step, change: &Batch) -> Result<Batch> {
-        let keys = self.right.keys(change);
-        let distinct = Groups::of(&keys, change.len())?.first_rows;
-        let (keys, probe) = (take_all(&keys, &distinct)?, &self.right.probe);
-        let exists = |rows| probe.open(rows, true, step.workers)?.exists(&keys, distinct.len());
+    /// Those of the distinct `keys` that gained their first right row, with weight 1, or lost their
+    /// last, with -1.
+    fn flipped_keys(&self, step: &Step, keys: Batch) -> Result<Batch> {
+        let (count, keys, probe) = (keys.len(), keys.columns, &self.right.probe);
+        let exists = |rows| probe.open(rows, true, step.workers)?.exists(&keys, count);
         let (formerly, now) =
             (exists(step.old(probe.store)?)?, exists(step.current(probe.store)?)?);
         let flips =
@@ -156,10 +159,9 @@ impl Operator for OuterJoin {
         mut changes: Vec<Stream<'a>>,
     ) -> Result<Stream<'a>> {
         let (right, left) = (changes.remove(1).netted()?, changes.remove(0).netted()?);
-        let mut output = match Batch::concat(right.collect(step.workers)?)? {
-            Some(right) => self.follow_right(step, right)?,
-            None => Vec::new(),
-        };
+        let right = right.spooled(step.workers)?.coalesced(step.workers)?;
+        let mut output =
+            if right.is_empty() { Vec::new() } else { self.follow_right(step, right)? };
         if !left.is_empty() {
             let right =
                 self.right.probe.open(step.current(self.right.probe.store)?, true, step.workers)?;

@@ -26,10 +26,16 @@ impl Operator for Scan {
         mut changes: Vec<Stream<'a>>,
     ) -> Result<Stream<'a>> {
         let columns = step.current(self.source)?.positions(&self.names)?;
-        let batches = changes.remove(0).collect(step.workers)?;
-        let batches: Vec<Batch> = batches.iter().map(|batch| batch.project(&columns)).collect();
-        step.reporter.count(batches.iter().map(Batch::len).sum());
-        if step.reshaped { Stream::Ready(batches).netted() } else { Ok(Stream::Ready(batches)) }
+        let reporter = step.reporter;
+        let project = move |rows: Batch| {
+            reporter.count(rows.len());
+            rows.project(&columns)
+        };
+        let change = match changes.remove(0) {
+            Stream::Ready(batches) => Stream::Ready(batches.into_iter().map(project).collect()),
+            many => many.map(move |rows| Ok(project(rows)))?,
+        };
+        if step.reshaped { change.netted() } else { Ok(change) }
     }
 
     fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, _: &mut State) -> Result<Stream<'a>> {

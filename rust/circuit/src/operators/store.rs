@@ -4,7 +4,7 @@
 //! The change that it passes on is consolidated.
 
 use everview_expr::{Field, Result, Type};
-use everview_store::{Relation, Workers};
+use everview_store::{Relation, Spool, Workers};
 
 use crate::operator::{Fill, Operator, State, Step};
 use crate::stream::Stream;
@@ -32,13 +32,14 @@ pub(crate) fn stored(
     will_change: bool,
     workers: Workers,
 ) -> Result<Relation> {
-    let rows = rows.into_batch(fields.iter().map(|field| &field.ty), workers)?;
-    let mut relation = Relation::new(fields, Vec::new());
+    let (mut relation, mut rows) = (Relation::new(fields, Vec::new()), rows.spooled(workers)?);
     if will_change {
-        relation.append(rows.consolidated()?, workers)?;
+        // Copies that are in different waves stay apart, which only costs space.
+        rows = Spool::of(rows.waves(workers).map(|wave| wave?.consolidated()), workers)?;
+    }
+    relation.extend(rows, workers)?;
+    if will_change {
         relation.by_identity(workers)?;
-    } else {
-        relation.append(rows, workers)?;
     }
     Ok(relation)
 }
@@ -54,13 +55,12 @@ impl Operator for Store {
         state: &mut State,
         mut changes: Vec<Stream<'a>>,
     ) -> Result<Stream<'a>> {
-        let rows = state.relation_mut()?;
-        let change =
-            changes.remove(0).into_batch(rows.fields().iter().map(|f| &f.ty), step.workers)?;
-        step.reporter.count(change.len());
-        let change = change.consolidated()?;
-        rows.apply(&change, step.workers)?;
-        Ok(change.into())
+        let (rows, workers) = (state.relation_mut()?, step.workers);
+        let change = changes.remove(0).spooled(workers)?;
+        step.reporter.count(change.entries());
+        let change = change.consolidated(workers)?;
+        change.waves(workers).try_for_each(|wave| rows.apply(&wave?, workers))?;
+        Stream::of_spool(change, workers)
     }
 
     fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &mut State) -> Result<Stream<'a>> {

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use everview_expr::{Error, Result, Type};
 use everview_plan::SortKey;
-use everview_store::{Batch, Codec, Direction, Keys, Range, Run, Trace, Workers};
+use everview_store::{
+    BATCH_ROWS, Batch, Codec, Direction, Keys, Range, Run, Sorted, Spool, Trace, Workers,
+};
 
 use crate::failures::Reporter;
 use crate::operator::{Fill, Operator, State, Step};
@@ -130,23 +132,58 @@ impl TopK {
         Run::of_parts(parts.into_iter().map(|part| (part.keys, part.weights)).collect(), workers)
     }
 
-    fn sorted(&self, rows: Stream, reporter: Reporter, workers: Workers) -> Result<Run> {
-        let add = |(keys, weights): &mut (Keys, Vec<i64>), rows: Batch| {
+    fn sorted(&self, rows: Stream, reporter: Reporter, workers: Workers) -> Result<Sorted> {
+        rows.sorted(workers, |rows| {
             reporter.count(rows.len());
-            keys.append(self.encode(&rows)?);
-            weights.extend_from_slice(&rows.weights);
-            Ok(())
-        };
-        Run::of_parts(rows.fold(workers, Default::default, add)?, workers)
+            self.encode(rows)
+        })
     }
 
-    fn decode(&self, Output { mut keys, weights }: Output) -> Result<Stream<'static>> {
-        if keys.is_empty() {
-            return Ok(Stream::default());
-        }
+    fn decode(&self, Output { mut keys, weights }: Output) -> Result<Batch> {
         let mut columns: Vec<ArrayRef> = self.partition_codec.decode(&mut keys)?;
         columns.extend(self.order_codec.decode(&mut keys)?);
-        Ok(Batch::new(columns, weights).project(&self.layout).into())
+        Ok(Batch::new(columns, weights).project(&self.layout))
+    }
+
+    /// Adds `change` to `trace`, and gives the change of the output.
+    fn take_in(&self, step: &Step, trace: &mut Trace, change: Arc<Run>) -> Result<Stream<'static>> {
+        let old = trace.clone();
+        trace.add(change.clone(), step.workers)?;
+        let (old, new) = (old.reader(), trace.reader());
+        let (mut output, mut position) = (Output::default(), 0);
+        while position < change.len() {
+            let prefix = self.partition_codec.prefix(change.key(position));
+            let changed = position..change.end_of_prefix(position, prefix);
+            position = changed.end;
+            let (old, new) = (old.with_prefix(prefix)?, new.with_prefix(prefix)?);
+            let partition = Partition { old, new, change: &change, changed };
+            partition.change_of_first(self.end, 1, &mut output)?;
+            partition.change_of_first(self.start, -1, &mut output)?;
+        }
+        step.reporter.count(output.keys.len());
+        if output.keys.is_empty() { Ok(Stream::default()) } else { Ok(self.decode(output)?.into()) }
+    }
+
+    /// The next batch of the whole output. `first` is the rank at which a partition begins, and
+    /// `next` the rank within it to go on from.
+    fn next_batch(&self, trace: &Trace, first: &mut i64, next: &mut i64) -> Result<Batch> {
+        let (reader, mut output, mut visited) = (trace.reader(), Output::default(), 0);
+        let all = reader.with_prefix(&[])?;
+        while *first < all.weight() && output.keys.len().max(visited) < BATCH_ROWS {
+            let partition = reader.with_prefix(self.partition_codec.prefix(all.select(*first)?))?;
+            let end = self.end.min(partition.weight());
+            let mut stop = end.min(next.saturating_add(BATCH_ROWS as i64));
+            if stop < end {
+                // However many copies a row has, they are one entry.
+                let last = partition.select(stop - 1)?;
+                stop = end.min(partition.rank(|key| key <= last)?);
+            }
+            partition.each(*next, stop, &mut |key, copies| output.push(key, copies))?;
+            (*first, *next) =
+                if stop < end { (*first, stop) } else { (*first + partition.weight(), self.start) };
+            visited += 1;
+        }
+        self.decode(output)
     }
 }
 
@@ -196,43 +233,31 @@ impl Operator for TopK {
         state: &mut State,
         mut changes: Vec<Stream<'a>>,
     ) -> Result<Stream<'a>> {
-        let change = Arc::new(self.sorted(changes.remove(0), step.reporter, step.workers)?);
-        let old = state.traces[0].clone();
-        state.traces[0].add(change.clone(), step.workers)?;
-        let (old, new) = (old.reader(), state.traces[0].reader());
-        let (mut output, mut position) = (Output::default(), 0);
-        while position < change.len() {
-            let prefix = self.partition_codec.prefix(change.key(position));
-            let changed = position..change.end_of_prefix(position, prefix);
-            position = changed.end;
-            let (old, new) = (old.with_prefix(prefix)?, new.with_prefix(prefix)?);
-            let partition = Partition { old, new, change: &change, changed };
-            partition.change_of_first(self.end, 1, &mut output)?;
-            partition.change_of_first(self.start, -1, &mut output)?;
-        }
-        step.reporter.count(output.keys.len());
-        self.decode(output)
+        let change = self.sorted(changes.remove(0), step.reporter, step.workers)?;
+        // Each part retracts only rows that are there, so it is a change in its own right.
+        let take_in = |part| self.take_in(step, &mut state.traces[0], change.part(part)?);
+        Stream::sum((0..change.parts()).map(take_in), step.workers)
     }
 
     fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &mut State) -> Result<Stream<'a>> {
-        let (rows, workers) = (fill.input(0)?, fill.workers());
-        let run = match fill.keeps_state() || !self.partition.is_empty() {
-            true => self.sorted(rows, fill.reporter(), workers)?,
-            false => self.sorted_leaders(rows, workers)?,
-        };
-        state.traces[0].add(run, workers)?;
+        /// A guess at the size of a row, by which to tell whether the leaders fit in memory.
+        const ROW_BYTES: usize = 256;
+        let (rows, workers, trace) = (fill.input(0)?, fill.workers(), &mut state.traces[0]);
+        let leaders_fit = workers.can_each_hold((self.end as usize).saturating_mul(ROW_BYTES));
+        match !fill.keeps_state() && self.partition.is_empty() && leaders_fit {
+            true => trace.add(self.sorted_leaders(rows, workers)?, workers)?,
+            false => self.sorted(rows, fill.reporter(), workers)?.add_to(trace, workers)?,
+        }
         self.replay(fill, state)
     }
 
-    fn replay<'a>(&'a self, _: &mut dyn Fill<'a>, state: &State) -> Result<Stream<'a>> {
-        let (trace, mut output, mut rank) = (state.traces[0].reader(), Output::default(), 0);
-        let all = trace.with_prefix(&[])?;
-        while rank < all.weight() {
-            let partition = trace.with_prefix(self.partition_codec.prefix(all.select(rank)?))?;
-            partition.each(self.start, self.end, &mut |key, copies| output.push(key, copies))?;
-            rank += partition.weight();
+    fn replay<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &State) -> Result<Stream<'a>> {
+        let (trace, workers) = (&state.traces[0], fill.workers());
+        let (mut output, mut first, mut next) = (Spool::default(), 0, self.start);
+        while first < trace.weight() {
+            output.push(self.next_batch(trace, &mut first, &mut next)?, workers)?;
         }
-        self.decode(output)
+        Stream::of_spool(output, workers)
     }
 
     fn notes(&self) -> Vec<String> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use everview_circuit::{Circuit, Loading, SavedOperators, SavedRows, Saving, state_version};
 use everview_expr::Result;
 use everview_expr::stored::{Json, deserialized, serialized};
-use everview_store::{Loader, Pile, Role, SavedPile, Saver, Workers};
+use everview_store::{Loader, Role, SavedSpool, Saver, Spool, Workers};
 use serde::{Deserialize, Serialize};
 
 use super::definitions::{Definitions, SavedEntry, SavedReplacement, entry_at};
@@ -78,7 +78,7 @@ struct SavedStretch {
 
 #[derive(Serialize, Deserialize)]
 struct SavedWaiting {
-    changes: SavedPile,
+    changes: SavedSpool,
     since: Option<u64>,
 }
 
@@ -282,10 +282,13 @@ impl SavedStretch {
 
 impl SavedWaiting {
     fn of(Waiting { changes, since }: &Waiting, saving: &mut Saving) -> Result<Self> {
-        Ok(Self { changes: changes.save(saving.saver, Role::Data)?, since: *since })
+        Ok(Self { changes: changes.entries().save(saving.saver, Role::Data)?, since: *since })
     }
 
     fn load(&self, loading: &mut Loading) -> Result<Waiting> {
-        Ok(Waiting { changes: Pile::load(&self.changes, loading.loader)?, since: self.since })
+        Ok(Waiting {
+            changes: Spool::load(&self.changes, loading.loader)?.into(),
+            since: self.since,
+        })
     }
 }

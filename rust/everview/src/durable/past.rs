@@ -5,7 +5,7 @@ use std::sync::Arc;
 use everview_circuit::{Loading, SavedRows, Saving};
 use everview_expr::Result;
 use everview_expr::stored::{Json, deserialized, serialized};
-use everview_store::{Pile, Role, SavedPile, Workers};
+use everview_store::{Role, SavedSpool, Spool, Workers};
 use serde::{Deserialize, Serialize};
 
 use super::definitions::{Definitions, entry_at};
@@ -25,7 +25,7 @@ struct SavedDelta {
     definition: usize,
     bytes: usize,
     /// One of these two.
-    sum: Option<SavedPile>,
+    sum: Option<SavedSpool>,
     between: Json,
 }
 
@@ -36,30 +36,30 @@ impl SavedCommit {
         saving: &mut Saving,
         workers: Workers,
     ) -> Result<Self> {
-        let Commit { version, deltas, forgotten, piles } = commit;
-        let piles = match piles.get() {
-            Some(piles) => piles,
+        let Commit { version, deltas, forgotten, stowed } = commit;
+        let stowed = match stowed.get() {
+            Some(stowed) => stowed,
             None => {
                 let made =
-                    deltas.iter().map(|delta| pile_of(delta, workers)).collect::<Result<_>>()?;
-                piles.get_or_init(|| made)
+                    deltas.iter().map(|delta| stowed_sum(delta, workers)).collect::<Result<_>>()?;
+                stowed.get_or_init(|| made)
             }
         };
-        let delta = |(delta, pile): (&Delta, &Pile)| {
+        let delta = |(delta, changes): (&Delta, &Spool)| {
             let (mut sum, mut between) = (None, Json::Null);
             if let Rows::Between(old, new) = &delta.rows {
                 // A view's first rows are still its rows, which are cache.
                 let role = if delta.entry.view.is_some() { Role::Cache } else { Role::Data };
                 between = serialized(&[saving.relation(old, role)?, saving.relation(new, role)?]);
             } else {
-                sum = Some(pile.save(saving.saver, Role::Data)?);
+                sum = Some(changes.save(saving.saver, Role::Data)?);
             }
             let definition = definitions.position_of(&delta.entry);
             Ok(SavedDelta { definition, bytes: delta.bytes, sum, between })
         };
         Ok(Self {
             version: *version,
-            deltas: deltas.iter().zip(piles).map(delta).collect::<Result<_>>()?,
+            deltas: deltas.iter().zip(stowed).map(delta).collect::<Result<_>>()?,
             forgotten: forgotten.iter().map(|entry| definitions.position_of(entry)).collect(),
         })
     }
@@ -80,7 +80,7 @@ impl SavedCommit {
                 Ok(Rows::Between(loading.relation(&old)?, loading.relation(&new)?))
             };
             let rows = match sum {
-                Some(sum) => Some(Rows::Piled(Pile::load(sum, loading.loader)?)),
+                Some(sum) => Some(Rows::Sum(Spool::load(sum, loading.loader)?)),
                 None if entry.view.is_none() => Some(both()?),
                 None => is_current.then(both).and_then(Result::ok),
             };
@@ -95,14 +95,9 @@ impl SavedCommit {
     }
 }
 
-fn pile_of(delta: &Delta, workers: Workers) -> Result<Pile> {
-    let mut pile = Pile::default();
-    match &delta.rows {
-        Rows::Sum(changes) => {
-            changes.iter().try_for_each(|change| pile.push(change.clone(), workers))?
-        }
-        Rows::Piled(changes) => pile.clone_from(changes),
-        Rows::Between(..) => {}
-    }
-    Ok(pile)
+/// The rows of a sum as pieces, each of which is written to a file only once.
+fn stowed_sum(delta: &Delta, workers: Workers) -> Result<Spool> {
+    let Rows::Sum(changes) = &delta.rows else { return Ok(Spool::default()) };
+    let mut changes = changes.clone();
+    changes.stow(workers).map(|()| changes)
 }

@@ -66,9 +66,13 @@ pub(crate) fn record_of(draft: &Draft, previous: &Snapshot) -> Option<Vec<u8>> {
         if deferrals.views.contains_key(key) {
             begin(&mut record, REFRESH, key);
         } else if catalog.stored_as(key).is_none_or(|entry| entry.view.is_none()) {
-            for change in changes {
+            if changes.bytes() > MOST_BYTES as usize {
+                return None;
+            }
+            for change in changes.batches() {
                 begin(&mut record, WRITE, key);
-                record.batch(change);
+                // What cannot be read fails the image instead, which reports it.
+                record.batch(&change.ok()?);
             }
         }
     }
@@ -128,7 +132,7 @@ impl Draft {
             let Some(change) = Batch::concat(changes)? else { continue };
             let (mut rows, change) = (self.table_rows(&key)?.clone(), change.consolidated()?);
             rows.apply(&change, self.workers)?;
-            self.change_table(&key, rows, vec![change]);
+            self.change_table(&key, rows, change.into())?;
         }
         self.step()
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use everview_circuit::Change;
 use everview_expr::Result;
-use everview_store::{BATCH_ROWS, Batch, Relation};
+use everview_store::{BATCH_ROWS, Relation, Spool};
 
 use super::proposal::Proposal;
 use super::recipe::{Member, Recipe};
@@ -89,14 +89,15 @@ impl Draft {
         for Member { entry, .. } in recipe.members.iter().filter(|member| member.existed) {
             let key = &entry.key;
             if let Some(deferred) = self.snapshot.deferrals.views.get(key) {
-                self.changes.push_back((key.clone(), deferred.unstored.changes.batches()?));
+                self.changes.push_back((key.clone(), deferred.unstored.changes.entries().clone()));
                 self.snapshot.deferrals.remove(key)?;
                 self.note_refresh(key, None);
             }
             former_inputs.extend(self.snapshot.circuit.inputs(key)?);
             detached.push(self.snapshot.circuit.detach(key)?);
-            let difference = shadow.differences[key].net()?.map(Batch::consolidated).transpose()?;
-            outcomes.push((key, self.rows_after(key, shadow, difference.as_ref())?, difference));
+            let difference =
+                shadow.differences[key].entries().clone().consolidated(self.workers)?;
+            outcomes.push((key, self.rows_after(key, shadow, &difference)?, difference));
         }
         for view in sketch.views.iter().filter(|view| view.has_new_plan) {
             self.define(Entry::clone(&view.entry));
@@ -106,12 +107,12 @@ impl Draft {
         let changes = outcomes.iter().map(|(name, rows, difference)| Change {
             name,
             rows,
-            difference: difference.iter().cloned().collect(),
+            difference: difference.clone(),
         });
         self.step_by(changes.collect())?;
         for Member { entry, existed, .. } in &recipe.members {
             self.snapshot.circuit.adopt(&entry.key, &shadow.new)?;
-            self.changes.extend((!existed).then(|| (entry.key.clone(), Vec::new())));
+            self.changes.extend((!existed).then(|| (entry.key.clone(), Spool::default())));
         }
         detached.into_iter().for_each(|operators| self.snapshot.circuit.free_indexes(operators));
         for Member { entry, .. } in &recipe.members {
@@ -125,19 +126,14 @@ impl Draft {
 
     /// The new rows of the member `key`. If few differ they are made from the old ones, which have
     /// the indexes that its readers search.
-    fn rows_after(
-        &self,
-        key: &str,
-        shadow: &Shadow,
-        difference: Option<&Batch>,
-    ) -> Result<Relation> {
+    fn rows_after(&self, key: &str, shadow: &Shadow, difference: &Spool) -> Result<Relation> {
         let mut old = self.snapshot.circuit.rows_despite_failures(key)?.clone();
         let new = shadow.new.rows_despite_failures(key)?;
-        let is_small = difference.map_or(0, Batch::len) <= BATCH_ROWS.max(old.entries() / 4);
+        let is_small = difference.entries() <= BATCH_ROWS.max(old.entries() / 4);
         if old.fields() != new.fields() || !is_small {
             return Ok(new.clone());
         }
-        difference.iter().try_for_each(|change| old.apply(change, self.workers))?;
+        difference.waves(self.workers).try_for_each(|wave| old.apply(&wave?, self.workers))?;
         Ok(old)
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use arrow_array::Int64Array;
 use everview_expr::{Error, ErrorKind, Result, cancel};
-use everview_store::{Batch, Relation};
+use everview_store::{Batch, Relation, Spool, Workers};
 
 use super::Replacement;
 use super::recipe::Recipe;
@@ -87,11 +87,13 @@ impl Draft {
         };
         shadow.require_sound(&recipe)?;
         let mut diff = Relation::new(stored_fields(&replacement.diff_fields()), Vec::new());
-        if let Some(Batch { mut columns, weights }) = visible_difference(&replacement, &shadow)? {
+        let with_weights = |Batch { mut columns, weights }: Batch| {
             let rows = weights.len();
             columns.push(Arc::new(Int64Array::new(weights, None)));
-            diff.append(Batch::ones(columns, rows), self.workers)?;
-        }
+            Ok(Batch::ones(columns, rows))
+        };
+        let rows = visible_difference(&replacement, &shadow, self.workers)?;
+        diff.extend(rows.map(with_weights, self.workers)?, self.workers)?;
         Ok(diff)
     }
 
@@ -141,28 +143,33 @@ impl Draft {
                     (usage.state_bytes as u64, usage.rows_processed);
             }
             shadow.require_sound(&recipe)?;
-            status.impact =
-                Some(visible_difference(replacement, &shadow)?.map(impact).unwrap_or_default());
+            status.impact = Some(impact(&visible_difference(replacement, &shadow, self.workers)?)?);
         }
         conflict.or(failure).map_or(Ok(()), Err)
     }
 }
 
 /// What `replacement` would change, without the columns that only sort.
-fn visible_difference(replacement: &Replacement, shadow: &Shadow) -> Result<Option<Batch>> {
+fn visible_difference(
+    replacement: &Replacement,
+    shadow: &Shadow,
+    workers: Workers,
+) -> Result<Spool> {
     let entry = replacement.entry();
-    let Some(difference) = shadow.differences.get(&entry.key) else { return Ok(None) };
+    let Some(difference) = shadow.differences.get(&entry.key) else { return Ok(Spool::default()) };
     let visible = Vec::from_iter(0..entry.source.fields.len());
-    difference.net()?.map(|rows| rows.project(&visible).consolidated()).transpose()
+    difference.entries().map(|rows| Ok(rows.project(&visible)), workers)?.consolidated(workers)
 }
 
-fn impact(difference: Batch) -> Impact {
-    let sum = |sign| {
-        let weights = difference.weights.iter().filter(|weight| weight.signum() == sign);
-        weights.fold(0, |sum: u64, weight| sum.saturating_add(weight.unsigned_abs()))
-    };
-    let bytes = if difference.is_empty() { 0 } else { difference.bytes() as u64 };
-    Impact { rows_added: sum(1), rows_removed: sum(-1), bytes }
+fn impact(difference: &Spool) -> Result<Impact> {
+    let mut impact = Impact { bytes: difference.bytes() as u64, ..Impact::default() };
+    for rows in difference.batches() {
+        for weight in &rows?.weights {
+            let sum = if *weight > 0 { &mut impact.rows_added } else { &mut impact.rows_removed };
+            *sum = sum.saturating_add(weight.unsigned_abs());
+        }
+    }
+    Ok(impact)
 }
 
 /// Reviewing replacements.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use everview_circuit::{Change, Circuit};
 use everview_expr::Result;
-use everview_store::{Batch, Pile, Workers};
+use everview_store::{Pile, Spool, Workers};
 
 use super::proposal::Progress;
 use super::recipe::{Member, Recipe};
-use crate::difference::{converted, difference};
+use crate::difference::{conversion, difference};
 use crate::draft::Draft;
 
 /// All of it is at one version of the database.
@@ -61,10 +61,10 @@ impl Shadow {
             new.adopt(key, &scratch)?;
             new.set_quarantining(key, *quarantines);
             if *existed {
-                let mut change = Pile::default();
                 let former = old.rows_despite_failures(key)?;
-                change.push(difference(former, &rows, entry.stored.len())?, workers)?;
-                differences.insert(key.clone(), change);
+                let mut change = difference(former, &rows, entry.stored.len(), workers)?;
+                change.settle(workers)?;
+                differences.insert(key.clone(), change.into());
             }
         }
         progress.finish();
@@ -79,24 +79,23 @@ impl Shadow {
         live: &Circuit,
         workers: Workers,
     ) -> Result<()> {
-        let mut changed: BTreeMap<Arc<str>, Vec<Batch>> = BTreeMap::new();
+        let mut changed: BTreeMap<Arc<str>, Spool> = BTreeMap::new();
         for (key, change) in changes {
-            changed.insert(key.clone(), change.net()?.into_iter().collect());
+            changed.insert(key.clone(), change.net(workers)?);
         }
         let copies = self.old.step(changes_in(live, changed.iter())?, workers)?;
-        changed.extend(copies.into_iter().map(|view| (view.name, vec![view.difference])));
+        changed.extend(copies.into_iter().map(|view| (view.name, view.difference)));
         let read = recipe.inputs.iter().filter_map(|key| changed.get_key_value(key));
         for view in self.new.step(changes_in(&self.old, read)?, workers)? {
             if let Some(difference) = self.differences.get_mut(&view.name) {
-                difference.push(view.difference, workers)?;
+                difference.push(&view.difference, workers)?;
             }
         }
         for (key, difference) in &mut self.differences {
             let Some(change) = changed.remove(key) else { continue };
             let [from, to] = [&self.old, &self.new].map(|it| it.rows_despite_failures(key));
-            for rows in converted(change, from?.fields(), to?.fields()) {
-                difference.push(rows.negated()?, workers)?;
-            }
+            let convert = conversion(from?.fields(), to?.fields());
+            difference.push(&change.map(|rows| convert(rows).negated(), workers)?, workers)?;
         }
         Ok(())
     }
@@ -111,9 +110,9 @@ impl Shadow {
 /// Each of `differences`, with the rows that it leads to in `circuit`.
 fn changes_in<'a>(
     circuit: &'a Circuit,
-    differences: impl Iterator<Item = (&'a Arc<str>, &'a Vec<Batch>)>,
+    differences: impl Iterator<Item = (&'a Arc<str>, &'a Spool)>,
 ) -> Result<Vec<Change<'a>>> {
-    let change = |(name, difference): (&'a Arc<str>, &Vec<Batch>)| {
+    let change = |(name, difference): (&'a Arc<str>, &Spool)| {
         let rows = circuit.rows_despite_failures(name)?;
         Ok(Change { name, rows, difference: difference.clone() })
     };

@@ -71,7 +71,7 @@ impl Stretch {
         for (key, change) in draft.changes.iter().filter(|(key, _)| recipe.roots.contains_key(key))
         {
             let sum = stretch.changes.entry(key.clone()).or_default();
-            change.iter().try_for_each(|rows| sum.push(rows.clone(), draft.workers))?;
+            sum.push(change, draft.workers)?;
             stretch.since = Some(draft.snapshot.version + 1);
         }
         Ok(stretch)
@@ -85,7 +85,7 @@ impl Stretch {
     }
 
     pub fn entries(&self) -> usize {
-        self.changes.values().map(Pile::entries).sum()
+        self.changes.values().map(|change| change.entries().entries()).sum()
     }
 }
 
@@ -133,7 +133,7 @@ impl Trail {
             for (key, change) in &last.changes {
                 // Pushing, unlike appending, makes few pieces of many and nets them.
                 let sum = before.changes.entry(key.clone()).or_default();
-                change.chunks().try_for_each(|rows| sum.push(rows?, draft.workers))?;
+                sum.push(change.entries(), draft.workers)?;
             }
             self.stretches.pop();
         }

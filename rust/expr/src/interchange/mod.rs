@@ -103,13 +103,23 @@ fn type_within(arrow: &DataType, levels: usize) -> Result<Type> {
 
 /// The chunks of `column` as one array of `ty`, which shares no memory with them.
 pub fn import(chunks: &[ArrayRef], ty: &Type, column: &str) -> Result<ArrayRef> {
+    import_after(0, chunks, ty, column)
+}
+
+/// Like [`import`], for chunks that come after so many rows, from which errors count.
+pub fn import_after(
+    rows_before: usize,
+    chunks: &[ArrayRef],
+    ty: &Type,
+    column: &str,
+) -> Result<ArrayRef> {
     let (mut converted, mut first_row) = (Vec::with_capacity(chunks.len()), 0);
     for chunk in chunks.iter().filter(|chunk| !chunk.is_empty()) {
         let place = |refusal| match refusal {
             Refusal::Value { row, value } => {
                 let error = Error::data(format!(
                     "cannot store {value} in column \"{column}\" of type {ty} (row {})",
-                    first_row + row + 1
+                    rows_before + first_row + row + 1
                 ));
                 explained(error, chunk.data_type(), ty)
             }

@@ -13,22 +13,22 @@ mod exact;
 mod linear;
 mod logarithm;
 mod ranked;
+mod summaries;
 
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, LargeBinaryArray, NullArray};
 use arrow_buffer::OffsetBuffer;
-use everview_expr::{Error, Expr, Field, Result, Type};
+use everview_expr::{Expr, Field, Result, Type};
 use everview_plan::AggregateCall;
-use everview_store::{
-    BATCH_ROWS, Batch, Codec, Grouper, Keys, Relation, Run, Trace, Workers, take_all,
-};
+use everview_store::{BATCH_ROWS, Batch, Codec, Relation, Sorted, Spool, Trace, Workers, take_all};
 
 pub(super) use self::accumulator::{Accumulator, Term};
 pub(super) use self::exact::ExactSum;
 pub(super) use self::linear::Linear;
 use self::ranked::{Order, Ranked};
+use self::summaries::{Summaries, Summary};
 use super::numbered_fields;
 use crate::failures::{Reporter, without_failed};
 use crate::operator::{Fill, Operator, State, Step};
@@ -50,19 +50,6 @@ enum Call {
     Ranked(Ranked),
 }
 
-/// Some groups, with their terms.
-struct Summary {
-    keys: Vec<ArrayRef>,
-    terms: Vec<Accumulator>,
-}
-
-/// What one thread has made of its share of a change.
-struct Partial {
-    grouper: Grouper,
-    terms: Vec<Accumulator>,
-    ordered: Vec<(Keys, Vec<i64>)>,
-}
-
 impl Aggregate {
     /// No call is `DISTINCT`.
     pub fn new(input: &[Field], keys: &[usize], calls: &[AggregateCall]) -> Self {
@@ -79,59 +66,6 @@ impl Aggregate {
         let key_types: Vec<Type> = key_fields.iter().map(|field| field.ty.clone()).collect();
         let key_codec = Codec::ascending(&key_types);
         Self { keys: keys.to_vec(), key_fields, key_types, key_codec, terms, ordered, calls }
-    }
-
-    /// Sums up `change` by group, and adds its ordered arguments to `traces`.
-    fn summarize(
-        &self,
-        change: Stream,
-        traces: &mut [Trace],
-        reporter: Reporter,
-        workers: Workers,
-    ) -> Result<Summary> {
-        let start = || Partial {
-            grouper: Grouper::new(&self.key_types),
-            terms: self.terms.iter().map(|&term| Accumulator::new(term)).collect(),
-            ordered: self.ordered.iter().map(|_| Default::default()).collect(),
-        };
-        let mut partials = change.fold(workers, start, |partial, rows| {
-            reporter.count(rows.len());
-            self.add(partial, &rows)
-        })?;
-        for (index, trace) in traces.iter_mut().enumerate() {
-            let parts =
-                partials.iter_mut().map(|partial| std::mem::take(&mut partial.ordered[index]));
-            trace.add(Run::of_parts(parts.collect(), workers)?, workers)?;
-        }
-        partials.sort_by_key(|partial| partial.grouper.groups());
-        let Partial { mut grouper, mut terms, .. } = partials.pop().unwrap_or_else(start);
-        if self.keys.is_empty() {
-            grouper.assign(&[], 1)?;
-            terms.iter_mut().for_each(|term| term.resize(1));
-        }
-        for other in partials {
-            let count = other.grouper.groups();
-            let groups = grouper.assign(&other.grouper.into_keys()?, count)?;
-            for (term, more) in terms.iter_mut().zip(&other.terms) {
-                term.resize(grouper.groups());
-                term.merge(more, &groups)?;
-            }
-        }
-        Ok(Summary { keys: grouper.into_keys()?, terms })
-    }
-
-    fn add(&self, partial: &mut Partial, rows: &Batch) -> Result<()> {
-        let groups = partial.grouper.assign(&rows.project(&self.keys).columns, rows.len())?;
-        for (accumulator, &term) in partial.terms.iter_mut().zip(&self.terms) {
-            accumulator.resize(partial.grouper.groups());
-            accumulator.add(term, rows, &groups)?;
-        }
-        for (order, (keys, weights)) in self.ordered.iter().zip(&mut partial.ordered) {
-            let (encoded, rows) = order.encode(rows, &self.keys, &self.key_codec)?;
-            keys.append(encoded);
-            weights.extend_from_slice(&rows.weights);
-        }
-        Ok(())
     }
 
     /// The groups of `summary` that have rows. With no keys, the one group always counts.
@@ -203,14 +137,75 @@ impl Aggregate {
         stored.append(Batch::ones(columns, groups.len()), workers)
     }
 
-    fn load(&self, stored: Batch) -> Result<Summary> {
-        let mut terms: Vec<Accumulator> =
-            self.terms.iter().map(|&term| Accumulator::new(term)).collect();
-        let mut keys = stored.columns;
-        for mut bytes in keys[keys.len() - 1].as_binary::<i64>().iter().flatten() {
-            let read = terms.iter_mut().try_for_each(|term| term.read(&mut bytes));
-            read.ok_or_else(|| Error::internal("a group's stored sums are cut short"))?;
+    /// Adds the sums of a change, `new`, to the stored ones, and gives the change of the output.
+    /// The traces of `state` have that change already.
+    fn take_in(
+        &self,
+        step: &Step,
+        state: &mut State,
+        old_traces: &[Trace],
+        mut new: Summary,
+    ) -> Result<Stream<'static>> {
+        let Step { reporter, workers, .. } = *step;
+        let touched = new.groups();
+        if touched == 0 {
+            return Ok(Stream::default());
         }
+        reporter.count(touched);
+        let mut output = Vec::new();
+        let stored = state.relation_mut()?;
+        let found = stored.find(&self.stored_keys(new.keys.clone(), touched), touched, workers)?;
+        if !found.is_empty() {
+            let (groups, rows) = stored.gather(&found, stored.every_column())?;
+            stored.remove(&found, workers)?;
+            let old = self.load(rows)?;
+            output.push(self.output(&old, &self.occupied(&old), old_traces, -1, reporter)?);
+            new.terms
+                .iter_mut()
+                .zip(&old.terms)
+                .try_for_each(|(new, old)| new.merge(old, &groups))?;
+        }
+        let occupied = self.occupied(&new);
+        if !occupied.is_empty() {
+            self.save(&new, &occupied, stored, workers)?;
+            output.push(self.output(&new, &occupied, &state.traces, 1, reporter)?);
+        }
+        let is_update = output.len() == 2;
+        let Some(output) = Batch::concat(output)? else { return Ok(Stream::default()) };
+        Ok(if is_update { output.consolidated()? } else { output }.into())
+    }
+
+    /// The whole output for the `parked` groups, which are also saved if steps will follow.
+    fn fill_from_parked<'a>(
+        &'a self,
+        fill: &mut dyn Fill<'a>,
+        state: &mut State,
+        parked: Sorted,
+    ) -> Result<Stream<'a>> {
+        let (reporter, workers, parts) = (fill.reporter(), fill.workers(), parked.parts());
+        if fill.keeps_state() {
+            for part in 0..parts {
+                let summary = self.summary_of(&parked, part)?;
+                self.save(&summary, &self.occupied(&summary), state.relation_mut()?, workers)?;
+            }
+            state.relation()?.by_identity(workers)?;
+        }
+        let traces = state.traces.clone();
+        let produce = move |part, sink: Sink| {
+            let summary = self.summary_of(&parked, part)?;
+            (self.occupied(&summary).chunks(BATCH_ROWS))
+                .try_for_each(|groups| sink(self.output(&summary, groups, &traces, 1, reporter)?))
+        };
+        Ok(Stream::Deferred {
+            parts,
+            expected_rows: parts * BATCH_ROWS,
+            produce: Box::new(produce),
+        })
+    }
+
+    fn load(&self, stored: Batch) -> Result<Summary> {
+        let mut keys = stored.columns;
+        let terms = self.read_terms(keys[keys.len() - 1].as_binary::<i64>().iter().flatten())?;
         keys.truncate(self.keys.len());
         Ok(Summary { keys, terms })
     }
@@ -234,38 +229,25 @@ impl Operator for Aggregate {
     ) -> Result<Stream<'a>> {
         let Step { reporter, workers, .. } = *step;
         let old_traces = state.traces.clone();
-        let mut new = self.summarize(changes.remove(0), &mut state.traces, reporter, workers)?;
-        let touched = new.terms[0].counts().len();
-        if touched == 0 {
-            return Ok(Stream::default());
+        let parked =
+            match self.summarize(changes.remove(0), &mut state.traces, reporter, workers)? {
+                Summaries::Whole(change) => return self.take_in(step, state, &old_traces, change),
+                Summaries::Parked(parked) => parked,
+            };
+        let mut output = Spool::default();
+        for part in 0..parked.parts() {
+            let change = self.take_in(step, state, &old_traces, self.summary_of(&parked, part)?)?;
+            output.append(change.spooled(workers)?, workers)?;
         }
-        reporter.count(touched);
-        let mut output = Vec::new();
-        let stored = state.relation_mut()?;
-        let found = stored.find(&self.stored_keys(new.keys.clone(), touched), touched, workers)?;
-        if !found.is_empty() {
-            let (groups, rows) = stored.gather(&found, stored.every_column())?;
-            stored.remove(&found, workers)?;
-            let old = self.load(rows)?;
-            output.push(self.output(&old, &self.occupied(&old), &old_traces, -1, reporter)?);
-            new.terms
-                .iter_mut()
-                .zip(&old.terms)
-                .try_for_each(|(new, old)| new.merge(old, &groups))?;
-        }
-        let occupied = self.occupied(&new);
-        if !occupied.is_empty() {
-            self.save(&new, &occupied, stored, workers)?;
-            output.push(self.output(&new, &occupied, &state.traces, 1, reporter)?);
-        }
-        let is_update = output.len() == 2;
-        let Some(output) = Batch::concat(output)? else { return Ok(Stream::default()) };
-        Ok(if is_update { output.consolidated()? } else { output }.into())
+        Stream::of_spool(output, workers)
     }
 
     fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &mut State) -> Result<Stream<'a>> {
         let (reporter, workers) = (fill.reporter(), fill.workers());
-        let summary = self.summarize(fill.input(0)?, &mut state.traces, reporter, workers)?;
+        let summary = match self.summarize(fill.input(0)?, &mut state.traces, reporter, workers)? {
+            Summaries::Whole(summary) => summary,
+            Summaries::Parked(parked) => return self.fill_from_parked(fill, state, parked),
+        };
         let groups = self.occupied(&summary);
         if fill.keeps_state() {
             self.save(&summary, &groups, state.relation_mut()?, workers)?;

@@ -192,8 +192,8 @@ impl Fixpoint {
             Backfill::new(&self.graph, &mut circuit.states, self.nodes.clone(), true, workers)
                 .logging(keeps_failures.then_some(&log));
         let mut queue = Queue::default();
-        let first_rows = backfill.contents(self.root)?.collect(workers)?;
-        first_rows.into_iter().try_for_each(|rows| queue.push(rows))?;
+        let first_rows = backfill.contents(self.root)?.spooled(workers)?;
+        first_rows.batches().try_for_each(|rows| queue.push(rows?))?;
         backfill.finish()?;
         circuit.failures.add(log)?;
         let mut limits = Limits::new(tables);
@@ -231,7 +231,7 @@ impl Fixpoint {
             limits.admit(round, &change).map_err(Stop::Diverged)?;
             limits.require_work(self.work() - work_before).map_err(Stop::Diverged)?;
             rows.apply(&change, workers)?;
-            let difference = vec![change.clone()];
+            let difference = change.clone().into();
             let changes = vec![Change { name: &self.table, rows: &rows, difference }];
             run_body(circuit, changes, &mut queue, limits, workers)?;
             fed(change);
@@ -293,7 +293,7 @@ fn run_body(
     workers: Workers,
 ) -> Result<()> {
     for output in circuit.step_within(changes, Some(limits.most_entries()), workers)? {
-        queue.push(output.difference)?;
+        output.difference.batches().try_for_each(|rows| queue.push(rows?))?;
     }
     // A recursion within this one would try again, and as long, in every round.
     circuit.failures.limit_passed().map_or(Ok(()), Err)
@@ -316,7 +316,7 @@ impl Operator for Fixpoint {
         let mut changed = Vec::new();
         for ((source, rows), change) in self.sources.iter().zip(&tables).zip(changes) {
             if !change.is_empty() {
-                let difference = change.collect(workers)?;
+                let difference = change.spooled(workers)?;
                 changed.push(Change { name: &source.name, rows, difference });
             }
         }

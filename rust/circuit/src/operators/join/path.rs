@@ -98,7 +98,7 @@ impl Stage {
         };
         // Ranges cancel only within a batch.
         if nets {
-            rows.flat_map_together(fanout, join)
+            rows.flat_map_together(fanout, workers, join)
         } else {
             rows.flat_map(fanout, workers, join)
         }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use everview_expr::{Field, Result};
 use everview_plan::{SortKey, WindowCall};
-use everview_store::{BATCH_ROWS, Batch, Keys, Run, Trace, TraceReader, Workers};
+use everview_store::{BATCH_ROWS, Batch, Run, Sorted, Trace, TraceReader, Workers};
 
 use self::call::Call;
 use self::evaluate::Output;
@@ -74,14 +74,11 @@ impl Window {
         Ok(Self { fields, layout, measures, calls })
     }
 
-    fn sorted(&self, rows: Stream, reporter: Reporter, workers: Workers) -> Result<Run> {
-        let add = |(keys, weights): &mut (Keys, Vec<i64>), rows: Batch| {
+    fn sorted(&self, rows: Stream, reporter: Reporter, workers: Workers) -> Result<Sorted> {
+        rows.sorted(workers, |rows| {
             reporter.count(rows.len());
-            keys.append(self.layout.encode(&rows)?);
-            weights.extend_from_slice(&rows.weights);
-            Ok(())
-        };
-        Run::of_parts(rows.fold(workers, Default::default, add)?, workers)
+            self.layout.encode(rows)
+        })
     }
 
     /// The rows of `state`, with empty trees if it has none.
@@ -106,6 +103,46 @@ impl Window {
             }
         }
         Ok(())
+    }
+
+    /// Adds `change` to `state`, and gives the change of the output.
+    fn take_in(&self, step: &Step, state: &mut State, change: Arc<Run>) -> Result<Stream<'static>> {
+        let Step { reporter, workers, .. } = *step;
+        let old = self.version(state);
+        let locates = self.calls.iter().any(Call::locates);
+        let partitions = edits::of_change(&change, &old.trace, &self.layout, locates)?;
+        let edits: Vec<_> = partitions.iter().flat_map(|partition| &partition.edits).collect();
+        state.traces[0].add(change, workers)?;
+        state.summaries = old.trees.iter().map(|tree| tree.edited(&edits)).collect();
+        let new = self.version(state);
+        let changed = edits.iter().map(|it| it.removed.end - it.removed.start + it.inserted);
+        if changed.sum::<i64>() >= new.trace.weight() / ROWS_PER_LARGE_CHANGE {
+            self.grow_trees(&new)?;
+        }
+
+        let readers = (old.trace.reader(), new.trace.reader());
+        let mut versions = moved::Versions {
+            old: self.rows(&old, &readers.0)?,
+            new: self.rows(&new, &readers.1)?,
+        };
+        let (mut leaving, mut arriving) = (Vec::new(), Vec::new());
+        for partition in &partitions {
+            versions.spans(&self.calls, partition, &mut leaving, &mut arriving)?;
+        }
+        reporter.count(versions.old.read + versions.new.read);
+
+        let is_update = !leaving.is_empty() && !arriving.is_empty();
+        let leaving = batches(leaving).into_iter().map(|spans| (&old, spans, -1));
+        let arriving = batches(arriving).into_iter().map(|spans| (&new, spans, 1));
+        let tasks: Vec<_> = leaving.chain(arriving).collect();
+        let workers = if tasks.len() > 2 { workers } else { workers.alone() };
+        let produce = |task: usize, sink: Sink| {
+            let (version, spans, weight) = &tasks[task];
+            sink(self.output(version, spans, *weight, reporter)?)
+        };
+        let (parts, produce) = (tasks.len(), Box::new(produce));
+        let output = Stream::Deferred { parts, expected_rows: 0, produce }.spooled(workers)?;
+        Stream::of_spool(if is_update { output.consolidated(workers)? } else { output }, workers)
     }
 
     /// The output for the rows of `spans`, each with `weight`.
@@ -168,49 +205,15 @@ impl Operator for Window {
         state: &mut State,
         mut changes: Vec<Stream<'a>>,
     ) -> Result<Stream<'a>> {
-        let Step { reporter, workers, .. } = *step;
-        let change = Arc::new(self.sorted(changes.remove(0), reporter, workers)?);
-        let old = self.version(state);
-        let locates = self.calls.iter().any(Call::locates);
-        let partitions = edits::of_change(&change, &old.trace, &self.layout, locates)?;
-        let edits: Vec<_> = partitions.iter().flat_map(|partition| &partition.edits).collect();
-        state.traces[0].add(change, workers)?;
-        state.summaries = old.trees.iter().map(|tree| tree.edited(&edits)).collect();
-        let new = self.version(state);
-        let changed = edits.iter().map(|it| it.removed.end - it.removed.start + it.inserted);
-        if changed.sum::<i64>() >= new.trace.weight() / ROWS_PER_LARGE_CHANGE {
-            self.grow_trees(&new)?;
-        }
-
-        let readers = (old.trace.reader(), new.trace.reader());
-        let mut versions = moved::Versions {
-            old: self.rows(&old, &readers.0)?,
-            new: self.rows(&new, &readers.1)?,
-        };
-        let (mut leaving, mut arriving) = (Vec::new(), Vec::new());
-        for partition in &partitions {
-            versions.spans(&self.calls, partition, &mut leaving, &mut arriving)?;
-        }
-        reporter.count(versions.old.read + versions.new.read);
-
-        let is_update = !leaving.is_empty() && !arriving.is_empty();
-        let leaving = batches(leaving).into_iter().map(|spans| (&old, spans, -1));
-        let arriving = batches(arriving).into_iter().map(|spans| (&new, spans, 1));
-        let tasks: Vec<_> = leaving.chain(arriving).collect();
-        let workers = if tasks.len() > 2 { workers } else { workers.alone() };
-        let output = workers.map(tasks.len(), |task| {
-            let (version, spans, weight) = &tasks[task];
-            self.output(version, spans, *weight, reporter)
-        })?;
-        if !is_update {
-            return Ok(Stream::of(output));
-        }
-        Batch::concat(output)?.map_or(Ok(Stream::default()), |rows| Ok(rows.consolidated()?.into()))
+        let change = self.sorted(changes.remove(0), step.reporter, step.workers)?;
+        // Each part retracts only rows that are there, so it is a change in its own right.
+        let take_in = |part| self.take_in(step, state, change.part(part)?);
+        Stream::sum((0..change.parts()).map(take_in), step.workers)
     }
 
     fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &mut State) -> Result<Stream<'a>> {
-        let run = self.sorted(fill.input(0)?, fill.reporter(), fill.workers())?;
-        state.traces[0].add(run, fill.workers())?;
+        let rows = self.sorted(fill.input(0)?, fill.reporter(), fill.workers())?;
+        rows.add_to(&mut state.traces[0], fill.workers())?;
         let version = self.version(state);
         if fill.keeps_state() {
             self.grow_trees(&version)?;

@@ -1,0 +1,217 @@
+//! Rows on their way into a table.
+//!
+//! A stream is read to its end before the write begins, so it holds up no other writer and may itself
+//! read the database. Rows that do not fit in memory are *staged*: converted as they come, and spooled.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::SchemaRef;
+use everview_expr::{Error, Field, Result, Type, interchange};
+use everview_plan::{ColumnDefinition, TableDefinition};
+use everview_store::{BATCH_ROWS, Batch, Spool, Workers};
+
+use crate::catalog::folded;
+use crate::data::{WEIGHT, default_of};
+use crate::{Connection, Data};
+
+/// Rows to write: some [`Data`], or what an [`Intake`] has read.
+pub struct Input {
+    pub(crate) schema: SchemaRef,
+    rows: Rows,
+}
+
+enum Rows {
+    Given(Vec<RecordBatch>),
+    /// With the type of each column.
+    Staged(Spool, Vec<Type>),
+}
+
+impl From<&Data> for Input {
+    fn from(data: &Data) -> Self {
+        Self { schema: data.schema.clone(), rows: Rows::Given(data.batches.clone()) }
+    }
+}
+
+/// Reads streams of any length within the memory limit of a database.
+pub struct Intake(Workers);
+
+impl Connection {
+    /// A reader of streams, which does not borrow the connection.
+    pub fn intake(&self) -> Intake {
+        Intake(self.database.workers())
+    }
+}
+
+impl Intake {
+    /// All of `batches`, whose columns are `schema`. `table` gives the one that they are for, if it
+    /// exists.
+    pub fn read(
+        &self,
+        schema: SchemaRef,
+        mut batches: impl Iterator<Item = Result<RecordBatch>>,
+        table: impl FnOnce() -> Option<Arc<TableDefinition>>,
+    ) -> Result<Input> {
+        let (mut given, mut bytes) = (Vec::new(), 0);
+        while self.0.can_hold(bytes) {
+            let Some(batch) = batches.next().transpose()? else {
+                return Ok(Input { schema, rows: Rows::Given(given) });
+            };
+            bytes += size_of_rows(&batch);
+            given.push(batch);
+        }
+        let (fields, mut staged) = (staged_fields(&schema, table().as_deref())?, Spool::default());
+        for batch in given.into_iter().map(Ok).chain(batches) {
+            let batch = batch?;
+            let count = (8 * size_of_rows(&batch)).div_ceil(self.0.working_bytes()).max(1);
+            let step = batch.num_rows().div_ceil(count).clamp(1, BATCH_ROWS);
+            for start in (0..batch.num_rows()).step_by(step) {
+                let slice = [batch.slice(start, step.min(batch.num_rows() - start))];
+                let part = Part::Given { batches: &slice, rows_before: staged.entries() };
+                let columns = fields.iter().enumerate().map(|(at, field)| part.column(at, field));
+                staged.push(Batch::ones(columns.collect::<Result<_>>()?, part.len()), self.0)?;
+            }
+        }
+        let types = fields.into_iter().map(|field| field.ty).collect();
+        Ok(Input { schema, rows: Rows::Staged(staged, types) })
+    }
+}
+
+/// It may count more than its own part of the arrays that it is a slice of.
+fn size_of_rows(batch: &RecordBatch) -> usize {
+    let size = |column: &ArrayRef| match column.len() {
+        // Not worth the copy of its description.
+        ..=1 => 0,
+        _ => column.to_data().get_slice_memory_size().unwrap_or(0),
+    };
+    size_of::<RecordBatch>() + batch.columns().iter().map(size).sum::<usize>()
+}
+
+/// Each column as `table` has it, or else with the type that holds its values.
+fn staged_fields(schema: &SchemaRef, table: Option<&TableDefinition>) -> Result<Vec<Field>> {
+    let weight = table.map(|_| Field::new(WEIGHT, Type::Int64));
+    let known = table.iter().flat_map(|table| &table.columns).map(|column| &column.field);
+    let known: foldhash::HashMap<_, _> =
+        weight.iter().chain(known).map(|field| (folded(&field.name), field)).collect();
+    let field = |given: &arrow_schema::FieldRef| match known.get(&folded(given.name())) {
+        Some(&field) => Ok(field.clone()),
+        None => field_of(given),
+    };
+    schema.fields().iter().map(field).collect()
+}
+
+/// The column that holds the values of `given`.
+pub(crate) fn field_of(given: &arrow_schema::Field) -> Result<Field> {
+    let ty = interchange::type_of_field(given);
+    Ok(Field::new(given.name(), ty.map_err(|e| e.context(format!("column \"{}\"", given.name())))?))
+}
+
+impl Input {
+    pub(crate) fn is_empty(&self) -> bool {
+        match &self.rows {
+            Rows::Given(batches) => batches.iter().all(|batch| batch.num_rows() == 0),
+            Rows::Staged(rows, _) => rows.is_empty(),
+        }
+    }
+
+    /// What `convert` makes of each part.
+    pub(crate) fn converted(
+        &self,
+        workers: Workers,
+        mut convert: impl FnMut(&Part) -> Result<Batch>,
+    ) -> Result<Spool> {
+        match &self.rows {
+            Rows::Given(batches) => Ok(convert(&Part::Given { batches, rows_before: 0 })?.into()),
+            Rows::Staged(rows, types) => {
+                rows.map(|rows| convert(&Part::Staged { rows: &rows, types }), workers)
+            }
+        }
+    }
+
+    /// Whole rows of a table with these `columns`, which are here at `positions`.
+    pub(crate) fn whole_rows(
+        &self,
+        columns: &[ColumnDefinition],
+        positions: &[Option<usize>],
+        workers: Workers,
+    ) -> Result<Spool> {
+        if let Rows::Staged(rows, types) = &self.rows
+            && types.iter().eq(columns.iter().map(|column| &column.field.ty))
+            && positions.iter().copied().eq((0..types.len()).map(Some))
+        {
+            return Ok(rows.clone());
+        }
+        self.converted(workers, |part| part.whole_rows(columns, positions))
+    }
+
+    /// Where each of `fields` is here, if anywhere. Any other column is an error.
+    pub(crate) fn locate(&self, fields: &[Field]) -> Result<Vec<Option<usize>>> {
+        let given = self.schema.fields();
+        let mut positions = vec![None; fields.len()];
+        let mut by_name = None;
+        for (position, column) in given.iter().enumerate() {
+            let name = column.name();
+            let index = match fields.get(position) {
+                Some(field) if field.name == *name => Some(position),
+                _ => {
+                    let index =
+                        || fields.iter().map(|field| folded(&field.name)).zip(0..).collect();
+                    let by_name: &mut foldhash::HashMap<String, usize> =
+                        by_name.get_or_insert_with(index);
+                    by_name.get(&folded(name)).copied()
+                }
+            };
+            let Some(index) = index else {
+                let error = Error::data(format!("the table has no column \"{name}\""));
+                return Err(error.suggesting(name, fields.iter().map(|field| &*field.name)));
+            };
+            if positions[index].replace(position).is_some() {
+                return Err(Error::data(format!("the data has two columns named \"{name}\"")));
+            }
+        }
+        Ok(positions)
+    }
+}
+
+/// Consecutive rows of an input.
+pub(crate) enum Part<'a> {
+    Given { batches: &'a [RecordBatch], rows_before: usize },
+    Staged { rows: &'a Batch, types: &'a [Type] },
+}
+
+impl Part<'_> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Given { batches, .. } => batches.iter().map(RecordBatch::num_rows).sum(),
+            Self::Staged { rows, .. } => rows.len(),
+        }
+    }
+
+    /// The column at `position`, as the type of `field`.
+    pub fn column(&self, position: usize, field: &Field) -> Result<ArrayRef> {
+        match self {
+            Self::Given { batches, rows_before } => {
+                let chunks = Vec::from_iter(batches.iter().map(|it| it.column(position).clone()));
+                interchange::import_after(*rows_before, &chunks, &field.ty, &field.name)
+            }
+            Self::Staged { rows, types } => {
+                let (values, from) = (&rows.columns[position], &types[position]);
+                interchange::reimport(values, from, &field.ty, &field.name)
+            }
+        }
+    }
+
+    /// Whole rows of a table with these `columns`, which are here at `positions`.
+    pub fn whole_rows(
+        &self,
+        columns: &[ColumnDefinition],
+        positions: &[Option<usize>],
+    ) -> Result<Batch> {
+        let rows = self.len();
+        let column = |(column, position): (&ColumnDefinition, &Option<usize>)| match position {
+            Some(position) => self.column(*position, &column.field),
+            None => default_of(column, rows),
+        };
+        Ok(Batch::ones(columns.iter().zip(positions).map(column).collect::<Result<_>>()?, rows))
+    }
+}
