@@ -4,7 +4,7 @@ mod simulated;
 
 use std::sync::Arc;
 
-use everview_expr::{ErrorKind, Result, Value};
+use everview_expr::{ErrorKind, Result};
 
 use self::simulated::{Disk, Random, SimulatedFolder};
 use crate::{Database, Options, Parameters};
@@ -65,8 +65,8 @@ fn contents(database: &Database) -> String {
     {
         let query = connection.sql(&format!("FROM {source}"), &Parameters::None).unwrap();
         for batch in connection.read(&query).unwrap().batches {
-            let row = |row| batch.columns().iter().map(|it| Value::at(it, row)).collect::<Vec<_>>();
-            rows.extend((0..batch.num_rows()).map(|at| format!("{source} {:?}", row(at))));
+            let row = |at| format!("{source} {:?}", batch.slice(at, 1).columns());
+            rows.extend((0..batch.num_rows()).map(row));
         }
     }
     rows.sort();
