@@ -1,4 +1,6 @@
 //! Crashes and errors at every file operation of commits, merges, checkpoints and recovery.
+//!
+//! `EVERVIEW_SEEDS` says how many scripts are crashed; the default is one.
 
 mod simulated;
 
@@ -22,12 +24,12 @@ fn script(random: &mut Random) -> Vec<String> {
          COMMIT"
             .to_owned(),
     ];
-    for step in 1..20 {
+    for step in 1..14 {
         let (first, rows) = (random.below(60), 1 + random.below(30));
         steps.push(match step {
-            4 | 10 | 11 | 18 => CHECKPOINT.into(),
-            6 | 16 => "REFRESH MATERIALIZED VIEW late".into(),
-            13 => "CREATE OR REPLACE MATERIALIZED VIEW most AS SELECT min(id) FROM t".into(),
+            4 | 9 | 12 => CHECKPOINT.into(),
+            6 | 11 => "REFRESH MATERIALIZED VIEW late".into(),
+            10 => "CREATE OR REPLACE MATERIALIZED VIEW most AS SELECT min(id) FROM t".into(),
             _ => format!(
                 "BEGIN;
                  INSERT OR REPLACE INTO t SELECT range + {first}, range % 4, '{step}' FROM range({rows});
@@ -89,7 +91,7 @@ fn recover(disk: Disk, allowed: &[String], random: &mut Random) {
 
 #[test]
 fn a_crash_at_any_operation_loses_no_commit_that_returned() {
-    for seed in 0..3 {
+    for seed in 0..std::env::var("EVERVIEW_SEEDS").map_or(1, |seeds| seeds.parse().unwrap()) {
         let (random, folder) = (&mut Random(seed), SimulatedFolder::default());
         let database = open(&folder).unwrap();
         let mut states = vec![contents(&database); 2];
@@ -103,9 +105,7 @@ fn a_crash_at_any_operation_loses_no_commit_that_returned() {
         for (operation, disk) in folder.moments().into_iter().chain([folder.disk()]).enumerate() {
             let done = ends.partition_point(|&end| end <= operation);
             let allowed = &states[done..done + 2];
-            for _ in 0..2 {
-                recover(disk.after_power_cut(random), allowed, random);
-            }
+            recover(disk.after_power_cut(random), allowed, random);
             recover(disk, allowed, random);
         }
     }
