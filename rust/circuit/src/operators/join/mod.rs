@@ -137,7 +137,7 @@ impl Operator for Join {
         if keep && state.paths.is_none() {
             state.paths = Some(self.plan_all(&mut planner, &relations, workers)?);
         }
-        let first = planner.cheapest_start(&relations, keep)?;
+        let first = planner.cheapest_start(&relations, keep, workers)?;
         let (path, rows) = (planner.path_from(first)?, fill.input(first)?);
         path.follow(rows, &|input| Ok(&relations[input]), keep, fill.reporter(), workers)
     }

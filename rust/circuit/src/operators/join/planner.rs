@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use everview_expr::Result;
-use everview_store::Relation;
+use everview_store::{Relation, Workers};
 use foldhash::HashMap;
 
 use super::conditions::Conditions;
@@ -65,7 +65,12 @@ impl<'a> Planner<'a> {
     }
 
     /// The input to read whole in a backfill. Unless `indexes_exist`, building them counts too.
-    pub fn cheapest_start(&mut self, relations: &[Relation], indexes_exist: bool) -> Result<usize> {
+    pub fn cheapest_start(
+        &mut self,
+        relations: &[Relation],
+        indexes_exist: bool,
+        workers: Workers,
+    ) -> Result<usize> {
         /// The cost of a row found or indexed, against that of one scanned.
         const SCATTERED_ROW: f64 = 8.0;
         let mut best = (f64::INFINITY, 0);
@@ -73,7 +78,8 @@ impl<'a> Planner<'a> {
             let (mut cost, mut rows) = (self.statistics[first].stored, self.statistics[first].rows);
             for turn in self.order_from(first)? {
                 let search = if turn.limits.is_some() { SCATTERED_ROW } else { 1.0 };
-                cost += rows * (search + SCATTERED_ROW * turn.fanout);
+                let found = SCATTERED_ROW * paging_cost(&relations[turn.input], workers);
+                cost += rows * (search + found * turn.fanout);
                 rows *= turn.fanout;
                 if !indexes_exist && !relations[turn.input].has_index(&self.probe(&turn).0.index) {
                     let Statistics { stored, rows, .. } = self.statistics[turn.input];
@@ -163,4 +169,11 @@ impl<'a> Planner<'a> {
         });
         (probe.clone(), links)
     }
+}
+
+/// How many times as much it costs to fetch a row of `relation` as if that fitted in memory. The
+/// larger it is, the likelier each row is to need a page of its own from a file.
+fn paging_cost(relation: &Relation, workers: Workers) -> f64 {
+    let halves_of_limit = relation.bytes() / workers.working_bytes() / 4;
+    1.0 + 8.0 * halves_of_limit.min(8) as f64
 }
