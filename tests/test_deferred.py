@@ -174,3 +174,28 @@ def test_a_view_cannot_rest_on_stored_rows(db, t):
     total(db)
     with pytest.raises(ev.PlanError, match="cannot read stored"):
         db.create_view("v", "FROM stored(total)")
+
+
+def test_what_waits_for_a_view_follows_the_net_change_while_another_moves_on(tmp_path):
+    with ev.connect(tmp_path / "db", history=1) as db:
+        t = db.create_table("t", {"x": [0]})
+        behind, ahead = (db.create_view(v, "SELECT sum(x) FROM t", refresh="manual") for v in "ab")
+        for _ in range(50):
+            db.sql("INSERT INTO t SELECT range * 7919 FROM range(1, 10000)")
+            t.delete(ev.col("x") > 0)
+            ahead.refresh()
+        db.backup(tmp_path / "copy")
+        assert sum(file.stat().st_size for file in (tmp_path / "copy").iterdir()) < 3_000_000
+        assert (behind.status.pending_rows, behind.rows()) == (0, [(0,)])
+
+
+def test_ticks_do_no_work_for_a_deferred_view():
+    db = ev.connect(clock="manual")
+    db.sql(
+        "CREATE TABLE t AS SELECT TIMESTAMP '2030-01-01' + INTERVAL (range) DAY ts FROM range(9)"
+    )
+    view = db.create_view("v", "FROM t WHERE ts > now()", refresh="manual")
+    before = view.status.rows_processed
+    for day in range(1, 6):
+        db.advance_clock(f"2030-01-0{day}")
+    assert view.status.rows_processed == before and len(view.rows()) == 4

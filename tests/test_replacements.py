@@ -302,6 +302,7 @@ def test_the_difference_follows_the_clock():
     for minutes in range(4):
         db.advance_clock(start + dt.timedelta(minutes=minutes))
         assert staged.diff().num_rows == minutes + 1
+        assert staged.status.state == "ready"
     staged.apply()
     db.verify()
 

@@ -37,7 +37,9 @@ impl Circuit {
             graph.add(node.identity.clone(), node.operator.clone(), inputs);
             let work = node.rows_processed.load(Ordering::Relaxed);
             graph.node(id).rows_processed.store(work, Ordering::Relaxed);
-            self.states.extend(donor.states.get(&id).map(|state| (id, state.clone())));
+            if let Some(state) = donor.states.get(&id) {
+                self.states.insert(id, state.clone());
+            }
             operators.extend((!is_input).then_some(id));
         }
         self.failures.copy_from(&donor.failures, |node| operators.contains(&node));

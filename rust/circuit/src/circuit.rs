@@ -128,7 +128,7 @@ impl Circuit {
 
     /// Frees the state of the `removed` nodes.
     pub(crate) fn forget(&mut self, removed: &[NodeId]) {
-        removed.iter().for_each(|id| _ = self.states.remove(id));
+        removed.iter().for_each(|id| self.states.remove(id));
         self.failures.retain(|node| self.graph.contains(node));
     }
 

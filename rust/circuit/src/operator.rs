@@ -53,7 +53,27 @@ pub(crate) fn no_rows() -> Error {
     Error::internal("an operator's state is missing")
 }
 
-pub(crate) type States = imbl::HashMap<NodeId, State>;
+/// Each behind a pointer, since changing one entry copies its neighbours in the map.
+#[derive(Clone, Default)]
+pub(crate) struct States(imbl::HashMap<NodeId, Arc<State>>);
+
+impl States {
+    pub fn get(&self, id: &NodeId) -> Option<&State> {
+        self.0.get(id).map(Arc::as_ref)
+    }
+
+    pub fn insert(&mut self, id: NodeId, state: State) -> Option<Arc<State>> {
+        self.0.insert(id, Arc::new(state))
+    }
+
+    pub fn remove(&mut self, id: &NodeId) {
+        self.0.remove(id);
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &State> {
+        self.0.values().map(Arc::as_ref)
+    }
+}
 
 /// One operator's view of a step.
 pub(crate) struct Step<'a, 's> {

@@ -98,7 +98,7 @@ impl Circuit {
             let id = graph.named(name)?;
             let former = self.states.insert(id, State::holding(rows.clone()));
             reshaped |=
-                former.and_then(|state| state.rows).is_some_and(|old| !old.has_layout_of(rows));
+                former.iter().flat_map(|state| &state.rows).any(|old| !old.has_layout_of(rows));
             agenda.deliver(id, Stream::of_spool(difference, workers)?)?;
         }
         let mut views = Vec::new();

@@ -55,6 +55,12 @@ pub(crate) struct Backlog(pub imbl::OrdMap<Mark, Arc<Stretch>>);
 impl Backlog {
     pub fn push(&mut self, changes: &Spool, since: u64, workers: Workers) -> Result<()> {
         let last = self.0.get_max().map(|(mark, _)| *mark);
+        if self.stretch(last)?.waiting.since.is_none() {
+            // A reader has just moved on, and left its stretch to any that lags behind it.
+            for mark in Vec::from_iter(self.0.keys().copied()) {
+                self.stretch(Some(mark))?.waiting.changes.tidy(workers)?;
+            }
+        }
         self.stretch(last)?.waiting.push(changes, since, workers)
     }
 

@@ -63,13 +63,6 @@ impl From<Clock> for Present {
     }
 }
 
-/// The clock's table when it shows `time`.
-pub(crate) fn clock_table(time: i64) -> Result<Relation> {
-    let mut table = Relation::new(vec![clock_field()], Vec::new());
-    table.append(clock_rows(&[(time, 1)]), Workers::ONE)?;
-    Ok(table)
-}
-
 fn clock_rows(weighted_times: &[(i64, i64)]) -> Batch {
     let (times, weights): (Vec<_>, Vec<_>) =
         weighted_times.iter().map(|&(time, weight)| (Value::Int(time.into()), weight)).unzip();
@@ -125,7 +118,9 @@ impl Draft {
             return Ok(plan);
         }
         if !self.snapshot.circuit.contains(CLOCK) {
-            self.snapshot.circuit.add_table(CLOCK, clock_table(self.snapshot.time)?);
+            let mut table = Relation::new(vec![clock_field()], Vec::new());
+            table.append(clock_rows(&[(self.snapshot.time, 1)]), self.workers)?;
+            self.snapshot.circuit.add_table(CLOCK, table);
         }
         Ok(plan.joined_with_clock())
     }
@@ -158,8 +153,11 @@ impl Draft {
         if time == before || !self.snapshot.circuit.contains(CLOCK) {
             return Ok(());
         }
+        // A version of the same relation, or readers that lag would take it for a redefinition.
+        let mut rows = self.snapshot.circuit.rows(CLOCK)?.emptied();
+        rows.append(clock_rows(&[(time, 1)]), self.workers)?;
         let difference = clock_rows(&[(before, -1), (time, 1)]).into();
-        self.step_by(vec![Change { name: CLOCK, rows: &clock_table(time)?, difference }])
+        self.step_by(vec![Change { name: CLOCK, rows: &rows, difference }])
     }
 }
 

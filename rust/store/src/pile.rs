@@ -34,9 +34,13 @@ impl Pile {
         self.changes.settle(workers)
     }
 
-    /// Adds all of `other`, whose pieces it shares.
+    /// Does what [`append`](Self::append) leaves undone, for a pile that is to be kept.
+    pub fn tidy(&mut self, workers: Workers) -> Result<()> {
+        self.push(&Spool::default(), workers)
+    }
+
+    /// Adds all of `other`, whose pieces it shares. Nothing is merged or netted.
     pub fn append(&mut self, other: &Self) {
-        self.netted += other.netted;
         self.has_retractions |= other.has_retractions;
         self.changes.absorb(other.changes.clone());
     }
