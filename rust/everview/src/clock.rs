@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use everview_circuit::Change;
 use everview_expr::{Error, Result, Type, Value, array_of};
 use everview_plan::{CLOCK, Plan, TableDefinition, canonicalize, clock_field};
-use everview_store::{Batch, Relation, Workers};
+use everview_store::{Batch, Relation};
 
 use crate::Connection;
 use crate::draft::Draft;
