@@ -391,6 +391,85 @@ SEMANTIC = {
             def inner(x: decimal.Decimal): return <<1|2>>
             return inner(n)
     """,
+    "type_of_a_field": """
+        import dataclasses
+        @dataclasses.dataclass
+        class Row:
+            x: <<int|float>>
+            rest: list["Row"] = None
+        def f(n): return dataclasses.fields(Row)[0].type(n)
+    """,
+    "annotation_of_a_class_that_is_read": """
+        class Row: x: <<int|float>>
+        def f(n): return Row.__annotations__["x"](n)
+    """,
+    "annotation_of_a_helper_that_is_read": """
+        import typing
+        def parse(x: <<int|float>>, y: typing.Optional[list[int]]): pass
+        def f(n): return typing.get_type_hints(parse)["x"](n)
+    """,
+    "parameter_that_is_inspected": """
+        import inspect
+        def rule(<<a|b>>): pass
+        def f(n): return inspect.getfullargspec(rule).args
+    """,
+    "name_that_getattr_reads": """
+        def <<a|b>>(): pass
+        def f(n): return getattr(<<a|b>>, "__name__")
+    """,
+    "private_method_from_the_standard_library": """
+        import dataclasses, string, textwrap
+        @dataclasses.dataclass
+        class Rule: _clean = staticmethod(<<string.capwords|textwrap.dedent>>)
+        def f(n): return Rule._clean("a")
+    """,
+    "attribute_that_the_pickle_of_a_base_leaves_out": """
+        import collections
+        class Tally(collections.Counter): floor = 0
+        tally = Tally("ab")
+        tally.floor = <<1|2>>
+        def f(n): return tally.floor, tally["a"]
+    """,
+    "attributes_of_wrappers": """
+        import functools
+        cached, bound = functools.cache(lambda n: n), functools.partial(abs)
+        cached.rate = bound.rate = <<1|2>>
+        def f(n): return cached.rate, bound.rate
+    """,
+    "attribute_of_an_enum_member": """
+        import enum
+        class Size(enum.Enum): SMALL = 1
+        Size.SMALL.max_ = <<1|2>>
+        def f(n): return Size.SMALL.max_
+    """,
+    "order_of_methods_that_are_listed": """
+        class Rules:
+            <<def a(): return 1|def b(): return 2>>
+            <<def b(): return 2|def a(): return 1>>
+        def f(n): return [rule() for name, rule in vars(Rules).items() if len(name) == 1]
+    """,
+    "order_of_a_module_that_is_listed": """
+        rules = module("rules", <<"b = 1", "a = 2"|"a = 2", "b = 1">>)
+        def f(n): return [name for name in vars(rules) if len(name) == 1]
+    """,
+    "class_that_registers_itself": """
+        class Rule:
+            known = []
+            def __init_subclass__(cls, key): cls.known.append((key, cls))
+        class Fee(Rule, key="fee"): rate = <<1|2>>
+        def f(n): return [(key, rule.rate) for key, rule in Rule.known]
+    """,
+    "virtual_subclass": """
+        import abc
+        class Amount(abc.ABC): pass
+        Amount.register(<<int|str>>)
+        def f(n): return isinstance(n, Amount)
+    """,
+    "new_type": """
+        import typing
+        Cents = typing.NewType("Cents", int)
+        def f(n): return Cents(n) + <<1|2>>
+    """,
 }
 
 _cells = itertools.count()

@@ -62,6 +62,10 @@ IMPURE = {
     "import dataclasses as d\n@d.dataclass\nclass M:\n"
     " t: float = d.field(default_factory=time.time)\n"
     "def f(n): return M().t": "the clock",
+    "import types\nC = types.SimpleNamespace(now=time.time)\ndef f(n): return C.now()": "the clock",
+    "import collections\nD = collections.defaultdict(random.random)\n"
+    "def f(n): return D[n]": "is random",
+    "def f(n): return getattr(datetime.datetime, 'now')()": "the clock",
     "import everview\ndb = everview.connect()\ndef f(n): return db.sql('SELECT 1')": "a database",
 }
 PURE = [
@@ -78,6 +82,8 @@ PURE = [
     "class M:\n def __init__(self): self.w = random.random()\n"
     " def fit(self): self.w = np.random.rand()\n def predict(self): return self.w\n"
     "m = M()\ndef f(n): return m.predict()",
+    "import dataclasses\n@dataclasses.dataclass\nclass M:\n log: 'Log' = None\n"
+    " rng: random.Random = None\ndef f(n): return M().log",
     "class K:\n def __hash__(self): return hash(1)\ndef f(n): return len({K()})",
 ]
 

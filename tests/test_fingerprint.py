@@ -36,6 +36,8 @@ DATA = {
     "array_of_text": "np.array(['a' * 30 + '<<1|2>>'], 'T')",
     "array_of_records": "np.array([(1, <<1|2>>)], np.dtype('u1,f8', align=True))",
     "masked_array": "np.ma.array([1, 2], mask=[0, <<0|1>>])",
+    "attribute_of_an_array": "np.ones(1).view(type('A', (np.ndarray,), {})); X.k = <<1|2>>; "
+    "show = lambda: X.k",
     "numpy_scalar": "np.float<<32|64>>(1)",
     "universal_function": "np.<<floor|ceil>>",
     "vectorized": "np.vectorize(lambda n: n + <<1|2>>); show = lambda: X([1])",
@@ -43,6 +45,8 @@ DATA = {
     "pandas_cell": "pd.DataFrame({'a': [1, 2], 's': ['x', '<<y|z>>']})",
     "pandas_index": "pd.Series([1], index=pd.to_datetime(['202<<0|1>>'], utc=True))",
     "pandas_categories": "pd.Series(['a', '<<b|c>>'], dtype='category')",
+    "pandas_attribute": "pd.DataFrame(); X.k = <<1|2>>; show = lambda: X.k",
+    "pandas_label": "pd.Series([1])\ndef <<a|b>>(s): return 1\nshow = lambda: X.agg([<<a|b>>])",
     "pandas_query": "pd.DataFrame({'a': [1, 2]}); K = <<0|1>>; show = lambda: X.query('a > @K')",
     "polars_frame": "pl.DataFrame({'a': [1, None], 's': ['x', '<<y|z>>']})",
     "polars_series": "pl.Series([1, <<2|3>>])",
@@ -103,9 +107,23 @@ def test_data_counts_by_value(name):
     assert seen[0][0] == capture(run(edit)["f"]).fingerprint
 
 
-def test_chunks_of_a_polars_frame_do_not_count():
-    edit = IMPORTS + "X = pl.concat([pl.DataFrame({'a': [1]})] * 2, rechunk=<<True|False>>)\n"
-    check(observe(edit + "def f(n): return X.rows()", True), is_same=True)
+@pytest.mark.parametrize(
+    "data",
+    [
+        "pl.concat([pl.DataFrame({'a': [1]})] * 2, rechunk=<<True|False>>)",
+        "pd.DataFrame({'a': [1]<<, 'b': [2]})|}); X['b'] = 2>>",
+        "pa.array(<<['a', 'b'])|['z', 'a', 'b', 'c'])[1:3]>>",
+    ],
+)
+def test_layout_in_memory_does_not_count(data):
+    check(observe(f"{IMPORTS}X = {data}\ndef f(n): return str(X)", True), is_same=True)
+
+
+def test_subclasses_need_a_version_and_are_then_all_there():
+    names = run("class Rule: pass\nclass Fee(Rule): pass\ndef f(): return Rule.__subclasses__()")
+    with pytest.raises(ev.PlanError, match="`__subclasses__` can reach any class"):
+        capture(names["f"])
+    assert capture(names["f"], version="1").function() == [names["Fee"]]
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -254,6 +254,34 @@ def test_an_embedding_is_rounded_to_its_declared_floats(db):
     assert t.select(a=matrix(col("n")), b=vector(col("n"))).rows() == [(expected, expected)]
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, pa.array, lambda out: out.reshape(-1, 1)])
+def test_a_batch_function_may_reuse_its_buffer(db, wrap):
+    count = 40_000
+    buffer = np.zeros(count)
+
+    def doubled(n: np.ndarray):
+        return wrap(np.multiply(n, 2.0, out=buffer[: len(n)]))
+
+    returns = float if np.ndim(wrap(buffer)) == 1 else list[float]
+    t = db.create_table("t", {"n": range(count)})
+    view = db.create_view(
+        "v", t.select("n", y=ev.udf(doubled, returns=returns, batch=True)(col("n")))
+    )
+    assert all(y in (2 * n, [2 * n]) for n, y in view.rows())
+
+
+def test_a_function_may_reuse_its_bytes(db):
+    buffer = bytearray(1)
+
+    @ev.udf
+    def packed(n: int) -> bytes:
+        buffer[0] = n
+        return buffer
+
+    rows = db.create_table("t", {"n": range(9)}).select("n", y=packed(col("n"))).rows()
+    assert sorted(rows) == [(n, bytes([n])) for n in range(9)]
+
+
 def test_a_function_needs_no_argument(db):
     @db.register
     def answer() -> int:
@@ -278,6 +306,16 @@ def test_a_call_that_cannot_be_made_is_refused(db, query, message):
     db.register(twice)
     with pytest.raises(ev.PlanError, match=message):
         db.sql(query).rows()
+
+
+def test_a_skipped_default_of_none_does_not_make_the_result_null(db):
+    def scaled(n: int, cap: int | None = None, by: int = 1) -> int:
+        return n * by
+
+    with pytest.raises(ev.PlanError, match='cannot skip the argument "cap"'):
+        ev.udf(scaled)(col("n"), by=3)
+    special = ev.udf(scaled, null_handling="special")
+    assert db.create_table("t", {"n": [2]}).select(special(col("n"), by=3)).rows() == [(6,)]
 
 
 def test_a_function_that_cannot_be_called_is_refused():

@@ -136,7 +136,7 @@ class Udf:
             except TypeError as error:
                 raise PlanError(f'cannot call function "{self.__name__}": {error}') from None
             last = max(map(list(self._signature.parameters).index, bound.arguments))
-            keywords = set(bound.kwargs)
+            keywords, given = set(bound.kwargs), set(bound.arguments)
             bound.apply_defaults()
             if keywords := keywords & set(bound.kwargs):
                 raise PlanError(
@@ -144,6 +144,14 @@ class Udf:
                     f'to function "{self.__name__}"'
                 )
             args = bound.args[: last + 1]
+            for name, value in zip(self._signature.parameters, args, strict=False):
+                is_null = value is None and self._declaration.null_handling == "default"
+                if is_null and name not in given:
+                    raise PlanError(
+                        f'a query cannot skip the argument "{name}" of function "{self.__name__}", '
+                        "as its default of None would make every result NULL\n"
+                        'hint: Use null_handling="special", or functools.partial.'
+                    )
         return Expr(self._function.call([value_term(each) for each in args]))
 
     def __repr__(self) -> str:

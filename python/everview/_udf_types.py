@@ -148,9 +148,10 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return list(value) if _SCALARS.issuperset(map(type, value)) else list(map(plain, value))
-    if type(value).__module__ == "numpy" and value.ndim > 0 and value.dtype.kind in "biuf":
-        return value.tolist()
-    return value
+    # The next call may fill the same buffer again.
+    if type(value).__module__ == "numpy" and value.ndim > 0:
+        return value.tolist() if value.dtype.kind in "biuf" else value.copy()
+    return bytes(value) if isinstance(value, bytearray | memoryview) else value
 
 
 def describe_column(annotation: Any) -> Described:

@@ -45,7 +45,8 @@ def _arrow(arrow: Any, value: Any) -> Recipe:
     table = arrow.table({"": value} if is_column else value)
     sink = arrow.BufferOutputStream()
     with arrow.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table.combine_chunks())
+        # Joining chunks copies them, without the bytes that lie around a slice.
+        writer.write_table(arrow.concat_tables([table, table[:0]]).combine_chunks())
     stream = sink.getvalue()
 
     def make(*_: object) -> Any:

@@ -4,12 +4,15 @@ Its copy has methods that read frozen globals, and attributes that later assignm
 """
 
 import abc
+import contextlib
 import dataclasses
 import enum
 import types
 import typing
+from collections.abc import Iterator
 from typing import Any
 
+from everview._fingerprint.annotations import annotations_of, declared_types
 from everview._fingerprint.installed import is_installed_class
 from everview._fingerprint.packages import release
 from everview._fingerprint.recipe import Recipe
@@ -24,6 +27,7 @@ _BOOKKEEPING = {
     *("__dataclass_fields__", "__dataclass_params__", "__match_args__", "__slots__"),
 }
 _DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
+_TUPLE_METHODS = ("_make", "_replace", "_asdict")
 _PLAIN_METACLASSES = (type, abc.ABCMeta, enum.EnumType, type(typing.Protocol))
 _LAYOUT = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
@@ -49,17 +53,19 @@ def class_recipe(cls: type) -> Recipe:
         namespace.pop("__classdictcell__", None)
         # Past the metaclass, whose work on the original is copied with the attributes.
         create: Any = abc.ABCMeta if issubclass(metaclass, abc.ABCMeta) else type
-        copy: type = create.__new__(metaclass, cls.__name__, bases, namespace)
+        with _hooks_silenced(bases):
+            copy: type = create.__new__(metaclass, cls.__name__, bases, namespace)
         for name, value in attributes.items():
             if name not in namespace or name == "__abstractmethods__":
                 type.__setattr__(copy, name, value)
         return copy
 
     def fill(copy: type, values: list[Any]) -> None:
-        for name, value in zip(
-            [*names, *derived], values[: len(names)] + values[len(names) + 1 :], strict=True
-        ):
+        registered, *_ = values.pop(len(names))
+        for name, value in zip([*names, *derived], values, strict=True):
             type.__setattr__(copy, name, value)
+        for subclass in registered:
+            abc.ABCMeta.register(typing.cast(abc.ABCMeta, copy), subclass)
 
     return Recipe(
         "class",
@@ -72,8 +78,28 @@ def class_recipe(cls: type) -> Recipe:
         name=cls.__name__,
         members=names,
         has_identity=True,
-        spelling=(cls.__qualname__, cls.__module__, str(cls.__doc__)),
+        spelling=(cls.__qualname__, cls.__module__, str(cls.__doc__), annotations_of(cls)),
+        order=list(written),
     )
+
+
+@contextlib.contextmanager
+def _hooks_silenced(bases: tuple[type, ...]) -> Iterator[None]:
+    """The user's `__init_subclass__` has run once, and would now register the copy too."""
+    name = "__init_subclass__"
+    hooks = {
+        cls: vars(cls)[name]
+        for base in bases
+        for cls in base.__mro__
+        if name in vars(cls) and not is_installed_class(cls)
+    }
+    try:
+        for cls in hooks:
+            type.__setattr__(cls, name, classmethod(lambda _: None))
+        yield
+    finally:
+        for cls, hook in hooks.items():
+            type.__setattr__(cls, name, hook)
 
 
 def can_be_copied(cls: type) -> bool:
@@ -100,7 +126,7 @@ def _is_written(cls: type, name: str, value: Any) -> bool:
     is_named_tuple = issubclass(cls, tuple) and "_fields" in vars(cls)
     is_declared = is_named_tuple or dataclasses.is_dataclass(cls) or isinstance(cls, enum.EnumType)
     if isinstance(function, types.FunctionType):
-        if not is_declared or not name.startswith("_"):
+        if not is_declared or not (is_special or is_named_tuple and name in _TUPLE_METHODS):
             return True
         # Generated methods are compiled from a string, inside a function or a module of their own.
         inner = getattr(function, "__wrapped__", function)
@@ -120,8 +146,11 @@ def _is_written(cls: type, name: str, value: Any) -> bool:
 
 
 def _declarations(cls: Any) -> list[Any]:
-    """What the derived attributes were derived from."""
-    declared: list[Any] = [vars(cls).get("__match_args__"), sorted(vars(cls).get("__slots__", ()))]
+    """Its virtual subclasses, and then what the derived attributes were derived from."""
+    is_abstract = isinstance(cls, abc.ABCMeta)
+    registered = abc._get_dump(cls)[0] if is_abstract else ()  # type: ignore[attr-defined]
+    declared: list[Any] = [frozenset(reference() for reference in registered)]
+    declared += [vars(cls).get("__match_args__"), sorted(vars(cls).get("__slots__", ()))]
     if "__dataclass_fields__" in vars(cls):
         declared.append([getattr(cls.__dataclass_params__, name) for name in _DATACLASS_OPTIONS])
         declared += [
@@ -129,8 +158,10 @@ def _declarations(cls: Any) -> list[Any]:
             + (f.kw_only is True, f._field_type.name, dict(f.metadata))
             for f in cls.__dataclass_fields__.values()
         ]
+        declared.append(declared_types([f.type for f in cls.__dataclass_fields__.values()]))
     if isinstance(cls, enum.EnumType):
         declared += [dict(cls.__members__), str(getattr(cls, "_boundary_", None))]
     if not can_be_copied(cls):
-        declared.append(ascii(getattr(cls, "__annotations__", None)))
+        hints = getattr(cls, "__annotations__", {})
+        declared += [list(hints), declared_types(list(hints.values()))]
     return declared

@@ -40,6 +40,11 @@ class Freezer:
                     self.failures.append((holder, f"a `{type_name(holder)}` cannot be copied"))
 
     def _share_classes(self) -> None:
+        shapes = (recipe.shape for _, recipe in self.graph.hashed if recipe.shape)
+        if any("__subclasses__" in shape.attributes for shape in shapes):
+            # The copy of a class has no subclasses but those that are copied too.
+            self.copies |= {id(cls): cls for cls in self.classes()}
+            return
         for cls, recipe in self.graph.hashed:
             if recipe.kind != "class" or not is_better_shared(cls):
                 continue

@@ -6,6 +6,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from everview._cell_names import as_written
+from everview._fingerprint.annotations import annotations_of
 from everview._fingerprint.bytecode import shape_from_bytecode
 from everview._fingerprint.installed import by_own_name, named
 from everview._fingerprint.namespaces import UNBOUND, Namespaces, Variable
@@ -89,6 +90,9 @@ def function_recipe(function: FunctionType, namespaces: Namespaces) -> Recipe:
     recipe.name = as_written(code.co_qualname.rpartition("<locals>.")[2])
     recipe.has_identity = True
     recipe.spelling = function.__name__, function.__qualname__, str(function.__doc__)
+    recipe.spelling += (annotations_of(function),)
+    if "__subclasses__" in shape.attributes:
+        recipe.refusal = "`__subclasses__` can reach any class"
     return recipe
 
 
@@ -103,12 +107,15 @@ def module_recipe(module: ModuleType, namespaces: Namespaces) -> Recipe:
     if release_of(module) is not None:
         return named(module.__name__, "")
     live = vars(module)
-    names = sorted(name for name in live if not name.startswith("__") or name == "__getattr__")
+    order = [name for name in live if not name.startswith("__") or name == "__getattr__"]
+    names = sorted(order)
 
     def fill(copy: ModuleType, values: list[Any]) -> None:
         vars(copy).update(zip(names, values, strict=True))
+        for name in order:
+            vars(copy)[name] = vars(copy).pop(name)
 
     values = [live.get(name, UNBOUND) for name in names]
     recipe = Recipe("module", names, (), lambda: namespaces.module(live), values, fill)
-    recipe.name, recipe.has_identity = module.__name__, True
+    recipe.name, recipe.has_identity, recipe.order = module.__name__, True, order
     return recipe

@@ -12,8 +12,12 @@ from everview._fingerprint.uses import Use
 _INTROSPECTION = {
     *("__name__", "__qualname__", "__doc__", "__code__", "__annotations__", "f_locals"),
     *("builtins.locals", "builtins.dir", "builtins.eval", "builtins.exec"),
-    *("inspect.signature", "inspect.getdoc", "inspect.getsource", "typing.get_type_hints"),
+    *("typing.get_type_hints", "annotationlib.get_annotations"),
+    # pandas labels the results of these with the names of the functions.
+    *("agg", "aggregate", "pivot_table"),
 }
+#: Those through which it sees the order of a class's or a module's attributes.
+_LISTING = {"__dict__", "builtins.vars"}
 _CODE = ("function", "class", "module")
 
 
@@ -22,17 +26,23 @@ class Hasher:
         self.graph = graph
         self.keywords: set[object] = set()
         self.any_keyword = self.spelling_counts = False
+        mentioned: set[str] = set()
         for value, recipe in graph.hashed:
             if recipe.shape:
                 self.keywords |= recipe.shape.keywords
                 self.any_keyword |= recipe.shape.spreads_keywords
-                self.spelling_counts |= not _INTROSPECTION.isdisjoint(recipe.shape.attributes)
+                # A string may be given to `getattr`.
+                mentioned |= recipe.shape.attributes
+                mentioned.update(text for text in recipe.shape.strings if text.startswith("__"))
             elif recipe.kind == "installed":
-                self.spelling_counts |= recipe.name in _INTROSPECTION
+                mentioned.add(recipe.name)
+                self.spelling_counts |= recipe.name.startswith("inspect.")
             elif type(value) is Use and value.value is vars:
                 self.spelling_counts |= not value.reference.arguments
             elif type(value) is dict and self._is_passed_on(value):
                 self.keywords.update(key for key in value if type(key) is str)
+        self.spelling_counts |= not _INTROSPECTION.isdisjoint(mentioned)
+        self.order_counts = not _LISTING.isdisjoint(mentioned)
 
     def _is_passed_on(self, mapping: object) -> bool:
         """Whether installed code may call a function with these keywords, as `partial` does."""
@@ -84,9 +94,10 @@ class Hasher:
             for at, name in enumerate(parameters)
             if self.any_keyword or name in self.keywords
         ]
+        label = recipe.label, passed, recipe.order if self.order_counts else ()
         if self.spelling_counts and recipe.spelling:
-            return recipe.label, passed, recipe.spelling, recipe.shape and recipe.shape.spelling
-        return recipe.label, passed
+            return label, recipe.spelling, recipe.shape and recipe.shape.spelling
+        return label
 
     def _digest(self, start: object, *, whole: bool) -> bytes:
         """Unless `whole`, other code counts by its kind alone."""

@@ -7,6 +7,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from everview._fingerprint import effects
+from everview._fingerprint.annotations import DECLARED_TYPES
 from everview._fingerprint.graph import Graph, undecorated
 from everview._fingerprint.installed import named
 from everview._fingerprint.packages import public_name, release
@@ -72,6 +73,8 @@ class _Search:
             if declared is not None:
                 name = getattr(value, "__name__", "")
                 return None if declared else _words((*path, name), "is not deterministic")
+        if recipe.kind == "container" and recipe.label == DECLARED_TYPES:
+            return None
         if recipe.kind == "use":
             return self.use(visit, recipe)
         if recipe.kind == "class":
@@ -97,7 +100,9 @@ class _Search:
                 effect = effects.RANDOM
             if effect:
                 return _words((*path, name), effect)
-        is_held = recipe.kind == "object" or visit.is_held and not recipe.shape
+        # The standard library's objects, such as a `SimpleNamespace`, only store what they hold.
+        is_holder = recipe.kind == "object" and release(type(value).__module__) != ""
+        is_held = is_holder or visit.is_held and not recipe.shape
         for child in recipe.hashed():
             is_built = recipe.kind == "instance" and child is type(value)
             self.pending.append(_Visit(child, path, is_held, is_built))
@@ -177,10 +182,11 @@ class _Search:
             methods |= effects.METHODS_OF[package]
         for function in self.functions:
             shape = self.graph[function.value].shape
-            for name in sorted(
-                methods.keys() & shape.attributes - self.own_attributes if shape else ()
-            ):
-                is_seeded = shape and shape.keywords & effects.SEED_KEYWORDS
+            if shape is None:
+                continue
+            called = shape.attributes | (shape.strings if self.calls_any_method else set())
+            for name in sorted(methods.keys() & called - self.own_attributes):
+                is_seeded = shape.keywords & effects.SEED_KEYWORDS
                 if not (methods[name] == effects.RANDOM and is_seeded):
                     return _words((*function.path, f".{name}"), methods[name])
         return None

@@ -47,8 +47,10 @@ class Recipe:
     #: Whether the order of `parts` means nothing.
     unordered: bool = False
     shape: Shape | None = None
-    #: Names and docstrings, which count only if some code looks at them.
+    #: Names, docstrings and annotations, which count only if some code looks at them.
     spelling: Any = None
+    #: The order in which its attributes were defined, which counts only if some code lists them.
+    order: Sequence[str] = ()
     #: Why it cannot be fingerprinted.
     refusal: str | None = None
 

@@ -5,6 +5,7 @@ import decimal
 import enum
 import fractions
 import functools
+import inspect
 import io
 import itertools
 import logging
@@ -15,7 +16,8 @@ import sys
 import types
 import typing
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from everview._fingerprint.arrays import array_recipe
@@ -132,13 +134,16 @@ def _callable(value: Any) -> Recipe | None:
     if kind in (functools.partial, functools.partialmethod):
         parts = [value.func, value.args, dict(sorted(value.keywords.items()))]
         parts.append(tuple(value.keywords))
-        return Recipe("container", kind.__name__, parts, functools.partial(_partial, kind))
+        recipe = Recipe("container", kind.__name__, parts, functools.partial(_partial, kind))
+        return _with_attributes(recipe, value, ("func", "args", "keywords"))
     if kind is functools.singledispatchmethod:
         return Recipe("container", "dispatch", [value.dispatcher], _dispatching_method)
     if kind is functools._lru_cache_wrapper and not by_own_name(value):
         cache = functools.lru_cache(**value.cache_parameters())
         label = "lru_cache", value.cache_parameters()["typed"]
-        return Recipe("container", label, [value.__wrapped__], cache)
+        recipe = Recipe("container", label, [value.__wrapped__], cache)
+        covered = (*functools.WRAPPER_ASSIGNMENTS, "__wrapped__", "cache_parameters")
+        return _with_attributes(recipe, value, covered)
     return None
 
 
@@ -182,6 +187,8 @@ def _standard(value: Any) -> Recipe | None:
     if (origin := typing.get_origin(value)) is not None:
         origin = "union" if origin in (typing.Union, types.UnionType) else origin
         return Recipe("object", "generic", [origin, *typing.get_args(value)])
+    if kind is typing.NewType:
+        return Recipe("object", "new type", [value.__supertype__])
     if kind is typing.TypeVar:
         return Recipe("object", ("type variable", value.__name__))
     if isinstance(value, logging.Logger | logging.LoggerAdapter):
@@ -231,7 +238,7 @@ def _member(value: Any) -> Recipe:
         if copy is not value:
             vars(copy).update(state[0], _value_=state[1], __objclass__=type(copy))
 
-    own = {name: item for name, item in vars(value).items() if not name.endswith("_")}
+    own = {name: item for name, item in vars(value).items() if not name[0] == name[-1] == "_"}
     return Recipe("instance", ("member", value._name_), [kind], make, [own, value._value_], fill)
 
 
@@ -249,8 +256,32 @@ def _set_attributes(copy: Any, state: list[Any]) -> None:
             vars(copy)[name] = item
 
 
-def _reduced(value: Any) -> Recipe:
-    kind = type(value)
+def _with_attributes(recipe: Recipe, value: Any, covered: Container[str]) -> Recipe:
+    """Adds the attributes that were set on `value`, but for those that `recipe` has `covered`."""
+    own = {
+        name: item
+        for name, item in getattr(value, "__dict__", {}).items()
+        # What a descriptor keeps under its own name is a cache.
+        if name not in covered
+        and not hasattr(inspect.getattr_static(type(value), name, None), "__get__")
+    }
+    fill_rest = recipe.fill
+
+    def fill(copy: Any, state: list[Any]) -> None:
+        if fill_rest:
+            fill_rest(copy, state[:-1])
+        if copy is not value:
+            vars(copy).update(state[-1])
+
+    return replace(recipe, state=[*recipe.state, own], fill=fill) if own else recipe
+
+
+def _reduced(original: Any) -> Recipe:
+    value, kind = original, type(original)
+    is_pandas = kind.__module__.startswith("pandas") and kind.__name__ in ("DataFrame", "Series")
+    if is_pandas:
+        # This merges the blocks that record how its columns were added.
+        value = value.copy()
     if kind.__module__.startswith("polars.") and hasattr(value, "n_chunks"):
         # How it is split follows the number of threads that read it.
         value = value.rechunk()
@@ -282,7 +313,15 @@ def _reduced(value: Any) -> Recipe:
             copy[key] = item
 
     rest = [state, _listed(items), _listed(pairs), setter]
-    return Recipe("object", "reduced", [kind, build, *arguments], _build, rest, fill)
+    recipe = Recipe("object", "reduced", [kind, build, *arguments], _build, rest, fill)
+    if is_installed_class(kind) and not is_pandas:
+        return recipe
+    # The pickle of a `Counter` or an array leaves out the attributes that a subclass adds.
+    covered = set(state) if type(state) is dict else set()
+    if any("__getstate__" in vars(base) and release(base.__module__) for base in kind.__mro__):
+        # A package that picks its state leaves out its own caches.
+        covered.update(name for name in getattr(original, "__dict__", ()) if name.startswith("_"))
+    return _with_attributes(recipe, original, covered)
 
 
 def _listed(items: Iterable[Any] | None) -> list[Any] | None:
