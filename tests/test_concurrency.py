@@ -226,7 +226,7 @@ except KeyboardInterrupt:
 def test_a_signal_handler_cannot_deadlock_the_statement_that_it_interrupts(db, big, in_transaction):
     block = db.transaction() if in_transaction else contextlib.nullcontext()
     with pytest.raises(ev.TransactionError), signalled(lambda: big.insert({"n": [1]})), block:
-        db.create_view("endless", ENDLESS)
+        db.sql(f"INSERT INTO big {ENDLESS}")
 
 
 def test_closing_stops_statements_waits_and_background_work(db, big):
@@ -344,3 +344,32 @@ def test_a_child_is_refused_a_database_that_was_at_work(db, big):
             assert in_child(use) == [(1,)]
         finally:
             db.close()
+
+
+@posix
+def test_an_interrupted_poll_keeps_its_change(db):
+    t, v = db.create_table("t", {"a": [1]}), db.create_view("v", "FROM t")
+    feed, main = v.subscribe(snapshot=False), threading.get_ident()
+
+    def interrupt_and_write():
+        signal.pthread_kill(main, signal.SIGINT)
+        t.insert({"a": [2]})
+
+    writer = threading.Timer(0.12, interrupt_and_write)
+    with pytest.raises(KeyboardInterrupt):
+        writer.start()
+        feed.poll(30)
+    writer.join()
+    assert feed.poll().to_pylist() == [{"a": 2, "_weight": 1}]
+
+
+def test_closing_one_of_two_connects_ends_its_feeds_and_its_transaction(tmp_path):
+    with ev.connect(tmp_path) as stays:
+        with ev.connect(tmp_path) as goes:
+            t = goes.create_table("t", {"a": [1]})
+            feed = goes.create_view("v", "FROM t").subscribe(snapshot=False)
+            goes.sql("BEGIN")
+            t.insert({"a": [2]})
+        with stays.transaction(timeout=10):
+            stays["t"].insert({"a": [3]})
+        assert (sorted(stays["v"].rows()), list(feed)) == ([(1,), (3,)], [])

@@ -199,3 +199,21 @@ def test_ticks_do_no_work_for_a_deferred_view():
     for day in range(1, 6):
         db.advance_clock(f"2030-01-0{day}")
     assert view.status.rows_processed == before and len(view.rows()) == 4
+
+
+def test_a_rolled_back_refresh_leaves_no_error():
+    db = ev.connect()
+    t = db.create_table("t", {"a": ["1"]})
+    v = db.create_view("v", "SELECT a::INT FROM t", refresh="manual")
+    with pytest.raises(ev.DataError), db.transaction():
+        t.insert({"a": ["never committed"]})
+        v.refresh()
+    assert v.status.error is None
+
+
+def test_a_tick_that_changes_no_row_is_not_pending():
+    db = ev.connect(clock="manual")
+    db.sql("CREATE TABLE t (ts TIMESTAMP)")
+    v = db.create_view("v", "FROM t WHERE ts > now()", refresh="manual")
+    db.advance_clock("2030-01-01")
+    assert v.status.pending_rows == 0

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from oracle import tuples
@@ -139,3 +140,49 @@ def test_revert_refuses_a_conflict(db, t, commit, later):
     with pytest.raises(ev.ConstraintError, match=f"cannot revert commit {version - 1}"):
         db.revert(version - 1)
     assert (t.rows(), db.version) == (rows, version)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "DROP TABLE t; CREATE TABLE t (a INT)",
+        "INSERT INTO t VALUES (1)",
+        "BEGIN; INSERT INTO t VALUES (1)",
+    ],
+)
+def test_revert_neither_doubles_rows_nor_gives_them_to_another_table(db, later):
+    db.sql("CREATE TABLE t (a INT); INSERT INTO t VALUES (1), (2); DELETE FROM t WHERE a = 1")
+    version = db.version
+    db.sql(later)
+    with pytest.raises(ev.ConstraintError):
+        db.revert(version)
+
+
+def test_revert_follows_a_table_that_was_renamed(db):
+    db.sql("CREATE TABLE t (a INT); INSERT INTO t VALUES (1), (2); DELETE FROM t WHERE a = 1")
+    version = db.version
+    db.sql("ALTER TABLE t RENAME TO old; CREATE TABLE t (a INT); INSERT INTO old VALUES (2)")
+    db.revert(version)
+    assert (sorted(db["old"].rows()), db["t"].rows()) == ([(1,), (2,), (2,)], [])
+
+
+def test_a_drop_cannot_be_reverted(db):
+    db.sql("CREATE TABLE t AS SELECT 1 AS a; DROP TABLE t")
+    with pytest.raises(ev.ConstraintError, match="dropped"):
+        db.revert(db.version)
+
+
+def test_changes_across_a_column_that_went_and_came_back(db):
+    db.create_table("t", {"a": [1]})
+    v, before = db.create_view("v", "SELECT a, a * 2 AS b FROM t"), db.version
+    db.create_view("v", "SELECT a FROM t")
+    db.create_view("v", "SELECT a, a * 2 AS b FROM t")
+    assert v.changes(before).to_pylist() == []
+
+
+def test_a_feed_begun_in_a_read_only_transaction_follows_its_snapshot(db):
+    t, v = db.create_table("t", {"a": [1]}), db.create_view("v", "FROM t")
+    with db.transaction(read_only=True), ThreadPoolExecutor() as pool:
+        pool.submit(t.insert, {"a": [2]}).result()
+        feed = v.subscribe(snapshot=False)
+    assert feed.poll().to_pylist() == [{"a": 2, "_weight": 1}]

@@ -423,3 +423,32 @@ def test_the_folder_must_be_one(db, folder):
         db.plan(folder)
     with pytest.raises(ev.PlanError, match="Not a directory"):
         db.plan(write(folder, LAYERS) / "a_top.sql")
+
+
+def test_pruning_another_reader_of_a_deferred_input(db, tmp_path):
+    late = "CREATE MATERIALIZED VIEW late WITH (refresh = 'manual') AS FROM n"
+    db.sql(f"CREATE TABLE n (x INT); {late}; CREATE MATERIALIZED VIEW old_name AS FROM late")
+    (tmp_path / "late.sql").write_text(late)
+    (tmp_path / "new_name.sql").write_text("FROM late")
+    db.plan(tmp_path).apply(prune=True)
+    db.sql("INSERT INTO n VALUES (3)")
+    assert db["new_name"].rows() == db["late"].rows() == [(3,)]
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("B.PY", b"", r"B\.PY: Python cannot import it"),
+        ("b.sql", "\n\nSELECT 'café x'".encode("cp1252"), r"b\.sql:3: it is not UTF-8"),
+        (
+            "b.py",
+            b"import everview as ev\n@ev.materialized_view\ndef b(a): return a.head(len(a.rows()))",
+            r'b\.py:3: view "a" has no rows',
+        ),
+    ],
+)
+def test_files_that_cannot_be_planned(db, tmp_path, name, contents, message):
+    (tmp_path / "a.sql").write_text("SELECT 1")
+    (tmp_path / name).write_bytes(contents)
+    with pytest.raises(ev.PlanError, match=message):
+        db.plan(tmp_path)

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import threading
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -232,10 +231,7 @@ def test_a_dependent_that_fails_on_the_new_rows_keeps_the_old(db, large):
     assert not staged.wait() and '"small"' in staged.status.error
     assert len(large.rows()) == 3
     db.drop("small")
-    deadline = time.monotonic() + 30
-    while staged.status.state != "applied":
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    assert staged.wait() and staged.status.state == "applied"
 
 
 def test_auto_apply(db, large):
@@ -385,3 +381,53 @@ def test_it_resumes_after_a_reopening(tmp_path):
         db.replacement("r").apply()
     with ev.connect(tmp_path) as db:
         assert (db["v"].rows(), db.replacements()) == ([(2,)], [])
+
+
+def test_cascading_over_another_reader_of_a_deferred_input(db, large):
+    db.create_view("late", "FROM t", refresh="manual")
+    db.create_view("v", "SELECT id, a FROM late")
+    db.create_view("w", "SELECT v.a FROM v JOIN late USING (id)")
+    db.create_view("v", "SELECT id FROM late", cascade=True)
+    db["t"].delete(ev.col("id") > 1)
+    assert db["v"].rows() == [(1,)]
+
+
+def test_a_deferred_input_that_starts_to_quarantine(db, large):
+    db.create_view("late", "SELECT id, a::TINYINT AS a FROM t", refresh="manual")
+    staged = large.stage("FROM late")
+    assert staged.wait()
+    db.sql("ALTER MATERIALIZED VIEW late SET (on_error = 'quarantine'); UPDATE t SET a = a * 10")
+    staged.apply()
+    assert large.rows() == [(1, 100)]
+
+
+def test_the_changes_of_a_dropped_table_are_not_anothers(db, large):
+    db.sql("CREATE TABLE u AS SELECT 10 AS x")
+    staged = large.stage("SELECT sum(x) FROM u")
+    assert staged.wait()
+    db.sql("""BEGIN; CREATE TABLE w AS SELECT 100 AS x; INSERT INTO w VALUES (5); DROP TABLE w;
+              ALTER TABLE u RENAME TO w; ALTER TABLE w RENAME TO u; COMMIT""")
+    staged.apply()
+    assert large.rows() == [(10,)]
+
+
+def test_only_one_replacement_applies_itself(db, large):
+    with db.transaction(), pytest.raises(ev.PlanError, match="about to be applied"):
+        large.stage("FROM t", auto_apply=True)
+        large.stage("FROM t WHERE a > 0", auto_apply=True)
+
+
+def test_it_resumes_once_its_function_is_registered(tmp_path):
+    @ev.udf
+    def successor(a: int) -> int:
+        return a + 1
+
+    with ev.connect(tmp_path) as db:
+        t = db.create_table("t", {"a": [1]})
+        db.create_view("v", t).stage(t.select(a=successor(ev.col("a"))), "r")
+        t.insert({"a": [5]})
+    with ev.connect(tmp_path) as db:
+        db["t"].insert({"a": [7]})
+        assert not db.replacement("r").wait()
+        db.register(successor)
+        assert db.replacement("r").wait()

@@ -408,3 +408,17 @@ def test_windows_cost_only_the_rows_that_come_and_go(db, windows):
     assert cost(view, lambda: table.insert({"k": [0], "ts": [NOON]})) < 200
     assert cost(view, lambda: db.advance_clock(NOON + 10 * SECOND)) < 1000
     db.verify()
+
+
+def test_a_refresh_does_not_hide_a_stopped_clock():
+    db = ev.connect(clock="300ms")
+    db.sql("CREATE TABLE t (ts TIMESTAMPTZ, s TEXT)")
+    db.create_view("v", "SELECT s::INT FROM t WHERE ts < now()")
+    held = db.create_view("held", "SELECT count(*) FROM t WHERE ts < now()", refresh="manual")
+    db.sql("INSERT INTO t VALUES (now() + INTERVAL 100 MILLISECOND, 'x')")
+    deadline = time.time() + 10
+    while held.status.error is None and time.time() < deadline:
+        time.sleep(0.005)
+    assert held.status.error is not None
+    held.refresh()
+    assert held.status.error is not None

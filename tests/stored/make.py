@@ -80,6 +80,8 @@ def doubled(n: int) -> int:
 def define(db):
     """Defines every view, and gives them."""
     views = [db.create_view(name, query) for name, query in VIEWS.items()]
+    # Every row of `kinds` is the same, so this goes on without its code.
+    views.append(db.create_view("called", db["kinds"].select(n=doubled(ev.col("c")))))
     return views + [db.create_view(name, query, **more) for name, (query, more) in OPTIONS.items()]
 
 
@@ -100,8 +102,6 @@ def fill(db):
     db.advance_clock(NOON)
     db.create_table("event", {"ts": [NOON]}, retention=("ts", "150m"))
     define(db)
-    # Every row of `kinds` is the same, so this goes on without its code.
-    db.create_view("called", db["kinds"].select(n=doubled(ev.col("c"))))
     db["top"].stage("SELECT s FROM item ORDER BY x LIMIT 1", name="bottom")
     write(db, 1)
     db.checkpoint()

@@ -33,6 +33,9 @@ class Project:
 def read_project(folder: Path) -> Iterator[Project]:
     """Within the block, the project's functions can import its modules."""
     paths = sorted(_files_in(folder))
+    for path in paths:
+        if path.suffix != ".py" and path.suffix.lower() == ".py":
+            raise PlanError(f"{path}: Python cannot import it\nhint: End its name with .py.")
     sources = {str(path.absolute()): path for path in paths if path.suffix == ".py"}
     functions: dict[str, dict[Udf, Path]] = defaultdict(dict)
     with importable(folder, list(sources.values())) as modules:

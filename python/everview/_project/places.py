@@ -37,6 +37,9 @@ def errors_at(place: Place, files: dict[str, Path]) -> Iterator[None]:
                 place = Place(file, line)
         if isinstance(error, SyntaxError) and (file := files.get(error.filename or "")):
             place, message = Place(file, error.lineno or 1), error.msg
+        if isinstance(error, UnicodeDecodeError) and place.file.suffix.lower() == ".sql":
+            place = Place(place.file, error.object[: error.start].count(b"\n") + 1)
+            raise PlanError(f"{place}: it is not UTF-8\nhint: Save the file as UTF-8.") from error
         if not isinstance(error, Error):
             raise PlanError(f"{place}: {type(error).__name__}: {message}") from error
         where = str(place)

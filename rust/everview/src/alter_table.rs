@@ -132,8 +132,6 @@ impl Draft {
             self.snapshot.circuit.add_table(&key, rows);
             let changes = self.changes.iter_mut().filter(|(of, _)| *of == entry.key);
             changes.for_each(|(of, _)| *of = key.clone());
-            let former = self.former_keys.insert(entry.key.clone(), None);
-            self.former_keys.insert(key.clone(), former.unwrap_or(Some(entry.key.clone())));
         }
         let source = Source { name: name.to_owned(), ..entry.source.clone() };
         self.replace_entry(entry, Entry { key, source, ..entry.clone() });

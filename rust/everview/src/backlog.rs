@@ -31,9 +31,7 @@ impl Waiting {
 
     /// The rows that arrive or leave, once those that cancel are gone.
     pub fn rows(&self, workers: Workers) -> Result<u64> {
-        let add = |rows: u64, weight: &i64| rows.saturating_add(weight.unsigned_abs());
-        let net = self.changes.net(workers)?;
-        net.batches().try_fold(0, |rows, change| Ok(change?.weights.iter().fold(rows, add)))
+        self.changes.net(workers)?.copies()
     }
 }
 

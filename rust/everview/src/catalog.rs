@@ -36,6 +36,8 @@ pub(crate) fn stored_fields<'a>(fields: impl IntoIterator<Item = &'a Field>) -> 
 
 #[derive(Clone)]
 pub(crate) struct Entry {
+    /// Lasts through redefinition and renaming, but not through a drop. It is 0 until defined.
+    pub id: u64,
     /// The folded name.
     pub key: Arc<str>,
     pub source: Source,
@@ -47,8 +49,6 @@ pub(crate) struct Entry {
 
 #[derive(Clone)]
 pub(crate) struct View {
-    /// Lasts through redefinitions, but not through a drop.
-    pub id: u64,
     /// If not, it has no rows of its own: its query takes its place wherever it is read.
     pub is_materialized: bool,
     pub options: ViewOptions,
@@ -66,6 +66,8 @@ pub(crate) struct View {
     pub last_defined: Arc<Mutex<Defined>>,
     /// Why the last refresh failed, which made no commit either.
     pub refresh_error: Arc<Mutex<Option<String>>>,
+    /// Why the clock that it follows is stopped.
+    pub clock_error: Arc<Mutex<Option<String>>>,
 }
 
 impl Entry {
@@ -73,13 +75,19 @@ impl Entry {
         let fields = Vec::from_iter(definition.columns.iter().map(|column| column.field.clone()));
         let (stored, table) = (stored_fields(&fields), Some(Arc::new(definition)));
         let source = Source { name: name.to_owned(), fields: fields.into(), table };
-        Self { key: folded(name).into(), source, stored, view: None, indexes: Indexes::default() }
+        Self {
+            id: 0,
+            key: folded(name).into(),
+            source,
+            stored,
+            view: None,
+            indexes: Indexes::default(),
+        }
     }
 
     /// The view `name`, whose query is `written`.
     pub fn of_view(
         name: &str,
-        id: u64,
         written: &Query,
         is_materialized: bool,
         options: &ViewOptions,
@@ -97,7 +105,6 @@ impl Entry {
             stored.push(Field::new(name, stored_query.plan.types()[key.column].clone()));
         }
         let view = View {
-            id,
             is_materialized,
             options: ViewOptions { cascade: false, ..options.clone() },
             written,
@@ -107,9 +114,11 @@ impl Entry {
             change_schema: schema_of(&[&fields[..], &[Field::new(WEIGHT, Type::Int64)]].concat()),
             last_defined: Arc::new(Mutex::new(Defined::created())),
             refresh_error: Arc::default(),
+            clock_error: Arc::default(),
         };
         let source = Source { name: name.to_owned(), fields: fields.into(), table: None };
         Ok(Self {
+            id: 0,
             key: folded(name).into(),
             source,
             stored,
@@ -181,6 +190,12 @@ impl Catalog {
         self.entries
             .get(key)
             .filter(|entry| entry.view.as_ref().is_none_or(|view| view.is_materialized))
+    }
+
+    /// What `entry`, of another version, is in this one, unless it has been dropped.
+    pub fn same_as(&self, entry: &Entry) -> Option<&Arc<Entry>> {
+        let is_it = |other: &&Arc<Entry>| other.id == entry.id;
+        self.entries.get(&entry.key).filter(is_it).or_else(|| self.entries().find(is_it))
     }
 
     pub fn get(&self, name: &str) -> Result<&Arc<Entry>> {

@@ -119,11 +119,13 @@ fn no_transaction() -> Error {
 impl Connection {
     /// The rows of `query`.
     pub fn read(&mut self, query: &Query) -> Result<Data> {
+        self.require_rows(|| query.plan.sources())?;
         self.reading(|draft| draft.read(query))
     }
 
     /// Like [`read`](Self::read), for a result that need not fit in memory.
     pub fn stream(&mut self, query: &Query) -> Result<Reader> {
+        self.require_rows(|| query.plan.sources())?;
         self.reading(|draft| draft.stream(query))
     }
 
@@ -267,18 +269,17 @@ impl Connection {
 
     /// A feed of the changes that commits make to the stored rows of `view`.
     pub fn subscribe(&mut self, view: &str, options: &FeedOptions) -> Result<Feed> {
-        let id = self.catalog()?.get(view)?.as_view()?.id;
-        let committed = self.database.draft()?.snapshot.catalog;
-        if committed
-            .find(view)
-            .and_then(|entry| entry.view.as_ref())
-            .is_none_or(|view| view.id != id)
-        {
+        let entry = self.catalog()?.get(view)?.clone();
+        entry.as_view()?;
+        if self.database.draft()?.snapshot.catalog.same_as(&entry).is_none() {
             return Err(misuse(format!(
                 "cannot subscribe to view \"{view}\" before it is committed"
             )));
         }
-        self.database.subscribe(view, options)
+        // What follows the rows that a transaction sees may have been committed already.
+        let seen = self.transaction.as_ref().filter(|_| !options.snapshot);
+        let since = options.since.or(seen.map(|open| open.draft.snapshot.version));
+        self.database.subscribe(view, &FeedOptions { since, ..options.clone() })
     }
 
     /// Recomputes every view, and fails if one differs from what was maintained.

@@ -94,9 +94,22 @@ struct Shared {
     is_copied_by_fork: bool,
     /// `None` once closed. Feeds share the lock so that each sees a commit wholly or not at all.
     published: Mutex<Option<(Snapshot, Subscriptions)>>,
-    /// The thread that took the right to write, and through which handle.
-    writing: Mutex<Option<(ThreadId, Option<Arc<Handle>>)>>,
+    writing: Mutex<Option<Holder>>,
     writer_left: Condvar,
+}
+
+/// Who has the right to write.
+struct Holder {
+    thread: ThreadId,
+    handle: Option<Arc<Handle>>,
+    /// Until then, closing its handle takes the right away.
+    is_committing: bool,
+}
+
+impl Holder {
+    fn came_through(&self, database: &Database) -> bool {
+        self.handle.as_ref().map(Arc::as_ptr) == database.1.as_ref().map(Arc::as_ptr)
+    }
 }
 
 impl Drop for Shared {
@@ -200,6 +213,13 @@ impl Database {
         }
         let close = || Self(self.0.clone(), None).close_for_all();
         self.1.as_ref().map_or_else(close, |handle| handle.close(close));
+        self.release_writing(|holder| holder.handle.is_some() && !holder.is_committing);
+    }
+
+    /// Frees the right to write if it was taken through this handle, and its holder `is_done`.
+    fn release_writing(&self, is_done: impl FnOnce(&Holder) -> bool) {
+        self.0.writing.lock().take_if(|holder| holder.came_through(self) && is_done(holder));
+        self.0.writer_left.notify_one();
     }
 
     fn close_for_all(&self) {
@@ -220,8 +240,9 @@ impl Database {
 
     /// Does `work`, which fails early if the database is closed meanwhile.
     pub(crate) fn until_closed<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.0.closing.run(work).map_err(|error| match error.kind() {
-            ErrorKind::Cancelled if self.0.closing.is_cancelled() => closed(),
+        let own = self.1.as_ref().map_or(&self.0.closing, |handle| &handle.closing);
+        own.run(work).map_err(|error| match error.kind() {
+            ErrorKind::Cancelled if own.is_cancelled() => closed(),
             _ => error,
         })
     }
@@ -300,7 +321,7 @@ impl Database {
         self.require_own_process()?;
         let mut writing = self.0.writing.lock();
         let started = Instant::now();
-        while let Some((thread, handle)) = &*writing {
+        while let Some(Holder { thread, handle, .. }) = &*writing {
             if let (Some(own), Some(other)) = (&self.1, handle)
                 && *thread == thread::current().id()
                 && !Arc::ptr_eq(own, other)
@@ -319,7 +340,9 @@ impl Database {
                 self.0.writer_left.wait_for(&mut writing, left.min(CHECK_INTERVAL));
             }
         }
-        *writing = Some((thread::current().id(), self.1.clone()));
+        self.require_open()?;
+        let (thread, handle) = (thread::current().id(), self.1.clone());
+        *writing = Some(Holder { thread, handle, is_committing: false });
         Ok(Writer(self.clone(), Generation::current()))
     }
 
@@ -327,7 +350,9 @@ impl Database {
     pub(crate) fn subscribe(&self, name: &str, options: &FeedOptions) -> Result<Feed> {
         let mut published = self.0.published.lock();
         let (snapshot, subscriptions) = published.as_mut().ok_or_else(closed)?;
-        subscriptions.add(snapshot, name, options)
+        let feed = subscriptions.add(snapshot, name, options)?;
+        self.1.iter().for_each(|handle| handle.feeds.lock().add(&feed));
+        self.require_open().map(|()| feed)
     }
 }
 
@@ -341,9 +366,24 @@ pub(crate) struct Writer(Database, Generation);
 impl Writer {
     /// Brings the views of `draft` up to date and makes it the last commit, unless it changed
     /// nothing or a view fails.
-    pub fn commit(self, mut draft: Draft) -> Result<()> {
-        if !draft.is_changed && !draft.is_advanced {
-            return Ok(());
+    pub fn commit(self, draft: Draft) -> Result<()> {
+        let refreshed = draft.refreshed.iter().filter_map(|key| draft.snapshot.catalog.find(key));
+        let refreshed = Vec::from_iter(refreshed.cloned());
+        if draft.is_changed || draft.is_advanced {
+            self.publish(draft)?;
+        }
+        refreshed.iter().for_each(|entry| entry.note_refresh(None));
+        Ok(())
+    }
+
+    fn publish(&self, mut draft: Draft) -> Result<()> {
+        if self.0.1.is_some() {
+            let mut writing = self.0.0.writing.lock();
+            writing
+                .as_mut()
+                .filter(|it| it.came_through(&self.0))
+                .ok_or_else(closed)?
+                .is_committing = true;
         }
         let (database, previous) = (&self.0, self.0.draft()?.snapshot);
         let ((next, deltas), mut record) = match database.files() {
@@ -379,8 +419,7 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         if self.1.is_current() {
-            *self.0.0.writing.lock() = None;
-            self.0.0.writer_left.notify_one();
+            self.0.release_writing(|_| true);
         }
     }
 }

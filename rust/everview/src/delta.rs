@@ -58,12 +58,18 @@ impl Delta {
 
     /// The change in the visible columns, with entries that may cancel.
     pub fn entries(&self, workers: Workers) -> Result<Spool> {
-        let width = self.fields().len();
-        let visible =
-            |change: Batch| Ok(Batch::new(change.columns[..width].into(), change.weights));
+        self.entries_in(self.fields(), workers)
+    }
+
+    /// The same in other columns, of which one that it lacks is NULL.
+    pub fn entries_in(&self, fields: &[Field], workers: Workers) -> Result<Spool> {
         match &self.rows {
-            Rows::Sum(changes) => changes.map(visible, workers),
-            Rows::Between(old, new) => difference(old, new, width, workers),
+            Rows::Sum(changes) if self.entry.stored == fields => Ok(changes.clone()),
+            Rows::Sum(changes) => {
+                let convert = conversion(self.fields(), fields);
+                changes.map(|rows| Ok(convert(rows)), workers)
+            }
+            Rows::Between(old, new) => difference(old, new, fields, workers),
         }
     }
 
@@ -73,14 +79,10 @@ impl Delta {
         later: impl IntoIterator<Item = &'a Self>,
         workers: Workers,
     ) -> Result<Self> {
-        let (mut last, mut sum) = (self, self.entries(workers)?);
-        for next in later {
-            if next.fields() != last.fields() {
-                let convert = conversion(last.fields(), next.fields());
-                sum = sum.map(|rows| Ok(convert(rows)), workers)?;
-            }
-            sum.append(next.entries(workers)?, workers)?;
-            last = next;
+        let all = Vec::from_iter([self].into_iter().chain(later));
+        let (last, mut sum) = (all[all.len() - 1], Spool::default());
+        for delta in &all {
+            sum.append(delta.entries_in(last.fields(), workers)?, workers)?;
         }
         let mut net = sum.consolidated(workers)?;
         net.settle(workers)?;

@@ -5,17 +5,16 @@ use everview_expr::{Field, Result};
 use everview_store::{Batch, Relation, Spool, Workers};
 use foldhash::HashMap;
 
-/// `new` less `old`, consolidated, in the first `width` columns of `new`. A column that `old`
-/// lacks counts as NULL there.
+/// `new` less `old`, consolidated, in the columns `fields`. One that either lacks is NULL there.
 pub(crate) fn difference(
     old: &Relation,
     new: &Relation,
-    width: usize,
+    fields: &[Field],
     workers: Workers,
 ) -> Result<Spool> {
-    let convert = conversion(old.fields(), &new.fields()[..width]);
-    let leaving = old.batches(old.every_column()).map(|rows| convert(rows?).negated());
-    let rows = new.batches(&new.every_column()[..width]).chain(leaving);
+    let [from_old, from_new] = [old, new].map(|rows| conversion(rows.fields(), fields));
+    let leaving = old.batches(old.every_column()).map(|rows| from_old(rows?).negated());
+    let rows = new.batches(new.every_column()).map(|rows| Ok(from_new(rows?))).chain(leaving);
     Spool::of(rows, workers)?.consolidated(workers)
 }
 

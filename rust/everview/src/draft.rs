@@ -36,13 +36,13 @@ pub(crate) struct Draft {
     pending: imbl::OrdMap<Arc<str>, Pending>,
     /// In order, what each step did to each table and immediate view, and each refresh to its view.
     pub changes: imbl::Vector<(Arc<str>, Spool)>,
-    /// For each name that a table was renamed to or from, the one that its table had before.
-    pub former_keys: imbl::OrdMap<Arc<str>, Option<Arc<str>>>,
+    /// The views that it has refreshed, whose last failure no longer holds once it is committed.
+    pub refreshed: imbl::OrdSet<Arc<str>>,
 }
 
 impl Draft {
     pub fn new(snapshot: Snapshot, workers: Workers) -> Self {
-        let (pending, changes, former_keys) = Default::default();
+        let (pending, changes, refreshed) = Default::default();
         Self {
             snapshot,
             workers,
@@ -51,7 +51,7 @@ impl Draft {
             is_advanced: false,
             pending,
             changes,
-            former_keys,
+            refreshed,
         }
     }
 
@@ -140,8 +140,7 @@ impl Draft {
         }
         self.index_large_changes(previous)?;
         self.snapshot.version += 1;
-        let deltas =
-            self.snapshot.deltas(previous, &self.changes, &self.former_keys, self.workers)?;
+        let deltas = self.snapshot.deltas(previous, &self.changes, self.workers)?;
         self.snapshot.history.add(self.snapshot.version, deltas.clone(), reach);
         Ok((self.snapshot, deltas))
     }

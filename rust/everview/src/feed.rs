@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use everview_expr::{Error, Result};
+use everview_expr::{Error, ErrorKind, Result, cancel};
 use everview_store::Workers;
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex};
@@ -72,6 +72,15 @@ impl Feed {
     /// The next change, waiting up to `timeout` for one: the view's columns, then `_weight`, with
     /// each row once.
     pub fn poll(&self, timeout: Duration) -> Result<Option<Data>> {
+        Ok(self.offer(timeout)?.map(|(change, offer)| {
+            offer.accept();
+            change
+        }))
+    }
+
+    /// Like [`poll`](Self::poll), for a caller who may yet fail to hand the change on.
+    #[doc(hidden)]
+    pub fn offer(&self, timeout: Duration) -> Result<Option<(Data, Offer<'_>)>> {
         loop {
             if !timeout.is_zero() {
                 self.wait(timeout);
@@ -81,10 +90,11 @@ impl Feed {
                 return queue.failure.clone().map_or(Ok(None), Err);
             };
             drop(queue);
-            let change = delta.export()?;
-            if change.rows() > 0 {
-                self.0.queue.lock().version = delta.version;
-                return Ok(Some(change));
+            let change = delta.export();
+            let mut offer = Offer(&self.0, Some(delta));
+            match change? {
+                change if change.rows() > 0 => return Ok(Some((change, offer))),
+                _ => offer.1 = None,
             }
         }
     }
@@ -115,6 +125,23 @@ impl Feed {
         let mut queue = self.0.queue.lock();
         *queue = Queue { version: queue.version, has_ended: true, ..Queue::default() };
         self.0.changed.notify_all();
+    }
+}
+
+/// A change that goes back to its feed unless it is accepted.
+#[doc(hidden)]
+pub struct Offer<'a>(&'a Channel, Option<Delta>);
+
+impl Offer<'_> {
+    /// Counts the change as taken.
+    pub fn accept(mut self) {
+        self.1.take().inspect(|delta| self.0.queue.lock().version = delta.version);
+    }
+}
+
+impl Drop for Offer<'_> {
+    fn drop(&mut self) {
+        self.1.take().into_iter().for_each(|delta| self.0.queue.lock().opening.push_front(delta));
     }
 }
 
@@ -156,10 +183,10 @@ impl Channel {
         };
         let fitting =
             |merged: Delta| Some(merged).filter(|merged| merged.bytes <= self.max_pending);
-        match first
-            .merged(deltas.iter().skip(1), workers)
-            .and_then(|all| fitting(all).ok_or_else(too_large))
-        {
+        // A signal's handler must not run here: it might poll this feed, and wait for itself.
+        let merged = cancel::polling(|| false, || first.merged(deltas.iter().skip(1), workers));
+        match merged.and_then(|all| fitting(all).ok_or_else(too_large)) {
+            Err(error) if error.kind() == ErrorKind::Cancelled => queue.deltas = deltas,
             Ok(merged) => {
                 (queue.bytes, queue.merged_bytes) = (merged.bytes, merged.bytes);
                 queue.deltas.push_back(merged);
@@ -169,9 +196,16 @@ impl Channel {
     }
 }
 
-/// The feeds of one view, which end when this is dropped.
+/// Feeds that end when this is dropped.
 #[derive(Default)]
-struct Subscribers(Vec<Weak<Channel>>);
+pub(crate) struct Subscribers(Vec<Weak<Channel>>);
+
+impl Subscribers {
+    pub fn add(&mut self, feed: &Feed) {
+        self.0.retain(|channel| channel.strong_count() > 0);
+        self.0.push(Arc::downgrade(&feed.0));
+    }
+}
 
 impl Drop for Subscribers {
     fn drop(&mut self) {
@@ -200,18 +234,16 @@ impl Subscriptions {
         let channel =
             Arc::new(Channel { max_pending: options.max_pending, queue, changed: Condvar::new() });
         let none_yet = || (entry.key.clone(), Subscribers::default());
-        let (_, subscribers) = self.0.entry(entry.as_view()?.id).or_insert_with(none_yet);
-        subscribers.0.retain(|channel| channel.strong_count() > 0);
-        subscribers.0.push(Arc::downgrade(&channel));
-        Ok(Feed(channel))
+        let feed = Feed(channel);
+        self.0.entry(entry.id).or_insert_with(none_yet).1.add(&feed);
+        Ok(feed)
     }
 
     /// Queues a commit's `deltas`, and gives the feeds that must now [shrink](Channel::shrink).
     pub fn publish(&mut self, deltas: &[Delta]) -> Vec<Arc<Channel>> {
         let mut overfull = Vec::new();
         for delta in deltas {
-            let view = delta.entry.view.as_ref();
-            if let Some((_, feeds)) = view.and_then(|view| self.0.get_mut(&view.id)) {
+            if let Some((_, feeds)) = self.0.get_mut(&delta.entry.id) {
                 feeds.0.retain(|feed| feed.upgrade().is_some_and(|f| f.send(delta, &mut overfull)));
             }
         }
@@ -220,7 +252,7 @@ impl Subscriptions {
 
     /// Ends the feeds of the views that `catalog` no longer has.
     pub fn retain(&mut self, catalog: &Catalog) {
-        let id_of = |key: &str| Some(catalog.find(key)?.view.as_ref()?.id);
+        let id_of = |key: &str| Some(catalog.find(key)?.id);
         self.0.retain(|id, (key, _)| id_of(key) == Some(*id));
     }
 }

@@ -44,6 +44,7 @@ impl Connection {
             let functions = draft.snapshot.circuit.functions();
             if functions.are_awaited() {
                 function.external().captured()?.inspect(|captured| functions.supply(captured));
+                draft.snapshot.trails.retry();
             }
             draft.snapshot.catalog.registered.0.lock().insert(key.clone(), function.clone());
             Ok(())

@@ -2,14 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use everview_expr::{Error, ErrorKind, Result};
-use everview_store::{Batch, Spool, Workers};
+use everview_expr::{Error, Result};
+use everview_store::{Spool, Workers};
 
 use crate::Data;
 use crate::catalog::Entry;
 use crate::delta::{Delta, Rows, require_room_for_weights};
-use crate::draft::Draft;
-use crate::large_writes::Write;
 use crate::snapshot::Snapshot;
 
 /// How much is remembered.
@@ -68,7 +66,7 @@ impl History {
     }
 }
 
-fn forgotten(version: u64) -> Error {
+pub(crate) fn forgotten(version: u64) -> Error {
     Error::limit(format!("the history no longer has the changes of commit {version}")).with_hint(
         "It keeps as many commits as connect(history=…) says, unless they are very large.",
     )
@@ -76,7 +74,7 @@ fn forgotten(version: u64) -> Error {
 
 impl Snapshot {
     /// The commits after `version`.
-    fn commits_after(&self, version: u64) -> Result<impl Iterator<Item = &Arc<Commit>>> {
+    pub fn commits_after(&self, version: u64) -> Result<impl Iterator<Item = &Arc<Commit>>> {
         let commits = &self.history.commits;
         let Some(count) = self.version.checked_sub(version) else {
             return Err(no_commit(version, self.version));
@@ -86,10 +84,9 @@ impl Snapshot {
         Ok(commits.iter().skip(older as usize))
     }
 
-    /// What each commit after `version` did to the stored rows of the view `entry`.
+    /// What each commit after `version` did to the stored rows of the table or view `entry`.
     pub fn deltas_after(&self, entry: &Arc<Entry>, version: u64) -> Result<Vec<Delta>> {
-        let view = entry.as_materialized()?;
-        let is_it = |other: &Entry| other.view.as_ref().is_some_and(|other| other.id == view.id);
+        let is_it = |other: &Entry| other.id == entry.id;
         let mut deltas = Vec::new();
         for commit in self.commits_after(version)? {
             if commit.forgotten.iter().any(|other| is_it(other)) {
@@ -112,50 +109,6 @@ impl Snapshot {
     }
 }
 
-fn no_commit(version: u64, last: u64) -> Error {
+pub(crate) fn no_commit(version: u64, last: u64) -> Error {
     Error::plan(format!("there is no commit {version}; the last is {last}"))
-}
-
-impl Draft {
-    /// Undoes what the commit `version` did to the rows of tables.
-    pub fn revert(&mut self, version: u64) -> Result<()> {
-        let last = self.snapshot.version;
-        if !(1..=last).contains(&version) {
-            return Err(no_commit(version, last));
-        }
-        let commit = self.snapshot.commits_after(version - 1)?.next().cloned();
-        let commit =
-            commit.filter(|commit| commit.forgotten.iter().all(|entry| entry.view.is_some()));
-        let commit = commit.ok_or_else(|| forgotten(version))?;
-        for delta in commit.deltas.iter().filter(|delta| delta.entry.view.is_none()) {
-            self.undo(delta)
-                .map_err(|error| error.context(format!("cannot revert commit {version}")))?;
-        }
-        Ok(())
-    }
-
-    fn undo(&mut self, delta: &Delta) -> Result<()> {
-        let Entry { source, stored, .. } = &*delta.entry;
-        let conflict = |cause: &str| {
-            Error::new(ErrorKind::Constraint, format!("table \"{}\" {cause}", source.name))
-        };
-        let table = self.snapshot.catalog.find(&source.name).filter(|entry| entry.view.is_none());
-        if table.ok_or_else(|| conflict("has been dropped"))?.stored != *stored {
-            return Err(conflict("has other columns now"));
-        }
-        if let Rows::Between(old, _) = &delta.rows
-            && !old.fields().is_empty()
-            && old.fields() != stored
-        {
-            return Err(conflict("had other columns before it"));
-        }
-        let inverse = delta.entries(self.workers)?.map(Batch::negated, self.workers)?;
-        match self.write(&source.name, "change", |table| table.write(Write::Apply, inverse)) {
-            Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Constraint) => {
-                Err(conflict("has since been changed in the same rows")
-                    .with_detail(error.to_string()))
-            }
-            other => other.map(drop),
-        }
-    }
 }

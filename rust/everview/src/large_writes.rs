@@ -145,7 +145,7 @@ impl Table<'_> {
     fn sync(&mut self, rows: Spool) -> Result<u64> {
         let (mut wanted, workers) = (Table::empty(self.definition, self.workers), self.workers);
         wanted.write(Write::Insert, rows)?;
-        let change = difference(&self.rows, &wanted.rows, self.rows.fields().len(), workers)?;
+        let change = difference(&self.rows, &wanted.rows, self.rows.fields(), workers)?;
         drop(wanted);
         let keys = change.entries() - self.repeats(&change)?.count_set_bits();
         let copies = self.write(Write::Apply, change)?;

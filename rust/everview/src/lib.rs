@@ -49,6 +49,7 @@ mod reader;
 mod refresh;
 mod refresher;
 mod retention;
+mod revert;
 mod snapshot;
 mod staging;
 mod statement;

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use everview_expr::{Error, ErrorKind, Result};
+use everview_expr::{Error, Result};
 use everview_store::Relation;
 use foldhash::{HashMap, HashSet};
 use recursive::recursive;
 
 use crate::Refresh;
 use crate::backlog::earlier;
+use crate::catalog::Entry;
 use crate::deferred::Deferrals;
 use crate::draft::Draft;
 
@@ -18,6 +19,13 @@ pub(crate) struct Pending {
     pub rows: u64,
     /// The first commit that they do not reflect.
     pub since: Option<u64>,
+}
+
+impl Entry {
+    /// Shows in its status how its last refresh went.
+    pub fn note_refresh(&self, error: Option<&Error>) {
+        self.view.iter().for_each(|view| *view.refresh_error.lock() = error.map(Error::to_string));
+    }
 }
 
 impl Draft {
@@ -94,26 +102,15 @@ impl Draft {
         entry.as_materialized()?;
         self.catch_up(&entry.key)?;
         let views = self.deferred_through(&entry.key)?;
-        (self.snapshot.deferrals.require_sound_inputs(&views, &self.snapshot.circuit))
-            .and_then(|()| views.iter().try_for_each(|view| self.store(view)))
-            .inspect_err(|error| self.note_refresh(&entry.key, Some(error)))?;
-        views.iter().for_each(|view| self.note_refresh(view, None));
-        Ok(())
-    }
-
-    /// Shows in the status of `key` how its refresh went.
-    pub fn note_refresh(&self, key: &str, error: Option<&Error>) {
-        if let Some(view) = self.snapshot.catalog.find(key).and_then(|entry| entry.view.as_ref())
-            && error.is_none_or(|error| error.kind() != ErrorKind::Cancelled)
-        {
-            *view.refresh_error.lock() = error.map(Error::to_string);
-        }
+        self.snapshot.deferrals.require_sound_inputs(&views, &self.snapshot.circuit)?;
+        views.iter().try_for_each(|view| self.store(view))
     }
 
     /// Makes the operators' rows the stored ones, which feeds and the history then learn of.
     pub fn store(&mut self, key: &Arc<str>) -> Result<()> {
         let deferrals = &mut self.snapshot.deferrals;
         let rows = deferrals.circuit_of(key, &self.snapshot.circuit).rows(key)?.clone();
+        self.refreshed.insert(key.clone());
         if deferrals.views[key].unstored.since.is_some() {
             let view = deferrals.view_mut(key)?;
             view.stored = rows;
@@ -142,7 +139,9 @@ impl Draft {
         }
         for (input, mark) in oldest_marks {
             let waiting = deferrals.backlogs[input].after(mark);
-            pending.rows = pending.rows.saturating_add(waiting.rows(self.workers)?);
+            if &**input != everview_plan::CLOCK {
+                pending.rows = pending.rows.saturating_add(waiting.rows(self.workers)?);
+            }
             pending.since = earlier(pending.since, waiting.since);
         }
         Ok(pending)
@@ -166,7 +165,6 @@ impl Draft {
             (false, true) => Ok(()),
             (true, true) => {
                 self.store(key)?;
-                self.note_refresh(key, None);
                 self.snapshot.deferrals.remove(key)
             }
             (true, false) => self.stop_stepping(key),

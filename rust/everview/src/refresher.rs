@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use everview_expr::{ErrorKind, Result, cancel};
+use everview_expr::{Error, ErrorKind, Result, cancel};
 use foldhash::HashMap;
 
 use crate::database::WaitCheck;
@@ -20,18 +20,15 @@ impl Database {
     fn try_refresh(&self, name: &str, check: WaitCheck) -> Result<()> {
         let draft = self.draft()?;
         let entry = draft.snapshot.catalog.get(name)?;
+        let note = |key: &str, error: &Error| {
+            let views = [Some(entry), draft.snapshot.catalog.find(key)].into_iter().flatten();
+            let is_its_own = !matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Transaction);
+            views.filter(|_| is_its_own).for_each(|view| view.note_refresh(Some(error)));
+        };
         for view in draft.deferred_through(&entry.key)? {
-            match self.catch_up_aside(&view, check) {
-                Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Limit) => {
-                    [&view, &entry.key]
-                        .iter()
-                        .for_each(|key| draft.note_refresh(key, Some(&error)));
-                    return Err(error);
-                }
-                other => other?,
-            }
+            self.catch_up_aside(&view, check).inspect_err(|error| note(&view, error))?;
         }
-        self.write(check, |draft| draft.refresh(name))
+        self.write(check, |draft| draft.refresh(name)).inspect_err(|error| note(name, error))
     }
 
     /// Steps the operators of `key` by what is pending now, without the right to write.
@@ -79,13 +76,13 @@ impl Database {
         for entry in catalog.entries() {
             let Some(view) = &entry.view else { continue };
             let Refresh::Every(interval) = view.options.refresh else { continue };
-            let mut last = known.get(&view.id).copied().unwrap_or_else(Instant::now);
+            let mut last = known.get(&entry.id).copied().unwrap_or_else(Instant::now);
             if last.elapsed() >= interval {
                 // A failure shows in the view's status, and the next refresh tries again.
                 _ = self.refresh(&entry.key, cancel::check);
                 last = Instant::now();
             }
-            last_refreshed.insert(view.id, last);
+            last_refreshed.insert(entry.id, last);
             waits.push((last, interval));
         }
         waits.into_iter().map(|(last, interval)| interval.saturating_sub(last.elapsed())).min()

@@ -7,7 +7,7 @@ use everview_circuit::Circuit;
 use everview_expr::Result;
 use everview_store::{Relation, Spool, Workers};
 
-use crate::catalog::{Catalog, Entry};
+use crate::catalog::Catalog;
 use crate::deferred::Deferrals;
 use crate::delta::{Delta, Rows};
 use crate::history::History;
@@ -25,8 +25,8 @@ pub(crate) struct Snapshot {
     pub deferrals: Deferrals,
     pub history: History,
     pub trails: Trails,
-    /// How many views have ever been created.
-    pub views_created: u64,
+    /// The id of the latest table or view to have been created.
+    pub last_id: u64,
     /// How far each outside source has been read.
     pub offsets: imbl::OrdMap<String, String>,
 }
@@ -45,7 +45,6 @@ impl Snapshot {
         &self,
         previous: &Self,
         changes: &imbl::Vector<(Arc<str>, Spool)>,
-        former_keys: &imbl::OrdMap<Arc<str>, Option<Arc<str>>>,
         workers: Workers,
     ) -> Result<Vec<Delta>> {
         let mut sums: BTreeMap<&str, Spool> = BTreeMap::new();
@@ -56,16 +55,21 @@ impl Snapshot {
         for (key, mut sum) in sums {
             sum.settle(workers)?;
             let Some(entry) = self.catalog.stored_as(key) else { continue };
-            let id = |entry: &Entry| entry.view.as_ref().map(|view| view.id);
             let (rows, version) = (self.stored_rows(key)?, self.version);
-            let former = former_keys.get(key).map_or(Some(key), Option::as_deref);
-            let old = former.and_then(|key| previous.catalog.stored_as(key));
-            let old = old.filter(|old| id(old) == id(entry));
+            let old = previous.catalog.same_as(entry);
             deltas.push(match old.map(|old| previous.stored_rows(&old.key)).transpose()? {
                 None => Delta::adding(version, entry, rows),
                 Some(old) if old.has_layout_of(rows) => Delta::new(version, entry, Rows::Sum(sum)),
                 Some(old) => Delta::new(version, entry, Rows::Between(old.clone(), rows.clone())),
             });
+        }
+        if !self.catalog.is_same_as(&previous.catalog) {
+            // So that reverting the commit does not pass over them in silence.
+            let tables = previous.catalog.entries().filter(|entry| entry.view.is_none());
+            let dropped = tables.filter(|table| self.catalog.same_as(table).is_none());
+            deltas.extend(
+                dropped.map(|it| Delta::new(self.version, it, Rows::Sum(Spool::default()))),
+            );
         }
         Ok(deltas)
     }

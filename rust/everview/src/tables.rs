@@ -229,18 +229,16 @@ impl Draft {
         if existing.is_some() {
             self.step()?;
             self.clear_readers(&key, rows.fields(), false)?;
-            let change = difference(
-                self.snapshot.circuit.rows(&key)?,
-                &rows,
-                rows.fields().len(),
-                self.workers,
-            )?;
+            let change =
+                difference(self.snapshot.circuit.rows(&key)?, &rows, rows.fields(), self.workers)?;
             self.step_by(vec![Change { name: &key, rows: &rows, difference: change }])?;
         } else {
             self.snapshot.circuit.add_table(&key, rows.clone());
             self.changes.push_back((key.clone(), Spool::default()));
         }
-        self.define(Entry::of_table(name, definition));
+        let id = existing.map_or(self.snapshot.last_id + 1, |existing| existing.id);
+        self.snapshot.last_id = self.snapshot.last_id.max(id);
+        self.define(Entry { id, ..Entry::of_table(name, definition) });
         self.build_indexes(&key, &[])
     }
 }

@@ -53,16 +53,20 @@ impl Ticker {
     /// A tick that fails is rejected like any write. Nobody waits for it, so every view that it
     /// holds back shows the cause until one succeeds.
     fn tell(&mut self, draft: &Draft, failure: Option<Error>) {
+        let note = |key: &str, error: Option<&Error>| {
+            let view = draft.snapshot.catalog.find(key).and_then(|entry| entry.view.as_ref());
+            view.inspect(|view| *view.clock_error.lock() = error.map(Error::to_string));
+        };
         let mut held_back = Vec::new();
         if let Some(cause) = failure.filter(|error| error.kind() != ErrorKind::Cancelled) {
             let time = spelled(draft.snapshot.time);
             let error = cause.context(format!("the clock is stopped at {time}"));
             held_back = views_in_time(&draft.snapshot.catalog);
-            held_back.iter().for_each(|view| draft.note_refresh(view, Some(&error)));
+            held_back.iter().for_each(|view| note(view, Some(&error)));
         }
         let told = std::mem::replace(&mut self.told, held_back);
         let freed = told.iter().filter(|view| !self.told.contains(view));
-        freed.for_each(|view| draft.note_refresh(view, None));
+        freed.for_each(|view| note(view, None));
     }
 }
 

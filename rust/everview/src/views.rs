@@ -125,24 +125,34 @@ impl Draft {
         entries.iter().try_for_each(|entry| self.drop_with_readers(&entry.key))
     }
 
+    fn drop_with_readers(&mut self, key: &str) -> Result<()> {
+        let mut inputs = Vec::new();
+        self.remove_with_readers(key, &mut inputs)?;
+        self.release_inputs(&inputs)
+    }
+
+    /// Adds what they read to `inputs`, which are yet to be [released](Self::release_inputs).
     #[recursive]
-    pub fn drop_with_readers(&mut self, key: &str) -> Result<()> {
+    pub fn remove_with_readers(&mut self, key: &str, inputs: &mut Vec<Arc<str>>) -> Result<()> {
         let catalog = self.snapshot.catalog.clone();
         let Some(entry) = catalog.find(key) else { return Ok(()) };
-        catalog.readers(key).try_for_each(|(reader, _)| self.drop_with_readers(&reader.key))?;
+        catalog
+            .readers(key)
+            .try_for_each(|(reader, _)| self.remove_with_readers(&reader.key, inputs))?;
         self.snapshot.catalog.remove(key);
         self.snapshot.catalog.drop_replacements_of(key);
+        self.changes.retain(|(of, _)| **of != *key);
         self.is_changed = true;
         if entry.view.as_ref().is_some_and(|view| !view.is_materialized) {
             return Ok(());
         }
         let Snapshot { circuit, deferrals, .. } = &mut self.snapshot;
-        let inputs = deferrals.circuit_of(key, circuit).inputs(key)?;
+        inputs.extend(deferrals.circuit_of(key, circuit).inputs(key)?);
         deferrals.remove(key)?;
         if circuit.contains(key) {
             circuit.remove(key)?;
         }
-        self.release_inputs(&inputs)
+        Ok(())
     }
 
     pub fn status(&mut self, name: &str) -> Result<Status> {
@@ -154,13 +164,15 @@ impl Draft {
         let usage = circuit.usage(key)?;
         let stored = deferrals.views.get(key).map(|view| &view.stored);
         let failure = || circuit.rows(key).err().map(|error| error.to_string());
+        let refresh_error =
+            view.refresh_error.lock().clone().filter(|_| !self.refreshed.contains(key));
         Ok(Status {
             version: pending.since.map_or(*version, |since| since - 1),
             pending_rows: pending.rows,
             rows: stored.map_or_else(|| circuit.rows_despite_failures(key), Ok)?.rows(),
             state_bytes: usage.state_bytes as u64,
             rows_processed: usage.rows_processed,
-            error: view.refresh_error.lock().clone().or_else(failure),
+            error: refresh_error.or_else(|| view.clock_error.lock().clone()).or_else(failure),
         })
     }
 }

@@ -47,11 +47,14 @@ impl Subscription {
         let (timeout, started) = (patience(timeout)?.unwrap_or(Duration::MAX), Instant::now());
         loop {
             let left = timeout.saturating_sub(started.elapsed());
-            if let Some(change) =
-                run(py, || self.feed.own("the feed")?.poll(left.min(SIGNAL_INTERVAL)))?
+            if let Some((change, offer)) =
+                run(py, || self.feed.own("the feed")?.offer(left.min(SIGNAL_INTERVAL)))?
             {
-                return pyarrow_table(&self.converted(py, change.schema)?, change.batches)
-                    .map(Some);
+                let table = pyarrow_table(&self.converted(py, change.schema)?, change.batches)?;
+                // Otherwise a handler would raise just after the return, and the change be lost.
+                py.check_signals()?;
+                offer.accept();
+                return Ok(Some(table));
             }
             if left <= SIGNAL_INTERVAL || self.feed.is_closed() {
                 return Ok(None);

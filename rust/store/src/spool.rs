@@ -188,6 +188,12 @@ impl Spool {
         weights.try_fold(0, |sum, weights| add_weights(sum, weights?.total_weight()?))
     }
 
+    /// The rows that arrive and those that leave, together.
+    pub fn copies(&self) -> Result<u64> {
+        let add = |rows: u64, weight: &i64| rows.saturating_add(weight.unsigned_abs());
+        self.batches().try_fold(0, |rows, change| Ok(change?.weights.iter().fold(rows, add)))
+    }
+
     /// Whether some weight is not one.
     pub(crate) fn is_weighted(&self) -> bool {
         self.pieces.iter().any(|piece| piece.weights.is_some())

@@ -19,6 +19,7 @@ use crate::{ReplacementOptions, ViewOptions};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedEntry {
+    id: u64,
     name: String,
     /// Null for a view.
     table: Json,
@@ -28,7 +29,6 @@ pub(super) struct SavedEntry {
 
 #[derive(Serialize, Deserialize)]
 struct SavedView {
-    id: u64,
     materialized: bool,
     options: BTreeMap<String, String>,
     query: Json,
@@ -87,11 +87,16 @@ pub(super) fn entry_at(entries: &[Arc<Entry>], position: usize) -> Result<Arc<En
 impl SavedEntry {
     fn of(entry: &Entry) -> Self {
         // What is left out follows from the rest, or lasts only as long as the process.
-        let Entry { key: _, source: Source { name, fields: _, table }, stored: _, view, indexes } =
-            entry;
+        let Entry {
+            id,
+            key: _,
+            source: Source { name, fields: _, table },
+            stored: _,
+            view,
+            indexes,
+        } = entry;
         let view = view.as_ref().map(|view| {
             let View {
-                id,
                 is_materialized,
                 options,
                 written,
@@ -101,30 +106,25 @@ impl SavedEntry {
                 change_schema: _,
                 last_defined: _,
                 refresh_error: _,
+                clock_error: _,
             } = view;
             let sql = options.sql.clone();
             let options = options.settings().map(|(option, text)| (option.into(), text)).into();
-            SavedView {
-                id: *id,
-                materialized: *is_materialized,
-                options,
-                query: to_json(written),
-                sql,
-            }
+            SavedView { materialized: *is_materialized, options, query: to_json(written), sql }
         });
         let table = table.as_ref().map_or(Json::Null, to_json);
-        Self { name: name.clone(), table, view, indexes: indexes.declared().to_vec() }
+        Self { id: *id, name: name.clone(), table, view, indexes: indexes.declared().to_vec() }
     }
 
     pub fn entry(&self) -> Result<Arc<Entry>> {
         let entry = match &self.view {
             None => Entry::of_table(&self.name, from_json(&self.table)?),
-            Some(SavedView { id, materialized, options, query, sql }) => {
+            Some(SavedView { materialized, options, query, sql }) => {
                 let given = ViewOptions { sql: sql.clone(), ..Default::default() };
                 let options = given.with(&Vec::from_iter(options.clone()))?;
-                Entry::of_view(&self.name, *id, &from_json(query)?, *materialized, &options)?
+                Entry::of_view(&self.name, &from_json(query)?, *materialized, &options)?
             }
         };
-        Ok(Arc::new(Entry { indexes: Indexes::new(self.indexes.clone()), ..entry }))
+        Ok(Arc::new(Entry { id: self.id, indexes: Indexes::new(self.indexes.clone()), ..entry }))
     }
 }

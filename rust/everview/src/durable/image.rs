@@ -27,7 +27,7 @@ use crate::snapshot::Snapshot;
 struct Image {
     version: u64,
     time: i64,
-    views_created: u64,
+    last_id: u64,
     offsets: BTreeMap<String, String>,
     /// Those of the catalog, and former ones that the history refers to.
     definitions: Vec<SavedEntry>,
@@ -92,14 +92,14 @@ pub(super) fn save(snapshot: &Snapshot, saver: &mut Saver, workers: Workers) -> 
         deferrals,
         history,
         trails: _,
-        views_created,
+        last_id,
         offsets,
     } = snapshot;
     let (mut definitions, saving) = (Definitions::default(), &mut Saving::new(saver));
     let mut image = Image {
         version: *version,
         time: *time,
-        views_created: *views_created,
+        last_id: *last_id,
         offsets: offsets.clone().into_iter().collect(),
         catalog: catalog.entries().map(|entry| definitions.position_of(entry)).collect(),
         replacements: catalog
@@ -187,7 +187,7 @@ pub(super) fn load(
         deferrals: Deferrals::default(),
         history: Default::default(),
         trails: Default::default(),
-        views_created: image.views_created,
+        last_id: image.last_id,
         offsets: image.offsets.into(),
     };
     let Snapshot { deferrals, history, .. } = &mut snapshot;

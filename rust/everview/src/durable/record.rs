@@ -39,7 +39,7 @@ pub(crate) fn record_of(draft: &Draft, previous: &Snapshot) -> Option<Vec<u8>> {
         deferrals,
         history: _,
         trails: _,
-        views_created: _,
+        last_id: _,
         offsets,
     } = &draft.snapshot;
     if !catalog.is_same_as(&previous.catalog)

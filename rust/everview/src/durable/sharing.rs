@@ -1,10 +1,10 @@
 //! Opening a folder. In one process it is open for writing once, however many ask for it.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use everview_expr::Result;
+use everview_expr::cancel::Cancellation;
 use everview_store::Folder;
 use parking_lot::Mutex;
 
@@ -13,6 +13,7 @@ use super::recovery::{Recovered, create_if_new};
 use crate::clock::Present;
 use crate::database::WeakDatabase;
 use crate::draft::Draft;
+use crate::feed::Subscribers;
 use crate::fork::Generation;
 use crate::{Database, Options};
 
@@ -32,19 +33,22 @@ pub(super) struct Sharers {
 #[derive(Default)]
 pub(crate) struct Handle {
     pub is_read_only: bool,
-    is_closed: AtomicBool,
+    pub closing: Cancellation,
+    pub feeds: Mutex<Subscribers>,
     sharers: Arc<Mutex<Sharers>>,
 }
 
 impl Handle {
     pub fn is_closed(&self) -> bool {
-        self.is_closed.load(Ordering::Relaxed)
+        self.closing.is_cancelled()
     }
 
     /// Closes this one and, if no other is open, calls `close_database`.
     pub fn close(&self, close_database: impl FnOnce()) {
         let mut sharers = self.sharers.lock();
-        if !self.is_closed.swap(true, Ordering::Relaxed) {
+        if !self.is_closed() {
+            self.closing.cancel();
+            *self.feeds.lock() = Subscribers::default();
             sharers.handles.retain(|handle| handle.upgrade().is_some_and(|it| !it.is_closed()));
             if sharers.handles.is_empty() {
                 sharers.database = None;
@@ -97,8 +101,9 @@ impl Database {
         if let Some(files) = database.files().filter(|_| options.sync && !options.read_only) {
             files.sync_commits();
         }
-        let (is_read_only, is_closed) = (options.read_only, false.into());
-        let handle = Arc::new(Handle { is_read_only, is_closed, sharers: shared.clone() });
+        let is_read_only = options.read_only;
+        let handle =
+            Arc::new(Handle { is_read_only, sharers: shared.clone(), ..Handle::default() });
         sharers.handles.push(Arc::downgrade(&handle));
         Ok(database.through(handle))
     }

@@ -91,7 +91,7 @@ impl Draft {
             if let Some(deferred) = self.snapshot.deferrals.views.get(key) {
                 self.changes.push_back((key.clone(), deferred.unstored.changes.entries().clone()));
                 self.snapshot.deferrals.remove(key)?;
-                self.note_refresh(key, None);
+                self.refreshed.insert(key.clone());
             }
             former_inputs.extend(self.snapshot.circuit.inputs(key)?);
             detached.push(self.snapshot.circuit.detach(key)?);
@@ -102,8 +102,11 @@ impl Draft {
         for view in sketch.views.iter().filter(|view| view.has_new_plan) {
             self.define(Entry::clone(&view.entry));
         }
-        self.snapshot.views_created = sketch.views_created;
-        sketch.dropped.iter().try_for_each(|key| self.drop_with_readers(key))?;
+        self.snapshot.last_id = sketch.last_id;
+        sketch
+            .dropped
+            .iter()
+            .try_for_each(|key| self.remove_with_readers(key, &mut former_inputs))?;
         let changes = outcomes.iter().map(|(name, rows, difference)| Change {
             name,
             rows,

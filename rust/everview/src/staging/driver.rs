@@ -163,8 +163,9 @@ impl Database {
             // Waiting for a writer could be for ever: that may be waiting for another replacement.
             let writer = self.lock_for_writing(Some(PAUSE), cancel::check)?;
             let (started, mut draft) = (Instant::now(), self.draft()?);
+            let version = draft.snapshot.version;
             let applied = draft.cut_over_or_begin(proposal).and_then(|_| writer.commit(draft));
-            work.state.lock().refusal = applied.err();
+            work.state.lock().refusal = applied.err().map(|error| (version, error));
             // Tries that fail must leave the database to its writers.
             *next_try = Instant::now() + 20 * started.elapsed();
         }

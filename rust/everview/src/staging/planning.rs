@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use everview_expr::Result;
+use everview_expr::{Error, Field, Result};
 use everview_plan::Query;
 
 use super::proposal::{Progress, Proposal, Proposed};
@@ -90,6 +90,22 @@ impl Connection {
         let planning = self.planning().ok_or_else(|| misuse("no plan is being made"))?;
         let views = std::mem::take(&mut planning.views);
         self.rollback().map(|()| Definitions(views))
+    }
+
+    /// Fails if what a query `reads` rests on a view that is only planned.
+    pub(crate) fn require_rows(
+        &mut self,
+        reads: impl FnOnce() -> Vec<(String, Vec<Field>)>,
+    ) -> Result<()> {
+        let Some(Planning { sketch, .. }) = self.planning() else { return Ok(()) };
+        let (reads, mut planned) = (reads(), sketch.views.iter().filter(|view| view.has_new_plan));
+        match planned.find(|view| sketch.catalog.reaches(&reads, &view.entry.key)) {
+            Some(view) => Err(Error::plan(format!(
+                "view \"{}\" has no rows while it is being planned",
+                view.entry.source.name
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn planning(&mut self) -> Option<&mut Planning> {

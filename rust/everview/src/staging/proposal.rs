@@ -46,7 +46,7 @@ impl Proposed {
         is_materialized: bool,
         options: &ViewOptions,
     ) -> Result<Self> {
-        let entry = Entry::of_view(name, 0, query, is_materialized, options)?;
+        let entry = Entry::of_view(name, query, is_materialized, options)?;
         for (source, _) in &entry.as_view()?.reads {
             let (function, instead) = match Listing::scanned_as(source) {
                 Some(listing) => (listing.function(), "Run the query itself"),

@@ -21,8 +21,8 @@ pub(super) struct Recipe {
     /// The tables and other views that the members read.
     pub inputs: Vec<Arc<str>>,
     /// The deferred views among the inputs and the old members, and those that they read, each after
-    /// its inputs. Commits do not step them, so the shadow steps a copy of the plan with this digest.
-    pub copies: Vec<(Arc<str>, Digest)>,
+    /// its inputs. Commits do not step them, so the shadow steps a copy of each, as it is defined.
+    pub copies: Vec<(Arc<str>, (Digest, OnError))>,
     /// All else that is among them or that they read. Commits say how these change.
     pub roots: BTreeMap<Arc<str>, Layout>,
 }
@@ -76,10 +76,10 @@ impl Recipe {
                 if copied.insert(copy.clone()) {
                     let circuit = snapshot.deferrals.circuit_of(&copy, &snapshot.circuit);
                     needed.extend(circuit.inputs(&copy)?);
-                    let stored = &snapshot.catalog.get(&copy)?.as_view()?.stored_query;
-                    let mut query = stored.clone();
-                    query.plan = snapshot.catalog.inlined(&stored.plan)?;
-                    recipe.copies.push((copy, query.digest()));
+                    let view = snapshot.catalog.get(&copy)?.as_view()?;
+                    let mut query = view.stored_query.clone();
+                    query.plan = snapshot.catalog.inlined(&query.plan)?;
+                    recipe.copies.push((copy, (query.digest(), view.options.on_error)));
                 }
             }
         }

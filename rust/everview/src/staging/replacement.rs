@@ -162,6 +162,15 @@ impl Draft {
                 .with_hint("Drop it first, or choose another name."));
         }
         let new = Replacement::new(name, &catalog.get(view)?.source.name, query, options)?;
+        let is_rival = |it: &&Arc<Replacement>| it.auto_apply && it.entry().key == new.entry().key;
+        if let Some(rival) = catalog.replacements.values().find(is_rival).filter(|_| new.auto_apply)
+        {
+            return Err(Error::plan(format!(
+                "replacement \"{}\" is about to be applied to \"{view}\"",
+                rival.name
+            ))
+            .with_hint("Wait for it or drop it, or either might be the one that stays."));
+        }
         let proposal = new.proposal.clone();
         catalog.add_replacement(new);
         self.is_changed = true;
@@ -196,6 +205,8 @@ impl Connection {
             if let Some(twin) =
                 catalog.replacements.values().filter(is_named).find(|it| it.is_twin_of(&new))
             {
+                draft.snapshot.circuit.functions().renew(&new.entry().as_view()?.definition.plan);
+                draft.snapshot.trails.retry();
                 return Ok(twin.name.clone());
             }
             let stem = format!("{}_replacement", catalog.get(view)?.source.name);

@@ -124,7 +124,7 @@ impl Draft {
         };
         let (has_caught_up, failure) = {
             let state = trail.work.state.lock();
-            (state.has_caught_up, state.failure.clone().or_else(|| state.refusal.clone()))
+            (state.has_caught_up, state.failure.clone().or_else(|| Some(state.refusal.clone()?.1)))
         };
         status.progress = proposal.progress.fraction() * (1.0 - CATCHING_UP);
         if has_caught_up && let Some((_, lag)) = trail.lag(self)? {
@@ -192,12 +192,15 @@ impl Connection {
         let is_read_only = database.require_writable().is_err();
         // Nor can it apply itself while this thread keeps the right to write.
         let awaits_applying = replacement.auto_apply && !is_read_only && !self.is_writer();
+        let version = database.version();
         database.until_closed(|| {
             loop {
                 let work = database.draft()?.snapshot.trails.of(proposal).map(|it| it.work.clone());
                 let Some(work) = work.filter(|work| work.recipe.is_ok()) else { return Ok(true) };
                 let state = work.state.lock();
-                let has_failed = state.failure.is_some() || state.refusal.is_some();
+                // An earlier refusal may have been mended since.
+                let is_refused = state.refusal.as_ref().is_some_and(|(at, _)| *at >= version);
+                let has_failed = state.failure.is_some() || awaits_applying && is_refused;
                 let is_ready = (state.has_caught_up || is_read_only) && !awaits_applying;
                 drop(state);
                 if is_ready {

@@ -62,7 +62,7 @@ impl Shadow {
             new.set_quarantining(key, *quarantines);
             if *existed {
                 let former = old.rows_despite_failures(key)?;
-                let mut change = difference(former, &rows, entry.stored.len(), workers)?;
+                let mut change = difference(former, &rows, &entry.stored, workers)?;
                 change.settle(workers)?;
                 differences.insert(key.clone(), change.into());
             }

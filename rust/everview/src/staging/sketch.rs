@@ -12,7 +12,7 @@ use crate::{Defined, Outcome, ViewOptions};
 #[derive(Clone)]
 pub(crate) struct Sketch {
     pub catalog: Catalog,
-    pub views_created: u64,
+    pub last_id: u64,
     /// One for each proposed view.
     pub views: Vec<Sketched>,
     /// The views that go: those asked for, and those that have lost a column.
@@ -35,7 +35,7 @@ impl Sketch {
     pub fn new(snapshot: &Snapshot) -> Self {
         Self {
             catalog: snapshot.catalog.clone(),
-            views_created: snapshot.views_created,
+            last_id: snapshot.last_id,
             views: Vec::new(),
             dropped: Vec::new(),
             conflict: None,
@@ -78,14 +78,14 @@ impl Sketch {
             } else {
                 entry = Entry::clone(existing);
             }
-            new.id = old.id;
+            entry.id = existing.id;
             defined = match reasons.is_empty() {
                 true => Defined::unchanged("the plan is the same"),
                 false => Defined { outcome: Outcome::Replaced, reason: reasons.join("; ") },
             };
         } else {
-            self.views_created += 1;
-            new.id = self.views_created;
+            self.last_id += 1;
+            entry.id = self.last_id;
         }
         new.last_defined = Arc::new(defined.clone().into());
         entry.view = Some(new);

@@ -41,8 +41,8 @@ pub(super) struct WorkState {
     pub has_caught_up: bool,
     /// What ended the work, as a limit or a missing function does.
     pub failure: Option<Error>,
-    /// Why it could not be applied automatically.
-    pub refusal: Option<Error>,
+    /// Why it could not be applied automatically after the commit of this version.
+    pub refusal: Option<(u64, Error)>,
 }
 
 #[derive(Clone)]
@@ -180,6 +180,11 @@ impl Trails {
     pub fn circuits(&self) -> impl Iterator<Item = everview_circuit::Circuit> {
         let latest = self.all.iter().filter_map(|trail| trail.work.state.lock().latest.clone());
         latest.map(|(_, shadow)| shadow.new.clone())
+    }
+
+    /// Has the work that failed tried again, as a function that it lacked may have come.
+    pub fn retry(&self) {
+        self.all.iter().for_each(|trail| trail.work.state.lock().failure = None);
     }
 
     /// Stops the work that the `next` commit has no more use for.
