@@ -166,3 +166,13 @@ def test_a_refusal_changes_nothing(db, statement, error, message):
     with db.transaction(), pytest.raises(error, match=message):
         db.sql(f"ALTER TABLE {statement}")
     assert db.sql("SHOW ALL TABLES").rows() == before
+
+
+@pytest.mark.parametrize(
+    "change", ["ALTER TABLE t DROP COLUMN b", "DROP TABLE t; CREATE TABLE t (a TEXT, b INT)"]
+)
+def test_writes_on_both_sides_of_a_change_of_columns(change):
+    db = ev.connect(memory_limit="4MB")
+    db.sql(f"""CREATE TABLE t (a INT, b INT); BEGIN; INSERT INTO t VALUES (0, 0); {change};
+               INSERT INTO t (a) FROM range(1, 1000); COMMIT""")
+    assert db.sql("SELECT count(*) FROM t WHERE a::INT > 0").rows() == [(999,)]

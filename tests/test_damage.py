@@ -182,3 +182,65 @@ os._exit(0)"""
     python(code, tmp_path)
     with ev.connect(tmp_path) as db:
         assert sorted(db["t"].rows()) == [("first",), ("last",), ("not 200000",), ("not 20000000",)]
+
+
+def rot(*files):
+    for file in files:
+        data = bytearray(file.read_bytes())
+        for at in range(len(data) // 7, len(data), 1500):
+            data[at] ^= 1
+        file.write_bytes(data)
+
+
+@pytest.fixture
+def doubled(tmp_path):
+    with ev.connect(tmp_path / "db") as db:
+        db.sql("CREATE TABLE t AS SELECT range AS id FROM range(20000)")
+        db.create_view("v", "SELECT id * 2 AS d FROM t")
+    return tmp_path / "db"
+
+
+def test_a_feed_begins_with_rebuilt_rows(doubled):
+    rot(*doubled.glob("*.cache"))
+    with ev.connect(doubled) as db:
+        assert db["v"].subscribe().poll().num_rows == 20000
+
+
+@pytest.mark.parametrize("form", ["{}", "BEGIN; {}; COMMIT"])
+def test_damaged_cache_does_not_become_damaged_data(doubled, form):
+    rot(*doubled.glob("*.cache"))
+    with ev.connect(doubled) as db:
+        db.sql(form.format("ALTER MATERIALIZED VIEW v SET (refresh = 'manual')"))
+    with ev.connect(doubled) as db:
+        assert len(db["v"].stored().rows()) == 20000
+
+
+def test_verify_reads_a_table_that_no_view_does(doubled):
+    with ev.connect(doubled) as db:
+        db.drop("v")
+    rot(*doubled.glob("*.data"))
+    with pytest.raises(ev.StorageError), ev.connect(doubled) as db:
+        db.verify()
+
+
+@pytest.mark.parametrize("harm", [rot, lambda file: file.unlink()])
+def test_a_dropped_table_blocks_neither_opening_nor_backups(tmp_path, harm):
+    with ev.connect(tmp_path / "db") as db:
+        db.sql("CREATE TABLE junk AS FROM range(20000)")
+        [file] = (tmp_path / "db").glob("*.data")
+        db.sql("CREATE TABLE keep AS SELECT 1 AS a; DROP TABLE junk")
+    harm(file)
+    with ev.connect(tmp_path / "db") as db:
+        db.backup(tmp_path / "copy")
+    with ev.connect(tmp_path / "copy") as copy:
+        assert copy["keep"].rows() == [(1,)]
+
+
+def test_damage_from_within_a_record_to_the_end_of_the_log(tmp_path):
+    with ev.connect(tmp_path / "db") as db:
+        db.sql("CREATE TABLE t (a INT)" + "; INSERT INTO t VALUES (1)" * 50)
+        [log] = shutil.copytree(tmp_path / "db", tmp_path / "killed").glob("*.log")
+    data = log.read_bytes()
+    log.write_bytes(data[: len(data) // 2 + 21].ljust(len(data), b"\xff"))
+    with pytest.raises(ev.StorageError, match=log.name):
+        ev.connect(tmp_path / "killed")

@@ -407,3 +407,21 @@ def test_a_newer_format_is_refused_untouched(path):
     with pytest.raises(ev.StorageError, match="format 2"):
         ev.connect(path)
     assert contents(path) == before
+
+
+def test_a_manual_clock_stays_manual_unless_another_is_asked_for(tmp_path):
+    with ev.connect(tmp_path, clock="manual") as db:
+        db.sql("CREATE TABLE old AS SELECT TIMESTAMP '2020-01-01' AS ts")
+        db.create_table("kept", db["old"], retention=("ts", "1d"))
+    for options, rows in [({}, 1), ({}, 1), ({"clock": "1s"}, 0)]:
+        with ev.connect(tmp_path, **options) as db:
+            assert len(db["kept"].rows()) == rows
+
+
+def test_files_of_other_names_are_left_alone(tmp_path):
+    ev.connect(tmp_path).close()
+    own = [tmp_path / "2024.data", tmp_path / "oil.spill"]
+    for file in own:
+        file.touch()
+    ev.connect(tmp_path).close()
+    assert all(file.exists() for file in own)

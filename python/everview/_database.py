@@ -268,7 +268,7 @@ def connect(
     read_only: bool = False,
     sync: bool = True,
     history: int = 100,
-    clock: Length = "1s",
+    clock: Length | None = None,
 ) -> Database:
     """Opens the database in the folder `path`, which is made if need be, or a new one in memory.
 
@@ -279,7 +279,8 @@ def connect(
         read_only: Refuse writes. This may open a database that another process is writing.
         sync: Whether commits wait for the disk. If not, they survive a kill but not a power cut.
         history: How many commits `changes`, `subscribe(since=)` and `revert` reach back.
-        clock: How often `now()` in views and retention follow the system's time, or `"manual"`.
+        clock: How often `now()` in views and retention follow the system's time, or `"manual"`. By
+            default `"1s"`, but a database in files that had a manual clock keeps it.
     """
     if threads is not None and threads < 1:
         raise PlanError(f"threads must be at least 1, not {threads}")
@@ -290,6 +291,6 @@ def connect(
             threads,
             limit,
             row_count("history", history),
-            length_text("clock", clock),
+            None if clock is None else length_text("clock", clock),
         )
     )

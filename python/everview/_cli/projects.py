@@ -67,8 +67,7 @@ def _apply(arguments: argparse.Namespace) -> int:
 def _planned(arguments: argparse.Namespace, read_only: bool) -> Iterator[Plan]:
     if not arguments.database.exists():
         raise StorageError(f'there is no database at "{arguments.database}"')
-    # The clock stays where its owner left it: moving it would delete rows under retention.
-    with connect(arguments.database, read_only=read_only, clock="manual") as db:
+    with connect(arguments.database, read_only=read_only) as db:
         # What the project's code prints must not end up in the JSON.
         with redirect_stdout(sys.stderr):
             plan = db.plan(arguments.folder)

@@ -270,7 +270,7 @@ impl Connection {
     /// A feed of the changes that commits make to the stored rows of `view`.
     pub fn subscribe(&mut self, view: &str, options: &FeedOptions) -> Result<Feed> {
         let entry = self.catalog()?.get(view)?.clone();
-        entry.as_view()?;
+        entry.as_materialized()?;
         if self.database.draft()?.snapshot.catalog.same_as(&entry).is_none() {
             return Err(misuse(format!(
                 "cannot subscribe to view \"{view}\" before it is committed"

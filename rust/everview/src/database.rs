@@ -12,6 +12,7 @@ use everview_store::{Folder, Store, Workers};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::background::Background;
+use crate::catalog::folded;
 use crate::draft::Draft;
 use crate::durable::{Files, Handle, record_of};
 use crate::feed::Subscriptions;
@@ -47,8 +48,9 @@ pub struct Options {
     pub memory_limit: Option<usize>,
     /// How many commits feeds and [`Connection::revert`] can reach back.
     pub history: usize,
-    /// What moves the clock that `now()` and retention read.
-    pub clock: Clock,
+    /// What moves the clock that `now()` and retention read. By default it is [`Clock::default`], but
+    /// a database in files that had a manual clock keeps it.
+    pub clock: Option<Clock>,
 }
 
 impl Default for Options {
@@ -60,7 +62,7 @@ impl Default for Options {
             threads: None,
             memory_limit: None,
             history: 100,
-            clock: Clock::default(),
+            clock: None,
         }
     }
 }
@@ -84,7 +86,7 @@ struct Shared {
     workers: Workers,
     store: Store,
     reach: Reach,
-    clock: Clock,
+    clock: Option<Clock>,
     background: Arc<Background>,
     statements: StatementCache,
     closing: Cancellation,
@@ -290,9 +292,14 @@ impl Database {
         &self.0.background
     }
 
+    /// Following the system's time would, for good, expire all that a manual clock has kept.
+    fn clock(&self, snapshot: &Snapshot) -> Clock {
+        self.0.clock.or(snapshot.is_clock_manual.then_some(Clock::Manual)).unwrap_or_default()
+    }
+
     /// Starts the background jobs that the definitions in `snapshot` need.
     pub(crate) fn start_jobs(&self, snapshot: &Snapshot) -> Result<()> {
-        match self.0.clock {
+        match self.clock(snapshot) {
             Clock::Every(interval) if snapshot.uses_clock() => self.tick_every(interval)?,
             _ => self.0.background.wake(TICKER),
         }
@@ -308,7 +315,8 @@ impl Database {
         let published = self.0.published.lock();
         let (snapshot, _) = published.as_ref().ok_or_else(closed)?;
         let mut draft = Draft::new(snapshot.clone(), self.0.workers);
-        draft.present = self.0.clock.into();
+        let clock = self.clock(snapshot);
+        (draft.present, draft.snapshot.is_clock_manual) = (clock.into(), clock == Clock::Manual);
         Ok(draft)
     }
 
@@ -348,6 +356,10 @@ impl Database {
 
     /// A feed of the committed view `name`.
     pub(crate) fn subscribe(&self, name: &str, options: &FeedOptions) -> Result<Feed> {
+        if self.1.is_some() && options.snapshot && options.since.is_none() {
+            // A feed cannot mend a damaged file, so this is the time to meet one.
+            self.read(|draft| draft.snapshot.stored_rows(&folded(name))?.require_readable())?;
+        }
         let mut published = self.0.published.lock();
         let (snapshot, subscriptions) = published.as_mut().ok_or_else(closed)?;
         let feed = subscriptions.add(snapshot, name, options)?;
@@ -386,17 +398,21 @@ impl Writer {
                 .is_committing = true;
         }
         let (database, previous) = (&self.0, self.0.draft()?.snapshot);
-        let ((next, deltas), mut record) = match database.files() {
-            None => (draft.finish(&previous, database.0.reach)?, None),
-            Some(_) => draft.attempt(|mut draft| {
+        let finish = |draft: Draft| {
+            let finished = draft.finish(&previous, database.0.reach)?;
+            cancel::check().map(|()| finished)
+        };
+        let ((next, deltas), logged) = match database.files() {
+            None => (finish(draft)?, None),
+            Some(files) => draft.attempt(|mut draft| {
                 draft.step()?;
-                let record = record_of(&draft, &previous);
-                Ok((draft.finish(&previous, database.0.reach)?, record))
+                let mut record = record_of(&draft, &previous);
+                let (next, deltas) = finish(draft)?;
+                let logged = files.commit(record.as_deref_mut(), &next)?;
+                Ok(((next, deltas), Some(logged)))
             })?,
         };
-        cancel::check()?;
-        let logged = database.files().map(|files| files.commit(record.as_deref_mut(), &next));
-        let (tail, is_checkpoint_sooner) = logged.transpose()?.unzip();
+        let (tail, is_checkpoint_sooner) = logged.unzip();
         let trails = next.trails.clone();
         let redefined = (!next.catalog.is_same_as(&previous.catalog)).then(|| next.clone());
         let mut published = database.0.published.lock();

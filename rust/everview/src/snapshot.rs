@@ -19,6 +19,8 @@ pub(crate) struct Snapshot {
     pub version: u64,
     /// The clock that views and retention have seen, in microseconds since 1970.
     pub time: i64,
+    /// Whether only [`advance_clock`](crate::Connection::advance_clock) moves it.
+    pub is_clock_manual: bool,
     pub catalog: Catalog,
     /// The tables, and the views that every commit steps.
     pub circuit: Circuit,
@@ -47,19 +49,22 @@ impl Snapshot {
         changes: &imbl::Vector<(Arc<str>, Spool)>,
         workers: Workers,
     ) -> Result<Vec<Delta>> {
-        let mut sums: BTreeMap<&str, Spool> = BTreeMap::new();
-        for (key, change) in changes {
-            sums.entry(key).or_default().append(change.clone(), workers)?;
-        }
-        let mut deltas = Vec::with_capacity(sums.len());
-        for (key, mut sum) in sums {
-            sum.settle(workers)?;
+        let mut by_key: BTreeMap<&str, Vec<&Spool>> = BTreeMap::new();
+        changes.iter().for_each(|(key, change)| by_key.entry(key).or_default().push(change));
+        let mut deltas = Vec::with_capacity(by_key.len());
+        for (key, changes) in by_key {
             let Some(entry) = self.catalog.stored_as(key) else { continue };
             let (rows, version) = (self.stored_rows(key)?, self.version);
             let old = previous.catalog.same_as(entry);
             deltas.push(match old.map(|old| previous.stored_rows(&old.key)).transpose()? {
                 None => Delta::adding(version, entry, rows),
-                Some(old) if old.has_layout_of(rows) => Delta::new(version, entry, Rows::Sum(sum)),
+                // Only then do the changes all have the same columns.
+                Some(old) if old.has_layout_of(rows) => {
+                    let mut sum = Spool::default();
+                    changes.into_iter().try_for_each(|it| sum.append(it.clone(), workers))?;
+                    sum.settle(workers)?;
+                    Delta::new(version, entry, Rows::Sum(sum))
+                }
                 Some(old) => Delta::new(version, entry, Rows::Between(old.clone(), rows.clone())),
             });
         }

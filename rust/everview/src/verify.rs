@@ -13,6 +13,9 @@ impl Draft {
     pub fn verify(&mut self) -> Result<()> {
         let catalog = self.snapshot.catalog.clone();
         for entry in catalog.entries() {
+            if entry.view.is_none() || self.snapshot.deferrals.views.contains_key(&entry.key) {
+                self.snapshot.stored_rows(&entry.key)?.require_readable()?;
+            }
             let Ok(view) = entry.as_materialized() else { continue };
             let plan = catalog.inlined(&view.stored_query.plan)?.at_time(self.snapshot.time);
             self.verify_view(entry, &plan)?;

@@ -35,14 +35,14 @@ impl Engine {
         threads: Option<usize>,
         memory_limit: Option<&str>,
         history: usize,
-        clock: &str,
+        clock: Option<&str>,
     ) -> PyResult<Self> {
         let mut options = Options::default();
         (options.threads, options.history) = (threads, history);
         let memory_limit = memory_limit.map(|limit| parse_bytes("memory_limit", limit));
         options.memory_limit = memory_limit.transpose().map_err(raise)?;
         (options.path, options.read_only, options.sync) = files;
-        options.clock = clock.parse().map_err(raise)?;
+        options.clock = clock.map(str::parse).transpose().map_err(raise)?;
         run(py, || Database::open(options)).map(Owned::new).map(Self)
     }
 

@@ -241,8 +241,8 @@ impl Saver {
         if let Some(saved) = known {
             return Ok(saved);
         }
-        if self.is_copy {
-            // A backup that succeeds must be one that can be read.
+        // A backup that succeeds must be one that can be read, and damaged cache must not become data.
+        if self.is_copy || !role.may_use(&extent.place().0.name) {
             extent.scan(0..extent.footer()?.pages).try_for_each(|page| page.map(drop))?;
         }
         let output = self.output(role)?;

@@ -69,6 +69,11 @@ impl Relation {
         Self { layout: Arc::new(layout), segments: Arc::default(), rows: 0 }
     }
 
+    /// Reads all its rows, so as to fail if a file of theirs is damaged.
+    pub fn require_readable(&self) -> Result<()> {
+        self.batches(self.every_column()).try_for_each(|rows| rows.map(drop))
+    }
+
     /// A version of it with no rows.
     pub fn emptied(&self) -> Self {
         Self { layout: self.layout.clone(), segments: Arc::default(), rows: 0 }

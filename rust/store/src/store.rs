@@ -60,6 +60,16 @@ pub(crate) struct Rank {
 struct Residents {
     ranked: BTreeMap<Rank, Weak<dyn Resident>>,
     bytes: usize,
+    cold_bytes: usize,
+}
+
+impl Residents {
+    fn remove(&mut self, rank: Rank) -> Option<Weak<dyn Resident>> {
+        let resident = self.ranked.remove(&rank)?;
+        self.bytes -= rank.bytes;
+        self.cold_bytes -= if rank.is_cold { rank.bytes } else { 0 };
+        Some(resident)
+    }
 }
 
 struct Shared {
@@ -177,13 +187,11 @@ impl Store {
         let mut residents = self.0.residents.lock();
         residents.ranked.insert(rank, resident);
         residents.bytes += rank.bytes;
+        residents.cold_bytes += if rank.is_cold { rank.bytes } else { 0 };
     }
 
     pub(crate) fn forget(&self, rank: Rank) {
-        let mut residents = self.0.residents.lock();
-        if residents.ranked.remove(&rank).is_some() {
-            residents.bytes -= rank.bytes;
-        }
+        self.0.residents.lock().remove(rank);
     }
 
     /// Spills pieces until the rest are within their share.
@@ -198,12 +206,12 @@ impl Store {
 
     fn next_to_spill(&self) -> Option<(Rank, Weak<dyn Resident>)> {
         let mut residents = self.0.residents.lock();
-        if residents.bytes <= self.share_of_pieces() {
+        // Cold pieces come and go by the thousand, and the heap holds far more than those that stay.
+        if residents.bytes <= self.share_of_pieces() && residents.cold_bytes <= self.0.limit / 4 {
             return None;
         }
-        let (rank, resident) = residents.ranked.pop_last()?;
-        residents.bytes -= rank.bytes;
-        Some((rank, resident))
+        let rank = *residents.ranked.last_key_value()?.0;
+        Some((rank, residents.remove(rank)?))
     }
 
     /// The pages that `write` makes, in a spill file.

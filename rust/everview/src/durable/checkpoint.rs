@@ -10,7 +10,7 @@ use everview_store::{DiskFolder, Folder, Workers, file_error};
 use super::image;
 use super::log::LogFile;
 use super::manifest::Manifest;
-use super::place::make_folder;
+use super::place::{Place, make_folder};
 use crate::Database;
 use crate::draft::Draft;
 use crate::snapshot::Snapshot;
@@ -33,9 +33,13 @@ impl Database {
         let path = path.as_ref();
         let folder: Arc<dyn Folder> = Arc::new(DiskFolder::new(path));
         let is_new = make_folder(path)?;
-        if !is_new && !folder.list().is_ok_and(|names| names.is_empty()) {
-            return Err(file_error("back up to", path, "something exists there already"));
-        }
+        let require_empty = || match folder.list().is_ok_and(|names| names.is_empty()) {
+            true => Ok(()),
+            false => Err(file_error("back up to", path, "something exists there already")),
+        };
+        // Again under the lock, since another backup may have been on its way there.
+        let place = require_empty().and_then(|()| Place::open(path))?;
+        place.lock().and_then(|()| require_empty())?;
         let copy = |draft: &mut Draft| write_whole(&draft.snapshot, draft.workers, &folder);
         let copied = self.until_closed(|| self.read(copy));
         copied.inspect_err(|_| {

@@ -41,7 +41,7 @@ pub(crate) struct Tail {
     /// The number of the last commit.
     sequence: u64,
     unsaved: Option<Unsaved>,
-    /// Whether the manifest on disk may be that of a commit which failed. Then no record can follow.
+    /// Whether the manifest on disk may be that of a commit which failed, or be gone. Then no record can follow.
     is_in_doubt: bool,
 }
 
@@ -80,7 +80,8 @@ pub(crate) type TailGuard<'a> = MappedMutexGuard<'a, Tail>;
 /// The number that a data file is named by.
 fn data_number(name: &str) -> Option<u64> {
     let (number, extension) = name.split_once('.')?;
-    number.parse().ok().filter(|_| ["data", "cache"].contains(&extension))
+    let is_ours = |parsed: &u64| format!("{parsed:06}") == number;
+    number.parse().ok().filter(is_ours).filter(|_| ["data", "cache"].contains(&extension))
 }
 
 impl Files {
@@ -98,7 +99,8 @@ impl Files {
         let (syncs, tail) = (syncs.into(), Mutex::new(Some(tail)));
         let files = Self { folder, place, workers, syncs, imaging, tail };
         files.keep_only(manifest);
-        files.remove(|name| name.ends_with(".spill"));
+        files
+            .remove(|name| name.strip_suffix(".spill").is_some_and(|it| it.parse::<u64>().is_ok()));
         Ok(files)
     }
 
@@ -169,6 +171,8 @@ impl Files {
         is_commit: bool,
         snapshot: impl FnOnce() -> Result<Snapshot>,
     ) -> Result<()> {
+        // Once closed, the folder may be another process's.
+        drop(self.tail()?);
         *number += 1;
         let mut is_installing = false;
         let write = || {
@@ -198,7 +202,9 @@ impl Files {
             tail.sequence += u64::from(is_commit);
             tail.is_in_doubt = false;
         } else {
-            tail.is_in_doubt |= is_commit && is_installing;
+            let is_moved =
+                self.place.as_ref().is_some_and(|place| place.require_unmoved().is_err());
+            tail.is_in_doubt |= is_commit && is_installing || is_moved;
             tail.unsaved = Some(Unsaved { is_due: tail.is_in_doubt, ..Unsaved::new() });
         }
         written

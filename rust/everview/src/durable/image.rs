@@ -27,6 +27,7 @@ use crate::snapshot::Snapshot;
 struct Image {
     version: u64,
     time: i64,
+    manual_clock: bool,
     last_id: u64,
     offsets: BTreeMap<String, String>,
     /// Those of the catalog, and former ones that the history refers to.
@@ -87,6 +88,7 @@ pub(super) fn save(snapshot: &Snapshot, saver: &mut Saver, workers: Workers) -> 
     let Snapshot {
         version,
         time,
+        is_clock_manual,
         catalog,
         circuit,
         deferrals,
@@ -99,6 +101,7 @@ pub(super) fn save(snapshot: &Snapshot, saver: &mut Saver, workers: Workers) -> 
     let mut image = Image {
         version: *version,
         time: *time,
+        manual_clock: *is_clock_manual,
         last_id: *last_id,
         offsets: offsets.clone().into_iter().collect(),
         catalog: catalog.entries().map(|entry| definitions.position_of(entry)).collect(),
@@ -182,6 +185,7 @@ pub(super) fn load(
     let mut snapshot = Snapshot {
         version: image.version,
         time: image.time,
+        is_clock_manual: image.manual_clock,
         catalog,
         circuit: image.circuit.load(opening)?,
         deferrals: Deferrals::default(),

@@ -120,7 +120,12 @@ impl LogContents {
             end += HEADER_BYTES + record.payload.len();
             records.push(record);
         }
-        if (end + 1..self.bytes.len()).any(|offset| self.header_at(offset).is_some()) {
+        // A power cut can leave zeros where unsynced records were to be.
+        let next =
+            self.header_at(end).and_then(|(_, len, _)| self.bytes.get(end + HEADER_BYTES + len..));
+        if next.is_some_and(|next| next.iter().any(|&byte| byte != 0))
+            || (end + 1..self.bytes.len()).any(|offset| self.header_at(offset).is_some())
+        {
             let fault =
                 format!("the record at byte {end} fails its checksum, and others follow it");
             return Err(damaged(self.file.path(), fault));

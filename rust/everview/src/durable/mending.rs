@@ -17,9 +17,13 @@ use crate::draft::Draft;
 use crate::history::Commit;
 use crate::{Database, OnError};
 
+pub(super) fn is_damage(error: &Error) -> bool {
+    error.kind() == ErrorKind::Storage && error.message().contains("\" is damaged")
+}
+
 /// Whether `error` is that of a file whose contents can be worked out again.
 fn is_cache_damage(error: &Error) -> bool {
-    error.kind() == ErrorKind::Storage && error.message().contains(".cache\" is damaged")
+    is_damage(error) && error.message().contains(".cache\" is damaged")
 }
 
 impl Catalog {

@@ -9,6 +9,7 @@ use everview_store::{Role, SavedSpool, Spool, Workers};
 use serde::{Deserialize, Serialize};
 
 use super::definitions::{Definitions, entry_at};
+use super::mending::is_damage;
 use crate::catalog::Entry;
 use crate::delta::{Delta, Rows};
 use crate::history::Commit;
@@ -57,14 +58,19 @@ impl SavedCommit {
             let definition = definitions.position_of(&delta.entry);
             Ok(SavedDelta { definition, bytes: delta.bytes, sum, between })
         };
-        Ok(Self {
-            version: *version,
-            deltas: deltas.iter().zip(stowed).map(delta).collect::<Result<_>>()?,
-            forgotten: forgotten.iter().map(|entry| definitions.position_of(entry)).collect(),
-        })
+        let (mut kept, mut forgotten) = (Vec::new(), forgotten.clone());
+        for (own, saved) in deltas.iter().zip(deltas.iter().zip(stowed).map(delta)) {
+            match saved {
+                // It may be all that is left of a dropped table, and must not block a backup.
+                Err(error) if is_damage(&error) => forgotten.push(own.entry.clone()),
+                saved => kept.push(saved?),
+            }
+        }
+        let forgotten = forgotten.iter().map(|entry| definitions.position_of(entry)).collect();
+        Ok(Self { version: *version, deltas: kept, forgotten })
     }
 
-    /// What was cache is forgotten if it is missing, or unless it `is_current`.
+    /// What is missing is forgotten, and so is cache unless it `is_current`.
     pub fn load(
         &self,
         entries: &[Arc<Entry>],
@@ -75,14 +81,13 @@ impl SavedCommit {
         let mut commit = Commit::new(self.version, Vec::new(), forgotten.collect::<Result<_>>()?);
         for SavedDelta { definition, bytes, sum, between } in &self.deltas {
             let entry = entry_at(entries, *definition)?;
-            let mut both = || -> Result<Rows> {
+            let both = || -> Result<Rows> {
                 let [old, new]: [SavedRows; 2] = deserialized(between)?;
                 Ok(Rows::Between(loading.relation(&old)?, loading.relation(&new)?))
             };
             let rows = match sum {
-                Some(sum) => Some(Rows::Sum(Spool::load(sum, loading.loader)?)),
-                None if entry.view.is_none() => Some(both()?),
-                None => is_current.then(both).and_then(Result::ok),
+                Some(sum) => Spool::load(sum, loading.loader).ok().map(Rows::Sum),
+                None => (is_current || entry.view.is_none()).then(both).and_then(Result::ok),
             };
             match rows {
                 Some(rows) => {

@@ -34,6 +34,8 @@ pub(crate) fn record_of(draft: &Draft, previous: &Snapshot) -> Option<Vec<u8>> {
     let Snapshot {
         version: _,
         time,
+        // What depends on it is a definition, and so comes with an image.
+        is_clock_manual: _,
         catalog,
         circuit,
         deferrals,
