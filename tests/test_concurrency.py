@@ -349,17 +349,19 @@ def test_a_child_is_refused_a_database_that_was_at_work(db, big):
 @posix
 def test_an_interrupted_poll_keeps_its_change(db):
     t, v = db.create_table("t", {"a": [1]}), db.create_view("v", "FROM t")
-    feed, main = v.subscribe(snapshot=False), threading.get_ident()
+    feed = v.subscribe(snapshot=False)
 
     def interrupt_and_write():
-        signal.pthread_kill(main, signal.SIGINT)
+        os.kill(os.getpid(), signal.SIGUSR1)
         t.insert({"a": [2]})
 
+    previous = signal.signal(signal.SIGUSR1, lambda *_: interrupt())
     writer = threading.Timer(0.12, interrupt_and_write)
     with pytest.raises(KeyboardInterrupt):
         writer.start()
-        feed.poll(30)
+        feed.poll(PATIENCE)
     writer.join()
+    signal.signal(signal.SIGUSR1, previous)
     assert feed.poll().to_pylist() == [{"a": 2, "_weight": 1}]
 
 

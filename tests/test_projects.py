@@ -145,7 +145,7 @@ def test_files_as_windows_saves_them(db, sales, folder):
     db.plan(folder).apply()
     assert db["c"].rows() == [("é\n",)]
     (folder / "a.sql").write_text(sql, encoding="utf-16")
-    with pytest.raises(ev.PlanError, match=r"a\.sql:1: .*utf-8"):
+    with pytest.raises(ev.PlanError, match=r"a\.sql:1: it is not UTF-8"):
         db.plan(folder)
 
 

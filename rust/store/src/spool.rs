@@ -128,6 +128,10 @@ impl Spool {
                 (rows, bytes) = (rows + last.len, bytes + last.bytes);
                 (self.entries, self.bytes) = (self.entries - last.len, self.bytes - last.bytes);
             }
+            if merged.len() == 1 && store.is_short() {
+                // Has it copied: a slice that stays in memory would keep the rest of its batch there.
+                merged.push(merged[0].slice(0, 0));
+            }
             if let Some(merged) = Batch::concat(merged)? {
                 self.add_piece(Arc::new(Rows::new(merged, true, &store)?));
             }

@@ -179,6 +179,12 @@ impl Store {
         self.0.residents.lock().bytes.saturating_add(bytes) <= self.share_of_pieces()
     }
 
+    /// Whether pieces are spilling, or may soon.
+    pub(crate) fn is_short(&self) -> bool {
+        let Residents { bytes, cold_bytes, .. } = *self.0.residents.lock();
+        bytes > self.share_of_pieces() / 2 || cold_bytes > self.0.limit / 8
+    }
+
     fn share_of_pieces(&self) -> usize {
         self.0.limit / 8 * 5
     }
@@ -206,7 +212,7 @@ impl Store {
 
     fn next_to_spill(&self) -> Option<(Rank, Weak<dyn Resident>)> {
         let mut residents = self.0.residents.lock();
-        // Cold pieces come and go by the thousand, and the heap holds far more than those that stay.
+        // Cold pieces lose least by going, and the work that makes them needs room.
         if residents.bytes <= self.share_of_pieces() && residents.cold_bytes <= self.0.limit / 4 {
             return None;
         }
