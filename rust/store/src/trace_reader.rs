@@ -1,5 +1,6 @@
 //! Reads a trace by rank, in whichever form each of its runs is.
 
+use std::cmp::Ordering;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -152,7 +153,26 @@ impl<'a> Range<'a> {
 
     /// The key at `rank`, which is below [`weight`](Self::weight).
     pub fn select(&self, rank: i64) -> Result<&'a [u8]> {
-        Ok(self.lasting(self.starting_at(rank)?.0))
+        let is_at_an_end = self.weight > 0 && (rank == 0 || rank == self.weight - 1);
+        let outermost = if is_at_an_end { self.outermost(rank > 0)? } else { None };
+        Ok(self.lasting(outermost.map_or_else(|| self.starting_at(rank).map(|it| it.0), Ok)?))
+    }
+
+    /// The least key of any run, or the greatest, unless it has been cancelled. It takes no search.
+    fn outermost(&self, is_greatest: bool) -> Result<Option<Key<'a>>> {
+        let (mut outermost, mut copies) = (None::<Key>, 0_i64);
+        for Span { run, start, end, .. } in &self.spans {
+            let position = if is_greatest { end - 1 } else { *start };
+            let key = run.key(position)?;
+            let weight =
+                run.weight_before(position + 1)?.wrapping_sub(run.weight_before(position)?);
+            match outermost.as_deref().map(|known| (*key).cmp(known)) {
+                Some(Ordering::Equal) => copies = copies.wrapping_add(weight),
+                Some(order) if order.is_gt() != is_greatest => {}
+                _ => (outermost, copies) = (Some(key), weight),
+            }
+        }
+        Ok(outermost.filter(|_| copies > 0))
     }
 
     #[inline(always)]

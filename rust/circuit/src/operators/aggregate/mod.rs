@@ -87,18 +87,23 @@ impl Aggregate {
         reporter: Reporter,
     ) -> Result<Batch> {
         let mut columns = take_all(&summary.keys, groups)?;
-        let encoded = match self.ordered.is_empty() {
-            true => None,
-            false => Some(self.key_codec.encode(&columns, groups.len())?),
-        };
+        let readers = Vec::from_iter(traces.iter().map(Trace::reader));
+        // Found once for all the calls that read a trace.
+        let mut ranges = Vec::with_capacity(readers.len());
+        if !readers.is_empty() {
+            let keys = self.key_codec.encode(&columns, groups.len())?;
+            for reader in &readers {
+                let range = |key: &[u8]| Ok((reader.with_prefix(key)?, key.len()));
+                ranges.push(keys.iter().map(range).collect::<Result<Vec<_>>>()?);
+            }
+        }
         let mut failures = Vec::new();
         for call in &self.calls {
-            columns.push(match (call, &encoded) {
-                (Call::Linear(call), _) => call.finish(&summary.terms, groups, &mut failures),
-                (Call::Ranked(call), Some(encoded)) => {
-                    call.finish(&traces[call.trace], &self.ordered[call.trace], encoded, reporter)?
+            columns.push(match call {
+                Call::Linear(call) => call.finish(&summary.terms, groups, &mut failures),
+                Call::Ranked(call) => {
+                    call.finish(&self.ordered[call.trace], &ranges[call.trace], reporter)?
                 }
-                (Call::Ranked(_), None) => unreachable!("a ranked call has an ordered argument"),
             });
         }
         let rows = Batch::new(columns, vec![weight; groups.len()]);

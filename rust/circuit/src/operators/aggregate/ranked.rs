@@ -4,7 +4,7 @@
 use arrow_array::ArrayRef;
 use everview_expr::{Error, Field, Interval, Result, Type, Value, array_of, list_array};
 use everview_plan::{AggregateCall, AggregateFunction, Between, Quantile, SortKey};
-use everview_store::{Batch, Codec, Direction, Keys, Range, Trace};
+use everview_store::{Batch, Codec, Direction, Keys, Range};
 
 use crate::failures::Reporter;
 
@@ -85,36 +85,27 @@ impl Ranked {
         matches!(self.function, AggregateFunction::List(_, None))
     }
 
-    /// The result for each of `groups`.
+    /// The result for each of `groups`: its range of the trace, and the length of its key.
     pub fn finish(
         &self,
-        trace: &Trace,
         order: &Order,
-        groups: &Keys,
+        groups: &[(Range, usize)],
         reporter: Reporter,
     ) -> Result<ArrayRef> {
-        let reader = trace.reader();
-        let groups = groups.iter().map(|group| Ok((reader.with_prefix(group)?, group.len())));
         match self.function {
             AggregateFunction::List(_, limit) => self.lists(groups, order, limit, reporter),
             _ => self.values(groups, order),
         }
     }
 
-    /// Each of `groups` comes with the length of its key.
-    fn values<'k>(
-        &self,
-        groups: impl Iterator<Item = Result<(Range<'k>, usize)>>,
-        order: &Order,
-    ) -> Result<ArrayRef> {
+    fn values(&self, groups: &[(Range, usize)], order: &Order) -> Result<ArrayRef> {
         let null = order.nulls()?;
         let interpolates = matches!(
             self.function,
             AggregateFunction::Quantile(Quantile { between: Between::Interpolated, .. })
         );
         let (mut near, mut far, mut fractions) = (Vec::new(), Vec::new(), Vec::new());
-        for group in groups {
-            let (range, start) = group?;
+        for &(ref range, start) in groups {
             let count = range.weight();
             let (is_reversed, rank, fraction) = self.rank(count);
             let value = |rank| match count {
@@ -139,16 +130,15 @@ impl Ranked {
         Ok(array_of(&self.ty, &fractions.iter().enumerate().map(between).collect::<Vec<_>>()))
     }
 
-    fn lists<'k>(
+    fn lists(
         &self,
-        groups: impl Iterator<Item = Result<(Range<'k>, usize)>>,
+        groups: &[(Range, usize)],
         order: &Order,
         limit: Option<u64>,
         reporter: Reporter,
     ) -> Result<ArrayRef> {
         let (mut elements, mut lengths) = (Vec::new(), Vec::new());
-        for group in groups {
-            let (range, start) = group?;
+        for &(ref range, start) in groups {
             let length = range.weight().min(limit.map_or(i64::MAX, |limit| limit as i64));
             if length > MOST_ELEMENTS {
                 return Err(Error::limit(format!(
