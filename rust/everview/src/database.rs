@@ -1,20 +1,23 @@
-//! The shared part of a database: the last commit, the right to write, and the open feeds.
+//! The shared part of a database: the last commit and the open feeds.
 
-use std::path::PathBuf;
+mod options;
+mod writer;
+
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
-use std::thread::{self, ThreadId};
-use std::time::{Duration, Instant};
 
-use everview_expr::cancel::{self, CHECK_INTERVAL, Cancellation};
+use everview_expr::cancel::Cancellation;
 use everview_expr::{Error, ErrorKind, Result};
 use everview_store::{Folder, Store, Workers};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 
+pub use self::options::Options;
+use self::writer::Holder;
+pub(crate) use self::writer::{WaitCheck, Writer};
 use crate::background::Background;
 use crate::catalog::folded;
 use crate::draft::Draft;
-use crate::durable::{Files, Handle, record_of};
+use crate::durable::{Files, Handle};
 use crate::feed::Subscriptions;
 use crate::fork::{self, Generation};
 use crate::history::Reach;
@@ -27,45 +30,6 @@ use crate::{Clock, Connection, Feed, FeedOptions};
 
 /// The most memory that the history keeps alive.
 const HISTORY_BYTES: usize = 256 << 20;
-
-/// Called now and then during a wait for another writer. An error ends the wait.
-pub(crate) type WaitCheck = fn() -> Result<()>;
-
-/// How a database is opened.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// The folder that it is kept in, which is made if it is absent; by default, it is in memory.
-    pub path: Option<PathBuf>,
-    /// Refuse writes. Beside a writer in another process, it shows the last commit before opening.
-    pub read_only: bool,
-    /// Whether a commit waits for the disk, and so survives a power cut as well as a kill.
-    pub sync: bool,
-    /// The most threads that one statement uses; by default, one for each core.
-    pub threads: Option<usize>,
-    /// The bytes of memory past which data moves to files; by default, half of what the machine
-    /// or the container has.
-    pub memory_limit: Option<usize>,
-    /// How many commits feeds and [`Connection::revert`] can reach back.
-    pub history: usize,
-    /// What moves the clock that `now()` and retention read. By default it is [`Clock::default`], but
-    /// a database in files that had a manual clock keeps it.
-    pub clock: Option<Clock>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            path: None,
-            read_only: false,
-            sync: true,
-            threads: None,
-            memory_limit: None,
-            history: 100,
-            clock: None,
-        }
-    }
-}
 
 /// A database, in memory or in files. Clones are handles to the same one.
 #[derive(Clone)]
@@ -98,20 +62,6 @@ struct Shared {
     published: Mutex<Option<(Snapshot, Subscriptions)>>,
     writing: Mutex<Option<Holder>>,
     writer_left: Condvar,
-}
-
-/// Who has the right to write.
-struct Holder {
-    thread: ThreadId,
-    handle: Option<Arc<Handle>>,
-    /// Until then, closing its handle takes the right away.
-    is_committing: bool,
-}
-
-impl Holder {
-    fn came_through(&self, database: &Database) -> bool {
-        self.handle.as_ref().map(Arc::as_ptr) == database.1.as_ref().map(Arc::as_ptr)
-    }
 }
 
 impl Drop for Shared {
@@ -215,13 +165,7 @@ impl Database {
         }
         let close = || Self(self.0.clone(), None).close_for_all();
         self.1.as_ref().map_or_else(close, |handle| handle.close(close));
-        self.release_writing(|holder| holder.handle.is_some() && !holder.is_committing);
-    }
-
-    /// Frees the right to write if it was taken through this handle, and its holder `is_done`.
-    fn release_writing(&self, is_done: impl FnOnce(&Holder) -> bool) {
-        self.0.writing.lock().take_if(|holder| holder.came_through(self) && is_done(holder));
-        self.0.writer_left.notify_one();
+        self.revoke_writing();
     }
 
     fn close_for_all(&self) {
@@ -320,40 +264,6 @@ impl Database {
         Ok(draft)
     }
 
-    /// Waits until nobody else is writing.
-    pub(crate) fn lock_for_writing(
-        &self,
-        timeout: Option<Duration>,
-        check: WaitCheck,
-    ) -> Result<Writer> {
-        self.require_own_process()?;
-        let mut writing = self.0.writing.lock();
-        let started = Instant::now();
-        while let Some(Holder { thread, handle, .. }) = &*writing {
-            if let (Some(own), Some(other)) = (&self.1, handle)
-                && *thread == thread::current().id()
-                && !Arc::ptr_eq(own, other)
-            {
-                return Err(misuse("this thread is in a transaction through another connect")
-                    .with_hint("Write through that one, or end its transaction first."));
-            }
-            self.0.published.lock().as_ref().ok_or_else(closed)?;
-            let left = timeout.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
-            if left.is_zero() {
-                let message = "timed out waiting for another transaction to end";
-                return Err(Error::new(ErrorKind::Transaction, message));
-            }
-            MutexGuard::unlocked(&mut writing, || check().inspect(|()| fork::make_way()))?;
-            if writing.is_some() {
-                self.0.writer_left.wait_for(&mut writing, left.min(CHECK_INTERVAL));
-            }
-        }
-        self.require_open()?;
-        let (thread, handle) = (thread::current().id(), self.1.clone());
-        *writing = Some(Holder { thread, handle, is_committing: false });
-        Ok(Writer(self.clone(), Generation::current()))
-    }
-
     /// A feed of the committed view `name`.
     pub(crate) fn subscribe(&self, name: &str, options: &FeedOptions) -> Result<Feed> {
         if self.1.is_some() && options.snapshot && options.since.is_none() {
@@ -370,72 +280,4 @@ impl Database {
 
 pub(crate) fn closed() -> Error {
     Error::new(ErrorKind::Transaction, "the database is closed")
-}
-
-/// The right to write, until it is dropped.
-pub(crate) struct Writer(Database, Generation);
-
-impl Writer {
-    /// Brings the views of `draft` up to date and makes it the last commit, unless it changed
-    /// nothing or a view fails.
-    pub fn commit(self, draft: Draft) -> Result<()> {
-        let refreshed = draft.refreshed.iter().filter_map(|key| draft.snapshot.catalog.find(key));
-        let refreshed = Vec::from_iter(refreshed.cloned());
-        if draft.is_changed || draft.is_advanced {
-            self.publish(draft)?;
-        }
-        refreshed.iter().for_each(|entry| entry.note_refresh(None));
-        Ok(())
-    }
-
-    fn publish(&self, mut draft: Draft) -> Result<()> {
-        if self.0.1.is_some() {
-            let mut writing = self.0.0.writing.lock();
-            writing
-                .as_mut()
-                .filter(|it| it.came_through(&self.0))
-                .ok_or_else(closed)?
-                .is_committing = true;
-        }
-        let (database, previous) = (&self.0, self.0.draft()?.snapshot);
-        let finish = |draft: Draft| {
-            let finished = draft.finish(&previous, database.0.reach)?;
-            cancel::check().map(|()| finished)
-        };
-        let ((next, deltas), logged) = match database.files() {
-            None => (finish(draft)?, None),
-            Some(files) => draft.attempt(|mut draft| {
-                draft.step()?;
-                let mut record = record_of(&draft, &previous);
-                let (next, deltas) = finish(draft)?;
-                let logged = files.commit(record.as_deref_mut(), &next)?;
-                Ok(((next, deltas), Some(logged)))
-            })?,
-        };
-        let (tail, is_checkpoint_sooner) = logged.unzip();
-        let trails = next.trails.clone();
-        let redefined = (!next.catalog.is_same_as(&previous.catalog)).then(|| next.clone());
-        let mut published = database.0.published.lock();
-        let (current, subscriptions) = published.as_mut().ok_or_else(closed)?;
-        redefined.iter().for_each(|next| subscriptions.retain(&next.catalog));
-        let overfull = subscriptions.publish(&deltas);
-        // `previous` keeps what only the old version held, so readers need not wait for its freeing.
-        *current = next;
-        drop((published, tail));
-        if is_checkpoint_sooner == Some(true) {
-            // The commit stands even if no thread can be started.
-            _ = database.checkpoint_when_due();
-        }
-        previous.trails.cancel_unless_in(&trails);
-        overfull.iter().for_each(|feed| feed.shrink(database.0.workers));
-        redefined.map_or(Ok(()), |next| database.start_jobs(&next))
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        if self.1.is_current() {
-            self.0.release_writing(|_| true);
-        }
-    }
 }
