@@ -129,6 +129,11 @@ impl Reusable {
             let is_as_good = |filled: Plan| outline(&filled) == outline(&expected);
             !has_order && is_right(canonical).is_some_and(is_as_good)
         });
+        // One row of `VALUES` needs no rewrite, and fusing its maps would hide that it is right.
+        let is_trivial =
+            |plan: &&Plan| matches!(plan.node(), Node::Map { .. } | Node::Values { .. });
+        let canonical =
+            canonical.or_else(|| plan.subplans().iter().all(is_trivial).then(|| plan.clone()));
         Some(Template { statement, canonical })
     }
 }
