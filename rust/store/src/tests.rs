@@ -240,6 +240,8 @@ fn a_checkpoint_writes_only_what_is_new_and_is_read_on_demand() {
         let mut model = contents(&relation).unwrap();
         trace.add(run(0..5000, 1), workers).unwrap();
         spool.push(rows(&Vec::from_iter(0..3000), -1), workers).unwrap();
+        // The few batches that it merely holds are written by every checkpoint.
+        spool.stow(workers).unwrap();
         let mut first_size = None;
         for step in 0..40 {
             relation.apply(&rows(&[step * 7], -1), workers).unwrap();
