@@ -12,6 +12,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -146,7 +147,9 @@ class Race:
             return self.db.create_view(name, definition(mark), refresh=REFRESH[name])
         staged = self.db[name].stage(definition(mark), f"r{mark}", auto_apply=way == "automatic")
         if way == "apply" or (way != "apply at once" and draw.random() < 0.5):
-            staged.wait(PATIENCE)
+            # An automatic one may have been applied and replaced, or have made way for a later.
+            with suppress(ev.PlanError) if way == "automatic" else nullcontext():
+                staged.wait(PATIENCE)
         if way == "apply":
             difference = tuples(staged.diff())
             assert identify([row[:-1] for row in difference if row[-1] > 0 for _ in range(row[-1])])

@@ -411,10 +411,12 @@ def test_the_changes_of_a_dropped_table_are_not_anothers(db, large):
     assert large.rows() == [(10,)]
 
 
-def test_only_one_replacement_applies_itself(db, large):
-    with db.transaction(), pytest.raises(ev.PlanError, match="about to be applied"):
-        large.stage("FROM t", auto_apply=True)
-        large.stage("FROM t WHERE a > 0", auto_apply=True)
+def test_a_later_automatic_replacement_takes_the_place_of_an_earlier(db, large):
+    with db.transaction():
+        large.stage("FROM t", "r9", auto_apply=True)
+        later = large.stage("FROM t WHERE a > 30", "r10", auto_apply=True)
+        assert db.replacements() == ["r10"]
+    assert later.wait() and large.rows() == [(4, 40)]
 
 
 def test_it_resumes_once_its_function_is_registered(tmp_path):

@@ -170,6 +170,8 @@ impl Draft {
             (true, false) => self.stop_stepping(key),
             (false, false) => {
                 let rows = self.snapshot.circuit.rows(key)?.clone();
+                // Cache becomes data here, which could no longer be rebuilt if it proved damaged.
+                rows.require_readable()?;
                 self.snapshot.deferrals.add(key, rows);
                 self.stop_stepping(key)
             }

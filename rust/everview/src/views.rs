@@ -140,7 +140,7 @@ impl Draft {
             .readers(key)
             .try_for_each(|(reader, _)| self.remove_with_readers(&reader.key, inputs))?;
         self.snapshot.catalog.remove(key);
-        self.snapshot.catalog.drop_replacements_of(key);
+        self.snapshot.catalog.drop_replacements(|it| *it.entry().key == *key);
         self.changes.retain(|(of, _)| **of != *key);
         self.is_changed = true;
         if entry.view.as_ref().is_some_and(|view| !view.is_materialized) {

@@ -135,10 +135,8 @@ impl Catalog {
         }
     }
 
-    /// Drops the replacements of the view `key`.
-    pub fn drop_replacements_of(&mut self, key: &str) {
-        for (name, _) in self.replacements.clone().iter().filter(|(_, it)| *it.entry().key == *key)
-        {
+    pub fn drop_replacements(&mut self, goes: impl Fn(&Replacement) -> bool) {
+        for (name, _) in self.replacements.clone().iter().filter(|(_, it)| goes(it)) {
             self.replacements.remove(name);
         }
     }
@@ -162,14 +160,9 @@ impl Draft {
                 .with_hint("Drop it first, or choose another name."));
         }
         let new = Replacement::new(name, &catalog.get(view)?.source.name, query, options)?;
-        let is_rival = |it: &&Arc<Replacement>| it.auto_apply && it.entry().key == new.entry().key;
-        if let Some(rival) = catalog.replacements.values().find(is_rival).filter(|_| new.auto_apply)
-        {
-            return Err(Error::plan(format!(
-                "replacement \"{}\" is about to be applied to \"{view}\"",
-                rival.name
-            ))
-            .with_hint("Wait for it or drop it, or either might be the one that stays."));
+        if new.auto_apply {
+            // Or the older might be applied last, and be the one that stays.
+            catalog.drop_replacements(|it| it.auto_apply && it.entry().key == new.entry().key);
         }
         let proposal = new.proposal.clone();
         catalog.add_replacement(new);
