@@ -4,6 +4,7 @@ import datetime
 from typing import TypeAlias
 
 from everview._errors import DataError, PlanError
+from everview._options import duration_text
 
 Moment: TypeAlias = datetime.datetime | datetime.date | str
 """A point in time, or its ISO 8601 text. One with no zone is in UTC."""
@@ -33,11 +34,9 @@ def microseconds_since_1970(moment: Moment) -> int:
 
 def length_text(option: str, length: Length) -> str:
     """What the engine takes for `length`, the value of `option`."""
-    if isinstance(length, datetime.timedelta):
-        return f"{length // _MICROSECOND}us"
-    if not isinstance(length, str):
+    if not isinstance(length, str | datetime.timedelta):
         raise PlanError(f'{option} takes a timedelta or text such as "5s", not {length!r}')
-    return length
+    return duration_text(length)
 
 
 def retention_text(retention: tuple[str, Length] | None) -> tuple[str, str] | None:

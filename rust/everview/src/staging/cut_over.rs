@@ -6,7 +6,7 @@ use everview_circuit::Change;
 use everview_expr::Result;
 use everview_store::{BATCH_ROWS, Relation, Spool};
 
-use super::proposal::Proposal;
+use super::proposal::{Progress, Proposal};
 use super::recipe::{Member, Recipe};
 use super::shadow::{OnFailure, Shadow};
 use super::sketch::{Sketch, Sketched};
@@ -48,6 +48,20 @@ impl Draft {
         Ok(Some(shadow))
     }
 
+    /// The same, hydrated here if need be. Fails if an expression fails in it.
+    pub(super) fn sound_shadow(
+        &self,
+        proposal: &Arc<Proposal>,
+        recipe: &Recipe,
+        progress: &Progress,
+    ) -> Result<Shadow> {
+        let shadow = match self.caught_up_shadow(proposal, recipe)? {
+            Some(shadow) => shadow,
+            None => Shadow::hydrate(recipe, self.clone(), OnFailure::Stop, progress)?,
+        };
+        shadow.require_sound(recipe).map(|()| shadow)
+    }
+
     /// Defines the views of `proposal`, and hydrates them now unless that has been done.
     pub(super) fn put_in_place(&mut self, proposal: &Arc<Proposal>) -> Result<Vec<Defined>> {
         let (sketch, recipe) = self.prepare(proposal)?;
@@ -61,11 +75,7 @@ impl Draft {
         recipe: &Recipe,
     ) -> Result<Vec<Defined>> {
         recipe.copies.iter().try_for_each(|(key, _)| self.step_with_commits(key))?;
-        let shadow = match self.caught_up_shadow(proposal, recipe)? {
-            Some(shadow) => shadow,
-            None => Shadow::hydrate(recipe, self.clone(), OnFailure::Stop, &proposal.progress)?,
-        };
-        shadow.require_sound(recipe)?;
+        let shadow = self.sound_shadow(proposal, recipe, &proposal.progress)?;
         self.swap(sketch, recipe, &shadow)?;
         for Sketched { entry, defined, has_new_plan, .. } in &sketch.views {
             if !has_new_plan {

@@ -81,11 +81,7 @@ impl Draft {
     pub fn replacement_diff(&mut self, name: &str) -> Result<Relation> {
         let replacement = self.snapshot.catalog.replacement(name)?.clone();
         let (recipe, _) = self.recipe_of(&replacement)?;
-        let shadow = match self.caught_up_shadow(&replacement.proposal, &recipe)? {
-            Some(shadow) => shadow,
-            None => Shadow::hydrate(&recipe, self.clone(), OnFailure::Stop, &Progress::default())?,
-        };
-        shadow.require_sound(&recipe)?;
+        let shadow = self.sound_shadow(&replacement.proposal, &recipe, &Progress::default())?;
         let mut diff = Relation::new(stored_fields(&replacement.diff_fields()), Vec::new());
         let with_weights = |Batch { mut columns, weights }: Batch| {
             let rows = weights.len();
