@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 import pyarrow as pa
 
 from everview._arguments import TypeLike, flattened, one_each, require_choice, row_count
-from everview._display import preview
+from everview._display.frames import as_text
 from everview._errors import PlanError
 from everview._everview import Query, Term
 from everview._expr import (
@@ -51,7 +51,7 @@ class Frame(Readable):
         return Frame(self._sessions, query)
 
     def __repr__(self) -> str:
-        return preview(self, "Frame")
+        return as_text(self, "Frame")
 
     def pipe(
         self,

@@ -11,8 +11,9 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 from everview._database import connect
+from everview._display.text import printable
 from everview._errors import StorageError
-from everview._project.plan import Plan, printable
+from everview._project.plan import Plan
 
 _BAR_WIDTH = 24
 _CLEAR_LINE = "\r\x1b[K"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Literal, NamedTuple, TypeAlias
 
+from everview._display.text import printable
 from everview._errors import Error
 from everview._everview import Definitions, Progress
 from everview._project.places import Place
@@ -101,11 +102,6 @@ class Plan:
         counts = Counter(change.action for change in self._changes)
         counted = [f"{counts[it]} {words}" for it, words in _COUNTED.items() if it in counts]
         return "\n".join([*map(printable, lines), ", ".join(counted) or "no views"])
-
-
-def printable(text: str) -> str:
-    """`text` with escapes for the characters that a terminal would obey."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 @contextmanager
