@@ -13,6 +13,7 @@
 """
 
 from everview._combine import concat, recursive
+from everview._connectors.job import Job, JobStatus
 from everview._database import Database, connect
 from everview._errors import (
     ConstraintError,
@@ -72,6 +73,8 @@ __all__ = [
     "Frame",
     "GroupBy",
     "InternalError",
+    "Job",
+    "JobStatus",
     "LimitError",
     "ParseError",
     "Plan",

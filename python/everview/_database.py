@@ -10,6 +10,11 @@ from typing import Literal, Self, Unpack, overload
 
 from everview._arguments import flattened, row_count
 from everview._clock import Length, Moment, length_text, microseconds_since_1970, retention_text
+from everview._connectors.ends import Sink, Source
+from everview._connectors.follow import follow
+from everview._connectors.job import Job
+from everview._connectors.publish import publish
+from everview._connectors.running import Jobs
 from everview._data import Data, readable
 from everview._errors import PlanError
 from everview._everview import Engine
@@ -28,8 +33,9 @@ from everview._view_functions import ViewFunction, call_with_sources, view_name
 class Database:
     """Tables, and the views that follow them. Threads may share it; `connect` opens one."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, jobs: Jobs | None = None) -> None:
         self._sessions = Sessions(engine)
+        self._jobs = jobs or Jobs()
 
     def sql(
         self, text: str, params: Sequence[object] | Mapping[str, object] | None = None
@@ -132,6 +138,17 @@ class Database:
         It runs the Python files, and changes nothing until `apply` is called on the result.
         """
         return plan_folder(self, Path(folder))
+
+    def follow(self, source: Source, into: Table | str | None = None) -> Job:
+        """Starts a job that feeds a table from `source`, from where its last such job stopped.
+
+        The table is created if need be. A job that does the same already is replaced.
+        """
+        return follow(self, source, into)
+
+    def publish(self, view: View | str, sink: Sink) -> Job:
+        """Starts a job that keeps `sink` equal to a view, in place of any other that writes it."""
+        return publish(self, view, sink)
 
     def register(self, function: Callable[..., object], name: str | None = None) -> Udf:
         """Lets SQL call a function by its own name, or by `name`, until the database is closed.
@@ -250,8 +267,9 @@ class Database:
         self._sessions.engine.backup(os.fspath(path))
 
     def close(self) -> None:
-        """Frees the data, ends all feeds and lets go of any files. Closing again does nothing."""
-        self._sessions.engine.close()
+        """Frees the data, ends feeds and jobs, and lets go of files. Closing again does nothing."""
+        with self._jobs.stopping():
+            self._sessions.engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -292,5 +310,6 @@ def connect(
             limit,
             row_count("history", history),
             None if clock is None else length_text("clock", clock),
-        )
+        ),
+        Jobs(path, sync),
     )

@@ -1,0 +1,1 @@
+"""Sources and sinks, and the one kind of background job that runs them all."""

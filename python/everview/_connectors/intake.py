@@ -1,0 +1,97 @@
+"""The writes of one commit from a source. A row that is refused is set aside, and the rest go in.
+
+Refused rows are found by halving, so each costs a logarithmic number of statements.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import pyarrow as pa
+
+from everview._connectors.job import Rejections
+from everview._errors import ConstraintError, DataError
+from everview._functions import lit
+
+if TYPE_CHECKING:
+    from everview._database import Database
+
+REFUSALS = (DataError, ConstraintError)
+_OBJECTIONS = "SELECT error FROM everview_views() WHERE refresh = 'immediate' AND error IS NOT NULL"
+
+Rows: TypeAlias = pa.Table | pa.RecordBatch | list[dict[str, Any]]
+Origin: TypeAlias = str | Callable[[int], str]
+"""Where rows came from, for `Job.errors`: one text for all, or a function of a row's index."""
+
+
+class Intake:
+    """Writes inside a job's transaction. Reads through `db` see what has been written so far."""
+
+    def __init__(self, db: Database, check_stop: Callable[[], None], asks_views: bool) -> None:
+        self.db = db
+        self.rows = 0
+        self.rejections = Rejections()
+        self._check_stop = check_stop
+        # A view objects only when it is stepped, which is too dear to do after every write.
+        self._asks_views = asks_views
+
+    def create(self, table: str, schema: pa.Schema, primary_key: Sequence[str] = ()) -> None:
+        """Creates the table unless it exists."""
+        self.db.create_table(table, schema, primary_key=primary_key or None, if_not_exists=True)
+
+    def write(
+        self,
+        verb: Literal["insert", "upsert", "delete", "apply"],
+        table: str,
+        rows: Rows,
+        origin: Origin,
+    ) -> list[int]:
+        """Calls that method of the table, and gives the indexes of the rows that were refused."""
+        method = getattr(self.db.table(table), verb)
+        if not isinstance(rows, list):
+            method(rows[:0])  # columns that do not fit are no row's fault
+        refused = self.sift(len(rows), lambda start, end: method(rows[start:end]))
+        for index, error in refused:
+            where = origin if isinstance(origin, str) else origin(index)
+            self.reject(where, _row_text(rows[index : index + 1]), error)
+        return [index for index, _ in refused]
+
+    def sift(self, count: int, write: Callable[[int, int], object]) -> list[tuple[int, str]]:
+        """Has `write(start, end)` write `count` items in order. Gives those refused, and why."""
+        refused = []
+        spans = [(0, count)] if count else []
+        while spans:
+            self._check_stop()
+            start, end = spans.pop()
+            try:
+                with self.db.transaction():
+                    write(start, end)
+                    if self._asks_views and (objections := self.db.sql(_OBJECTIONS).rows()):
+                        raise DataError(objections[0][0])
+                self.rows += end - start
+            except REFUSALS as error:
+                if end - start == 1:
+                    refused.append((start, str(error)))
+                else:
+                    middle = (start + end) // 2
+                    spans += [(middle, end), (start, middle)]
+        return refused
+
+    def truncate(self, table: str) -> None:
+        """Removes all of the table's rows."""
+        self._check_stop()
+        self.rows += self.db.table(table).delete(lit(True))
+
+    def reject(self, origin: str, row: str | None, error: str) -> None:
+        """Notes something that could not be taken, for `Job.errors` once this has committed."""
+        self.rejections.add(origin, row, error)
+
+
+def _row_text(one: Rows) -> str:
+    try:
+        (row,) = one if isinstance(one, list) else one.to_pylist()
+    except (ValueError, OverflowError):  # such as a date beyond Python's
+        return str(one)
+    return json.dumps(row, default=str, ensure_ascii=False)

@@ -1,0 +1,67 @@
+"""The jobs that are running, so that no two do the same work and none outlives its database."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from everview._errors import TransactionError
+
+if TYPE_CHECKING:
+    from everview._connectors.job import Job
+
+EXIT_SECONDS = 5.0
+"""How long the interpreter's exit waits for jobs to let go of their connections."""
+
+# By database and name. Handles of one folder are one database.
+_running: dict[tuple[object, str], Job] = {}
+_starting = threading.RLock()
+
+
+class Jobs:
+    """The jobs that were started through one handle of a database."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, sync: bool = True) -> None:
+        self.folder = None if path is None else os.path.realpath(path)
+        self.commits_can_be_lost = path is not None and not sync
+
+    def start(self, job: Job) -> Job:
+        """Starts `job` in the place of any other of its name, as when a cell is run again."""
+        if job._db._sessions.current().in_transaction():
+            raise TransactionError("cannot start a job inside a transaction, which it cannot join")
+        with _starting:
+            for key in [key for key, each in _running.items() if not each._thread.is_alive()]:
+                del _running[key]
+            key = (self.folder or self, job.name)
+            if earlier := _running.get(key):
+                earlier.stop()
+            _running[key] = job
+            job._thread.start()
+        return job
+
+    @contextmanager
+    def stopping(self) -> Iterator[None]:
+        """Tells them all to stop, and after the block, which may hasten that, waits for them."""
+        with _starting:
+            keys = [key for key, job in _running.items() if job._db._jobs is self]
+            jobs = [_running.pop(key) for key in keys]
+        for job in jobs:
+            job._stopping.set()
+        yield
+        for job in jobs:
+            job.stop()
+
+
+@atexit.register
+def _stop_all() -> None:
+    jobs = list(_running.values())
+    for job in jobs:
+        job._stopping.set()
+    deadline = time.monotonic() + EXIT_SECONDS
+    for job in jobs:
+        job._thread.join(max(0, deadline - time.monotonic()))
