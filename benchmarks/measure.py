@@ -1,8 +1,20 @@
-"""What the benchmarks share: timing rivals in turns, and printing a ratio beside its target."""
+"""What the benchmarks share: their size, timing in turns, and a ratio beside its target."""
 
+import argparse
 import statistics
 import time
 from collections.abc import Callable
+
+
+def command_line(description: str | None) -> argparse.ArgumentParser:
+    """A parser with `--scale`, which `run.py` passes to every script."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--scale", type=float, default=1, help="share of the full size")
+    return parser
+
+
+def scaled(count: int, scale: float, *, at_least: int = 1) -> int:
+    return max(at_least, round(count * scale))
 
 
 def seconds(call: Callable[[], object]) -> float:
