@@ -12,106 +12,71 @@
 [('a', 3), ('b', 15)]
 """
 
-from everview._combine import concat, recursive
-from everview._connectors.job import Job, JobStatus
-from everview._database import Database, connect
-from everview._errors import (
-    ConstraintError,
-    DataError,
-    Error,
-    InternalError,
-    LimitError,
-    ParseError,
-    PlanError,
-    StorageError,
-    TransactionError,
-)
-from everview._everview import __version__
-from everview._expr import Expr
-from everview._feed import Feed
-from everview._frame import Frame
-from everview._functions import (
-    all,
-    all_horizontal,
-    any_horizontal,
-    coalesce,
-    col,
-    concat_list,
-    concat_str,
-    corr,
-    cov,
-    date,
-    exclude,
-    len,
-    lit,
-    max_horizontal,
-    min_horizontal,
-    now,
-    sql_expr,
-    struct,
-    sum_horizontal,
-    today,
-    when,
-)
-from everview._grouping import GroupBy
-from everview._project.declarations import materialized_view
-from everview._project.plan import Change, Plan
-from everview._replacement import Replacement
-from everview._status import ReplacementStatus, Status
-from everview._table import Table
-from everview._udf import Udf, udf
-from everview._view import View
+import importlib
 
-__all__ = [
-    "Change",
-    "ConstraintError",
-    "DataError",
-    "Database",
-    "Error",
-    "Expr",
-    "Feed",
-    "Frame",
-    "GroupBy",
-    "InternalError",
-    "Job",
-    "JobStatus",
-    "LimitError",
-    "ParseError",
-    "Plan",
-    "PlanError",
-    "Replacement",
-    "ReplacementStatus",
-    "Status",
-    "StorageError",
-    "Table",
-    "TransactionError",
-    "Udf",
-    "View",
-    "__version__",
-    "all",
-    "all_horizontal",
-    "any_horizontal",
-    "coalesce",
-    "col",
-    "concat",
-    "concat_list",
-    "concat_str",
-    "connect",
-    "corr",
-    "cov",
-    "date",
-    "exclude",
-    "len",
-    "lit",
-    "materialized_view",
-    "max_horizontal",
-    "min_horizontal",
-    "now",
-    "recursive",
-    "sql_expr",
-    "struct",
-    "sum_horizontal",
-    "today",
-    "udf",
-    "when",
-]
+# Each public name is imported on first use. `__init__.pyi` lists them for type checkers.
+_EXPORTS = {
+    "_combine": ["concat", "recursive"],
+    "_connectors.job": ["Job", "JobStatus"],
+    "_database": ["Database", "connect"],
+    "_errors": [
+        "ConstraintError",
+        "DataError",
+        "Error",
+        "InternalError",
+        "LimitError",
+        "ParseError",
+        "PlanError",
+        "StorageError",
+        "TransactionError",
+    ],
+    "_everview": ["__version__"],
+    "_expr": ["Expr"],
+    "_feed": ["Feed"],
+    "_frame": ["Frame"],
+    "_functions": [
+        "all",
+        "all_horizontal",
+        "any_horizontal",
+        "coalesce",
+        "col",
+        "concat_list",
+        "concat_str",
+        "corr",
+        "cov",
+        "date",
+        "exclude",
+        "len",
+        "lit",
+        "max_horizontal",
+        "min_horizontal",
+        "now",
+        "sql_expr",
+        "struct",
+        "sum_horizontal",
+        "today",
+        "when",
+    ],
+    "_grouping": ["GroupBy"],
+    "_project.declarations": ["materialized_view"],
+    "_project.plan": ["Change", "Plan"],
+    "_replacement": ["Replacement"],
+    "_status": ["ReplacementStatus", "Status"],
+    "_table": ["Table"],
+    "_udf": ["Udf", "udf"],
+    "_view": ["View"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__} - {"importlib"})

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from everview import _expr
 from everview._arguments import require_choice, row_count
 from everview._errors import PlanError
 from everview._everview import Term
@@ -236,3 +235,7 @@ def estimator(family: str, ddof: int) -> str:
     """The aggregate of a family such as `var` for a sample or a population."""
     require_choice("ddof", ddof, (0, 1))
     return f"{family}_samp" if ddof else f"{family}_pop"
+
+
+# Last, since `_expr` imports this module, and either may be the first to be imported.
+from everview import _expr  # noqa: E402

@@ -1,33 +1,33 @@
 """The database: its catalog, SQL and transactions."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
-from typing import Literal, Self, Unpack, overload
+from typing import TYPE_CHECKING, Literal, Self, Unpack, overload
 
 from everview._arguments import flattened, row_count
 from everview._clock import Length, Moment, length_text, microseconds_since_1970, retention_text
-from everview._connectors.ends import Sink, Source
-from everview._connectors.follow import follow
-from everview._connectors.job import Job
-from everview._connectors.publish import publish
 from everview._connectors.running import Jobs
 from everview._data import Data, readable
 from everview._errors import PlanError
 from everview._everview import Engine
 from everview._frame import Frame
 from everview._options import commit_number, duration_text, offset_texts
-from everview._project.plan import Plan
-from everview._project.planning import plan_folder
 from everview._replacement import Replacement, find_replacement
 from everview._sessions import Sessions
 from everview._table import Table
-from everview._udf import Udf, udf
 from everview._view import View, ViewOptions, defining
 from everview._view_functions import ViewFunction, call_with_sources, view_name
+
+if TYPE_CHECKING:
+    from everview._connectors.ends import Sink, Source
+    from everview._connectors.job import Job
+    from everview._project.plan import Plan
+    from everview._udf import Udf
 
 
 class Database:
@@ -137,6 +137,10 @@ class Database:
 
         It runs the Python files, and changes nothing until `apply` is called on the result.
         """
+        from pathlib import Path
+
+        from everview._project.planning import plan_folder
+
         return plan_folder(self, Path(folder))
 
     def follow(self, source: Source, into: Table | str | None = None) -> Job:
@@ -144,10 +148,14 @@ class Database:
 
         The table is created if need be. A job that does the same already is replaced.
         """
+        from everview._connectors.follow import follow
+
         return follow(self, source, into)
 
     def publish(self, view: View | str, sink: Sink) -> Job:
         """Starts a job that keeps `sink` equal to a view, in place of any other that writes it."""
+        from everview._connectors.publish import publish
+
         return publish(self, view, sink)
 
     def register(self, function: Callable[..., object], name: str | None = None) -> Udf:
@@ -163,6 +171,8 @@ class Database:
         >>> db.sql("SELECT twice(21)").rows()
         [(42,)]
         """
+        from everview._udf import Udf, udf
+
         decorated = function if isinstance(function, Udf) else udf(function)
         name = decorated.__name__ if name is None else name
         self._sessions.current().register(name, decorated._function)
