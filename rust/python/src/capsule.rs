@@ -1,4 +1,4 @@
-//! Arrow's C data interface, in and out. All the crate's `unsafe` is here.
+//! Arrow's C data interface, in and out.
 
 #![expect(unsafe_code, reason = "the C data interface passes raw pointers")]
 
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
-use arrow_array::{Array, RecordBatch, RecordBatchIterator, StructArray};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, StructArray, make_array};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, Field, Fields, SchemaRef};
 use everview::Reader;
@@ -18,6 +18,7 @@ use pyo3::types::PyCapsule;
 
 use crate::engine_call::raise;
 use crate::validate::validate;
+use crate::{columns_in, columns_out};
 
 /// Arrow data that we now own but have not read. Reading needs no GIL.
 pub enum Exported {
@@ -47,8 +48,8 @@ impl Exported {
         Ok(Some(Self::Array(field, unsafe { FFI_ArrowArray::from_raw(pointer.as_ptr().cast()) })))
     }
 
-    /// The type, and the chunks, each read and validated when it is asked for.
-    pub fn read(self) -> Result<(Field, impl Iterator<Item = Result<ArrayData>>)> {
+    /// The type, and the chunks, each produced when it is asked for.
+    pub fn read(self) -> Result<(Field, impl Iterator<Item = Result<Chunk>>)> {
         let (field, mut stream, mut only) = match self {
             Self::Stream(mut stream) => (field_of_stream(&mut stream)?, Some(stream), None),
             Self::Array(_, array) if array.is_released() => return Err(consumed()),
@@ -58,8 +59,31 @@ impl Exported {
             Some(stream) => next_array(stream).transpose(),
             None => only.take().map(Ok),
         });
-        let ty = field.data_type().clone();
-        Ok((field, arrays.fuse().map(move |array| import(array?, &ty).map_err(unreadable))))
+        Ok((field, arrays.fuse().map(|array| array.map(Chunk))))
+    }
+}
+
+/// Consecutive values, which are validated as they are read.
+pub struct Chunk(FFI_ArrowArray);
+
+impl Chunk {
+    /// As a column of type `ty`.
+    pub fn column(self, ty: &DataType) -> Result<ArrayRef> {
+        import(self.0, ty).map(make_array).map_err(unreadable)
+    }
+
+    /// As rows with these `fields`: their number, and their columns.
+    pub fn rows(self, fields: &Fields) -> Result<(usize, Vec<ArrayRef>)> {
+        let (len, table) = (self.0.len(), Arc::new(self.0));
+        if let Some(columns) = columns_in::flat_columns(&table, fields) {
+            return Ok((len, columns));
+        }
+        let table = Arc::into_inner(table).ok_or_else(consumed)?;
+        let rows = import(table, &DataType::Struct(fields.clone())).map_err(unreadable)?;
+        if rows.null_count() > 0 {
+            return Err(Error::data("a whole row of the Arrow data is null"));
+        }
+        Ok((len, StructArray::from(rows).into_parts().1))
     }
 }
 
@@ -113,7 +137,7 @@ fn field_of_stream(stream: &mut FFI_ArrowArrayStream) -> Result<Field> {
     if unsafe { get_schema(stream, &raw mut schema) } != 0 {
         return Err(last_error(stream));
     }
-    Field::try_from(&schema).map_err(unreadable)
+    columns_in::field_of(&schema).map_err(unreadable)
 }
 
 fn next_array(stream: &mut FFI_ArrowArrayStream) -> Result<Option<FFI_ArrowArray>> {
@@ -200,7 +224,7 @@ pub fn pyarrow_table<'py>(
         ))
     })?;
     let batches = batches.into_iter().map(|batch| {
-        let mut array = FFI_ArrowArray::new(&StructArray::from(batch).into_data());
+        let mut array = columns_out::describe(batch);
         import_batch.call1(py, ((&raw mut array).expose_provenance(), schema))
     });
     from_batches.bind(py).call1((batches.collect::<PyResult<Vec<_>>>()?, schema))

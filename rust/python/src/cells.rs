@@ -64,7 +64,7 @@ pub fn needs_export(ty: &Type) -> bool {
 
 /// Each run of values of one type becomes a chunk, which is converted as Arrow data would be.
 pub fn array_from_cells(cells: Vec<(Value, Type)>, target: &Type, name: &str) -> Result<ArrayRef> {
-    let mut runs: Vec<(Type, Vec<Value>)> = Vec::new();
+    let mut runs: Vec<(Type, Vec<Value>)> = Vec::with_capacity(1);
     for (value, ty) in cells {
         cancel::check_after(1)?;
         let (value, ty) = match (value, ty, target) {

@@ -27,6 +27,7 @@ thread_local! {
 /// Does `work` while other Python threads run, unless a signal handler raises meanwhile.
 pub fn run<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
     require_outside_function()?;
+    crate::allocator::recycle_on_this_thread();
     let outcome = py.detach(|| {
         fork::apart_from_forks(|| {
             cancel::polling(is_interrupted, || catch_unwind(AssertUnwindSafe(work)))

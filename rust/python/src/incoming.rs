@@ -1,9 +1,10 @@
 //! Rows on their way in. What needs the GIL happens first; the rest waits until it is released.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, StructArray, make_array};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use everview::{Data, Input, Intake};
 use everview_expr::{Error, Result, Type, Value, cancel, constant, interchange};
@@ -86,11 +87,16 @@ impl Incoming {
                 // Rows nearly always list their keys alike, which saves the lookup.
                 let position = match columns.get(guess) {
                     Some((expected, _)) if expected == name => guess,
-                    _ => *positions.entry(name.to_owned()).or_insert_with(|| {
-                        columns.push((name.to_owned(), vec![None; index + 1]));
-                        columns.len() - 1
-                    }),
+                    _ if index == 0 => columns.len(),
+                    _ => {
+                        let unlisted = columns.iter().enumerate().skip(positions.len());
+                        positions.extend(unlisted.map(|(at, (name, _))| (name.clone(), at)));
+                        positions.get(name).copied().unwrap_or(columns.len())
+                    }
                 };
+                if position == columns.len() {
+                    columns.push((name.to_owned(), vec![None; index + 1]));
+                }
                 columns[position].1[index] = Some(cell(&value, name, index)?);
             }
         }
@@ -111,11 +117,8 @@ impl Incoming {
                 let (field, chunks) = exported.read()?;
                 let schema = schema_of(&field)?;
                 let batches = chunks.map(|chunk| {
-                    let chunk = cancel::check().and(chunk)?;
-                    if chunk.null_count() > 0 {
-                        return Err(Error::data("a whole row of the Arrow data is null"));
-                    }
-                    batch(&schema, chunk.len(), StructArray::from(chunk).into_parts().1)
+                    let (rows, columns) = cancel::check().and(chunk)?.rows(schema.fields())?;
+                    batch(&schema, rows, columns)
                 });
                 intake.read(schema.clone(), batches, table)
             }
@@ -129,11 +132,15 @@ impl Incoming {
 
 fn read_columns(columns: Vec<(String, Column)>, table: Option<&TableDefinition>) -> Result<Data> {
     let defined = table.map_or(&[][..], |table| &table.columns);
-    let defined: HashMap<_, _> =
-        defined.iter().map(|column| (column.field.name.to_lowercase(), column)).collect();
-    let (mut fields, mut arrays): (Vec<Field>, Vec<ArrayRef>) = (Vec::new(), Vec::new());
-    for (name, column) in columns {
-        let (field, array) = column.read(&name, defined.get(&name.to_lowercase()).copied())?;
+    let by_name = LazyCell::new(|| {
+        HashMap::<_, _>::from_iter(defined.iter().map(|it| (it.field.name.to_lowercase(), it)))
+    });
+    let mut fields: Vec<Field> = Vec::with_capacity(columns.len());
+    let mut arrays: Vec<ArrayRef> = Vec::with_capacity(columns.len());
+    for (position, (name, column)) in columns.into_iter().enumerate() {
+        let in_place = defined.get(position).filter(|it| it.field.name == name);
+        let defined = in_place.or_else(|| by_name.get(&name.to_lowercase()).copied());
+        let (field, array) = column.read(&name, defined)?;
         if let Some(first) = arrays.first().filter(|first| first.len() != array.len()) {
             let (other, expected, found) = (fields[0].name(), first.len(), array.len());
             let message =
@@ -179,7 +186,8 @@ impl Column {
         let (ty, array) = match self {
             Self::Arrow(exported) => {
                 let (field, chunks) = exported.read()?;
-                let chunks = chunks.map(|it| it.map(make_array)).collect::<Result<Vec<_>>>()?;
+                let chunks =
+                    chunks.map(|it| it?.column(field.data_type())).collect::<Result<Vec<_>>>()?;
                 if let [only] = chunks.as_slice() {
                     return Ok((field.with_name(name).with_nullable(true), only.clone()));
                 }

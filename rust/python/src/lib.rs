@@ -3,8 +3,11 @@
 //! It converts arguments, releases the GIL, calls the engine and maps errors. The public interface
 //! is the Python package around it.
 
+mod allocator;
 mod capsule;
 mod cells;
+mod columns_in;
+mod columns_out;
 mod connection;
 mod declarations;
 mod engine_call;
@@ -22,7 +25,7 @@ mod validate;
 use pyo3::prelude::*;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 #[pymodule]
 fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -29,11 +29,18 @@ fn validate_values(column: &ArrayData) -> Result<(), ArrowError> {
 /// would make one row cut from a large table cost as much as the table.
 fn validate_text<Offset: ArrowNativeType>(column: &ArrayData) -> Result<(), ArrowError> {
     let offsets = &column.buffer::<Offset>(0)[..=column.len()];
-    let (start, end) = (offsets[0].as_usize(), offsets[column.len()].as_usize());
-    let text = column.buffers()[1].get(start..end).and_then(|bytes| str::from_utf8(bytes).ok());
-    let splits = |text: &str| offsets.iter().all(|at| text.is_char_boundary(at.as_usize() - start));
-    if offsets.is_sorted() && text.is_some_and(splits) {
+    if is_text(offsets, &column.buffers()[1]) {
         return Ok(());
     }
     Err(ArrowError::InvalidArgumentError("a text column has bad offsets or is not UTF-8".into()))
+}
+
+/// Whether `offsets`, of which there is at least one, cut UTF-8 values out of `bytes`.
+pub fn is_text<Offset: ArrowNativeType>(offsets: &[Offset], bytes: &[u8]) -> bool {
+    let (start, end) = (offsets[0].as_usize(), offsets[offsets.len() - 1].as_usize());
+    let text = bytes.get(start..end).and_then(|bytes| str::from_utf8(bytes).ok());
+    let splits = |text: &str| {
+        text.is_ascii() || offsets.iter().all(|at| text.is_char_boundary(at.as_usize() - start))
+    };
+    offsets.is_sorted() && text.is_some_and(splits)
 }
