@@ -13,6 +13,10 @@ use crate::functions::Functions;
 use crate::index::Index;
 use crate::operator::Operator;
 
+/// A persistent map. A step searches several for each operator, so the hash is a quick one.
+pub(crate) type Map<K, V> =
+    imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
+
 /// Follows from a node's identity, so an operator and its state mean the same in every circuit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct NodeId(pub Digest);
@@ -50,8 +54,8 @@ pub(crate) struct Node {
 
 #[derive(Clone, Default)]
 pub(crate) struct Graph {
-    nodes: imbl::HashMap<NodeId, Arc<Node>>,
-    names: imbl::HashMap<Arc<str>, NodeId>,
+    nodes: Map<NodeId, Arc<Node>>,
+    names: Map<Arc<str>, NodeId>,
     pub functions: Functions,
     /// For a one-off query, the indexes of the tables and views that it reads.
     pub indexes: Vec<(String, Arc<[Arc<Index>]>)>,

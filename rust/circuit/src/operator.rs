@@ -7,7 +7,7 @@ use everview_store::{Relation, Trace, Workers};
 
 use crate::failures::Reporter;
 use crate::functions::Results;
-use crate::graph::NodeId;
+use crate::graph::{Map, NodeId};
 use crate::operators::SummaryTree;
 use crate::operators::{JoinPaths, Recursion};
 use crate::saved::{Loading, SavedState};
@@ -55,7 +55,7 @@ pub(crate) fn no_rows() -> Error {
 
 /// Each behind a pointer, since changing one entry copies its neighbours in the map.
 #[derive(Clone, Default)]
-pub(crate) struct States(imbl::HashMap<NodeId, Arc<State>>);
+pub(crate) struct States(Map<NodeId, Arc<State>>);
 
 impl States {
     pub fn get(&self, id: &NodeId) -> Option<&State> {

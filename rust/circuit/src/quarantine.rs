@@ -68,6 +68,9 @@ impl Circuit {
 
     /// Fails if the output of `id` lacks rows that no view has accepted the loss of.
     pub(crate) fn require_no_failure_above(&self, id: NodeId) -> Result<()> {
+        if self.failures.is_empty() {
+            return Ok(());
+        }
         self.require_usable(id, matches!(self.graph.node(id).identity, Identity::Named(_)))
     }
 

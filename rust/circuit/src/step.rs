@@ -52,6 +52,9 @@ impl<'a> Agenda<'a> {
             _ if change.is_empty() => {}
             [] if !matches!(change, Stream::Deferred { .. }) => {}
             [consumer] => self.hand(consumer, change),
+            ref consumers if let Stream::Ready(batches) = &change => {
+                consumers.iter().for_each(|&to| self.hand(to, Stream::Ready(batches.clone())));
+            }
             ref consumers => {
                 let rows = change.spooled(self.workers)?;
                 for &consumer in consumers {
@@ -120,7 +123,10 @@ impl Circuit {
                 && !change.is_empty()
             {
                 let difference = change.spooled(workers)?;
-                change = Stream::of_spool(difference.clone(), workers)?;
+                change = match node.consumers.is_empty() {
+                    true => Stream::default(),
+                    false => Stream::of_spool(difference.clone(), workers)?,
+                };
                 views.push(ViewChange { name: name.clone(), difference });
             }
             agenda.deliver(id, change)?;

@@ -42,6 +42,9 @@ impl From<Batch> for Stream<'_> {
 
 impl<'a> Stream<'a> {
     pub fn of(batches: Vec<Batch>) -> Self {
+        if batches.iter().all(|batch| (1..=BATCH_ROWS).contains(&batch.len())) {
+            return Self::Ready(batches);
+        }
         Self::Ready(batches.into_iter().flat_map(Batch::chunks).collect())
     }
 
@@ -61,6 +64,14 @@ impl<'a> Stream<'a> {
             (relation.chunks(), relation.entries(), relation.clone());
         let produce = move |part, sink: Sink| sink(relation.read_chunk(part, &columns)?);
         Ok(Self::Deferred { parts, expected_rows, produce: Box::new(produce) })
+    }
+
+    /// Its rows, if they are one batch that is at hand, or else itself.
+    pub fn into_only_batch(self) -> Result<Batch, Self> {
+        match self {
+            Self::Ready(mut batches) if batches.len() == 1 => Ok(batches.swap_remove(0)),
+            other => Err(other),
+        }
     }
 
     /// Whether it is known to have no rows.
@@ -105,7 +116,19 @@ impl<'a> Stream<'a> {
         self,
         transform: impl Fn(Batch) -> Result<Batch> + Send + Sync + 'a,
     ) -> Result<Self> {
-        self.transform(1.0, Workers::ONE, Box::new(move |batch, sink| sink(transform(batch)?)))
+        match self {
+            Self::Ready(mut batches) if batches.len() == 1 => {
+                cancel::check_after(batches[0].len())?;
+                let output = transform(batches.swap_remove(0))?;
+                batches.extend((!output.is_empty()).then_some(output));
+                Ok(Self::Ready(batches))
+            }
+            many => many.transform(
+                1.0,
+                Workers::ONE,
+                Box::new(move |batch, sink| sink(transform(batch)?)),
+            ),
+        }
     }
 
     /// Turns each batch into any number of others, with about `fanout` times as many rows.
@@ -136,14 +159,22 @@ impl<'a> Stream<'a> {
         let expected_rows = (self.expected_rows() as f64 * fanout.max(1.0)) as usize;
         match self {
             Self::Ready(batches) if expected_rows <= BATCH_ROWS => {
-                let mut output = Spool::default();
+                // Most changes give a single batch, which is in memory anyway.
+                let (mut latest, mut earlier) = (None, Spool::default());
                 for batch in batches {
                     transform(batch, &mut |batch| {
                         cancel::check_after(batch.len())?;
-                        output.push(batch, workers)
+                        let former = (!batch.is_empty()).then(|| latest.replace(batch)).flatten();
+                        former.map_or(Ok(()), |former| earlier.push(former, workers))
                     })?;
                 }
-                Self::of_spool(output, workers)
+                match latest {
+                    None => Ok(Self::default()),
+                    Some(only) if earlier.is_empty() => Ok(only.into()),
+                    Some(last) => {
+                        earlier.push(last, workers).and_then(|()| Self::of_spool(earlier, workers))
+                    }
+                }
             }
             input => {
                 let parts = input.parts();

@@ -41,6 +41,10 @@ pub fn project(
         let arrays = exprs.iter().map(|expr| new_empty_array(&expr.ty().arrow()));
         return Ok((arrays.collect(), Vec::new()));
     }
+    let bare = |expr: &Expr| columns.get(expr.as_column()?).filter(|it| it.len() == rows);
+    if exprs.iter().all(|expr| bare(expr).is_some()) {
+        return Ok((exprs.iter().filter_map(bare).cloned().collect(), Vec::new()));
+    }
     let mut scope = Scope::new(exprs, columns, rows, None);
     let (mut arrays, mut failures) = (Vec::with_capacity(exprs.len()), Vec::new());
     for expr in exprs {

@@ -2,12 +2,13 @@
 
 use std::sync::LazyLock;
 
-use arrow_array::{Array, ArrayRef, UInt32Array, new_empty_array};
+use arrow_array::{Array, ArrayRef, new_empty_array};
 use arrow_buffer::ScalarBuffer;
-use everview_expr::{Error, Result, Type, cancel};
+use everview_expr::{Error, Result, Type};
 
-use crate::Groups;
 use crate::paged_column::value_bytes;
+use crate::picking::{is_every_row, joined};
+use crate::{Groups, take_all};
 
 /// Rows handled at once: enough to hide the cost of a call, few enough to stay in cache.
 pub const BATCH_ROWS: usize = 16_384;
@@ -111,13 +112,15 @@ impl Batch {
         if batches.len() <= 1 {
             return Ok(batches.pop());
         }
-        require_addressable(batches.iter().map(Self::len).sum())?;
-        let column = |index: usize| {
-            let parts: Vec<&dyn Array> =
-                batches.iter().map(|b| b.columns[index].as_ref()).collect();
-            Ok(arrow_select::concat::concat(&parts)?)
-        };
-        let columns = (0..batches[0].columns.len()).map(column).collect::<Result<_>>()?;
+        let rows = batches.iter().map(Self::len).sum();
+        require_addressable(rows)?;
+        let (width, mut parts) = (batches[0].columns.len(), Vec::with_capacity(batches.len()));
+        let mut columns = Vec::with_capacity(width);
+        for index in 0..width {
+            parts.clear();
+            parts.extend(batches.iter().map(|batch| &*batch.columns[index]));
+            columns.push(joined(&parts, rows)?);
+        }
         let weights: Vec<&[i64]> = batches.iter().map(|batch| &batch.weights[..]).collect();
         Ok(Some(Self::new(columns, weights.concat())))
     }
@@ -142,7 +145,7 @@ impl Batch {
 
     /// About the memory that a copy would take.
     pub fn value_bytes(&self) -> usize {
-        let columns = self.columns.iter().map(|column| value_bytes(column));
+        let columns = self.columns.iter().map(|column| value_bytes(&**column));
         columns.sum::<usize>() + size_of_val(&self.weights[..])
     }
 
@@ -163,32 +166,6 @@ impl Batch {
         let rows: Vec<u32> = self.weights.iter().enumerate().flat_map(copies).collect();
         Ok(Self::ones(take_all(&self.columns, &rows)?, rows.len()))
     }
-}
-
-/// The values of `column` at `rows`.
-pub fn take(column: &ArrayRef, rows: &[u32]) -> Result<ArrayRef> {
-    Ok(take_all([column], rows)?.remove(0))
-}
-
-/// The values of each of `columns`, which are equally long, at `rows`.
-pub fn take_all<'a>(
-    columns: impl IntoIterator<Item = &'a ArrayRef>,
-    rows: &[u32],
-) -> Result<Vec<ArrayRef>> {
-    let mut columns = columns.into_iter().peekable();
-    if columns.peek().is_none_or(|first| is_every_row(rows, first.len())) {
-        return Ok(columns.cloned().collect());
-    }
-    let indices = UInt32Array::from(rows.to_vec());
-    let take = |column: &ArrayRef| {
-        cancel::check_after(rows.len())?;
-        Ok(arrow_select::take::take(column, &indices, None)?)
-    };
-    columns.map(take).collect()
-}
-
-pub(crate) fn is_every_row(rows: &[u32], len: usize) -> bool {
-    rows.len() == len && rows.iter().zip(0..).all(|(&row, position)| row == position)
 }
 
 pub(crate) fn require_addressable(rows: usize) -> Result<()> {

@@ -1,11 +1,15 @@
 //! Columns as plain bits and bytes, for the kernels that care about identity and not meaning.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, downcast_primitive_array, make_array};
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, MutableBuffer, NullBuffer};
-use arrow_data::ArrayData;
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, LargeBinaryArray, LargeStringArray, NullArray,
+    downcast_primitive_array,
+};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::DataType;
-use everview_expr::{Error, Result};
+use everview_expr::{Error, Result, interchange};
 
 use crate::packing::{Packer, Packing};
 
@@ -68,7 +72,7 @@ impl<'a> Column<'a> {
     pub fn of(array: &'a dyn Array) -> Result<Self> {
         let values = downcast_primitive_array!(
             array => Values::Fixed {
-                width: array.data_type().primitive_width().unwrap_or(1),
+                width: width_of(array.values()),
                 bytes: array.values().inner(),
             },
             DataType::Null => Values::None,
@@ -88,7 +92,7 @@ impl<'a> Column<'a> {
     }
 
     pub fn all(arrays: &'a [ArrayRef]) -> Result<Vec<Self>> {
-        arrays.iter().map(|array| Self::of(array)).collect()
+        arrays.iter().map(|array| Self::of(&**array)).collect()
     }
 
     #[inline]
@@ -136,6 +140,10 @@ impl<'a> Column<'a> {
     }
 }
 
+fn width_of<T>(_: &[T]) -> usize {
+    size_of::<T>()
+}
+
 #[inline]
 pub(crate) fn varying<'a>(offsets: &[i64], bytes: &'a [u8], row: usize) -> &'a [u8] {
     &bytes[offsets[row] as usize..offsets[row + 1] as usize]
@@ -160,7 +168,7 @@ pub fn rows_identical(
 ) -> Result<Vec<bool>> {
     let mut same = vec![true; left_rows.len()];
     for (left, right) in left.iter().zip(right) {
-        compare_arrays(left, right, pairs(left_rows, right_rows), &mut same)?;
+        compare_arrays(&**left, &**right, pairs(left_rows, right_rows), &mut same)?;
     }
     Ok(same)
 }
@@ -205,7 +213,7 @@ pub(crate) struct ColumnBuilder {
     data_type: DataType,
     layout: Layout,
     bytes: MutableBuffer,
-    bits: BooleanBufferBuilder,
+    bits: Option<BooleanBufferBuilder>,
     offsets: Vec<i64>,
     /// Absent until the first NULL.
     validity: Option<BooleanBufferBuilder>,
@@ -214,13 +222,22 @@ pub(crate) struct ColumnBuilder {
 
 impl ColumnBuilder {
     pub fn new(data_type: DataType) -> Self {
+        Self::with_capacity(data_type, 0)
+    }
+
+    pub fn with_capacity(data_type: DataType, rows: usize) -> Self {
         let layout = match &data_type {
             DataType::Null => Layout::None,
             DataType::Boolean => Layout::Bits,
             other => other.primitive_width().map_or(Layout::Varying, Layout::Fixed),
         };
-        let offsets = if matches!(layout, Layout::Varying) { vec![0] } else { Vec::new() };
-        let (bytes, bits) = (MutableBuffer::new(0), BooleanBufferBuilder::new(0));
+        let mut offsets = Vec::new();
+        if matches!(layout, Layout::Varying) {
+            offsets.reserve(rows + 1);
+            offsets.push(0);
+        }
+        let bytes = if let Layout::Fixed(width) = layout { width * rows } else { 0 };
+        let (bytes, bits) = (MutableBuffer::new(bytes), None);
         Self { data_type, layout, bytes, bits, offsets, validity: None, len: 0 }
     }
 
@@ -236,7 +253,10 @@ impl ColumnBuilder {
         self.len += 1;
         match (self.layout, value) {
             (Layout::None, _) => {}
-            (Layout::Bits, _) => self.bits.append(value == Some(&[1])),
+            (Layout::Bits, _) => {
+                let bits = self.bits.get_or_insert_with(|| BooleanBufferBuilder::new(1));
+                bits.append(value == Some(&[1]));
+            }
             (Layout::Fixed(width), None) => self.bytes.extend_zeros(width),
             (Layout::Fixed(_), Some(value)) => self.bytes.extend_from_slice(value),
             (Layout::Varying, _) => {
@@ -252,25 +272,30 @@ impl ColumnBuilder {
         }
         let values = match self.layout {
             Layout::None => Values::None,
-            Layout::Bits => Values::Bits(bits(&self.bits)),
+            Layout::Bits => self.bits.as_ref().map_or(Values::None, |it| Values::Bits(bits(it))),
             Layout::Fixed(width) => Values::Fixed { width, bytes: &self.bytes },
             Layout::Varying => Values::Varying { offsets: &self.offsets, bytes: &self.bytes },
         };
         Column { values, validity: self.validity.as_ref().map(bits) }
     }
 
-    pub fn finish(mut self) -> Result<ArrayRef> {
-        let mut nulls = self.validity.map(|mut validity| NullBuffer::new(validity.finish()));
-        let buffers = match self.layout {
-            Layout::None => {
-                nulls = None;
-                Vec::new()
+    pub fn finish(self) -> Result<ArrayRef> {
+        let Self { data_type, bytes, bits, offsets, validity, len, .. } = self;
+        let nulls = validity.map(|validity| NullBuffer::new(validity.build()));
+        let ends = || OffsetBuffer::new(offsets.into());
+        Ok(match data_type {
+            DataType::Null => Arc::new(NullArray::new(len)),
+            DataType::Boolean => {
+                let bits = bits.map_or_else(|| BooleanBuffer::new_unset(0), |bits| bits.build());
+                Arc::new(BooleanArray::new(bits, nulls))
             }
-            Layout::Bits => vec![self.bits.finish().into_inner()],
-            Layout::Fixed(_) => vec![self.bytes.into()],
-            Layout::Varying => vec![Buffer::from_vec(self.offsets), self.bytes.into()],
-        };
-        let data = ArrayData::builder(self.data_type).len(self.len).buffers(buffers).nulls(nulls);
-        Ok(make_array(data.build()?))
+            DataType::LargeUtf8 => {
+                Arc::new(LargeStringArray::try_new(ends(), bytes.into(), nulls)?)
+            }
+            DataType::LargeBinary => {
+                Arc::new(LargeBinaryArray::try_new(ends(), bytes.into(), nulls)?)
+            }
+            fixed => interchange::primitive_array(fixed, bytes.into(), nulls)?,
+        })
     }
 }

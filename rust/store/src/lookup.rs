@@ -205,7 +205,7 @@ impl Lookup {
                 match segment.column(self.columns[column]).form() {
                     Form::Memory(stored) => {
                         let pairs = pairs(&matches.probes, &matches.rows);
-                        compare_arrays(key, &**stored, pairs, &mut same)?;
+                        compare_arrays(&**key, &**stored, pairs, &mut same)?;
                     }
                     pages => {
                         let pairs = matches.probes.iter().map(|&probe| probe as usize).zip(0..);

@@ -9,6 +9,14 @@ use crate::batch::MOST_ROWS;
 
 pub(crate) const GROWTH: usize = 4;
 
+/// A merge of pieces with at most so many entries costs nearly the same however many it takes in.
+pub(crate) const CRUMB: usize = 7;
+
+/// Whether a piece of so many `entries` can be left beside the crumbs that came before it.
+pub(crate) fn may_wait(entries: usize, newest_first: impl Iterator<Item = usize>) -> bool {
+    entries <= CRUMB && newest_first.take_while(|&older| older <= CRUMB).count() < CRUMB
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Size {
     pub entries: usize,
@@ -23,7 +31,9 @@ pub(crate) fn merged_with(
 ) -> (usize, usize) {
     let (mut total, mut merged, mut is_large) = (new, (0, new.bytes), false);
     for (count, old) in (1..).zip(newest_first) {
-        if !is_large && old.entries > 2 * total.entries || total.entries + old.entries > MOST_ROWS {
+        if !is_large && old.entries > CRUMB.max(2 * total.entries)
+            || total.entries + old.entries > MOST_ROWS
+        {
             break;
         }
         total = Size { entries: total.entries + old.entries, bytes: total.bytes + old.bytes };

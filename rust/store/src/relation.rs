@@ -12,10 +12,12 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{CACHE_VERSION, Loader, Role, Saver};
-use crate::merging::{Size, merged_with};
+use crate::merging::{CRUMB, Size, may_wait, merged_with};
 use crate::paged_column::value_bytes;
 use crate::segment::{SavedSegment, Segment};
-use crate::{Batch, IndexKey, Lookup, Matches, Spool, Workers, add_weights, take_all};
+use crate::{
+    Batch, IndexKey, Lookup, Matches, Spool, Workers, add_weights, multiply_weights, take_all,
+};
 
 struct Layout {
     fields: Vec<Field>,
@@ -46,6 +48,16 @@ pub struct SavedRelation {
 
 fn this_engine() -> String {
     format!("{} {CACHE_VERSION}", env!("CARGO_PKG_VERSION"))
+}
+
+/// `segments`, to be changed. If they must be copied, that leaves room for one more.
+fn with_room(segments: &mut Arc<Vec<Segment>>) -> &mut Vec<Segment> {
+    if Arc::strong_count(segments) > 1 {
+        let mut own = Vec::with_capacity(segments.len() + 1);
+        own.extend_from_slice(segments);
+        *segments = Arc::new(own);
+    }
+    Arc::make_mut(segments)
 }
 
 impl Relation {
@@ -207,6 +219,9 @@ impl Relation {
     /// Some `columns` of the rows that [`find`](Self::find) gave, and the key that found each.
     pub fn gather(&self, found: &[Matches], columns: &[usize]) -> Result<(Vec<u32>, Batch)> {
         let gather = |m: &Matches| self.segments[m.segment].gather(&m.rows, columns);
+        if let [only] = found {
+            return Ok((only.probes.clone(), gather(only)?));
+        }
         let rows = Batch::concat(found.iter().map(gather).collect::<Result<_>>()?)?;
         let empty = || Batch::empty(columns.iter().map(|&column| &self.fields()[column].ty));
         let probes = found.iter().flat_map(|matches| &matches.probes).copied().collect();
@@ -218,12 +233,13 @@ impl Relation {
         if found.is_empty() {
             return Ok(());
         }
-        let segments = Arc::make_mut(&mut self.segments);
+        let segments = with_room(&mut self.segments);
         for matches in found {
             self.rows -= segments[matches.segment].delete(&matches.rows)?;
         }
         segments.retain(|segment| segment.live() > 0);
-        for segment in segments.iter_mut().filter(|segment| segment.live() * 2 < segment.len()) {
+        let is_sparse = |it: &&mut Segment| it.live() * 2 < it.len() && it.len() > CRUMB;
+        for segment in segments.iter_mut().filter(is_sparse) {
             let (bytes, store) = (segment.size().bytes, workers.store());
             *segment = Segment::merged(std::slice::from_ref(segment), None, bytes, &store)?;
         }
@@ -237,10 +253,14 @@ impl Relation {
         }
         crate::batch::require_addressable(rows.len())?;
         self.rows = add_weights(self.rows, rows.total_weight()?)?;
-        let (segments, store) = (Arc::make_mut(&mut self.segments), workers.store());
-        let bytes = rows.columns.iter().map(|column| value_bytes(column)).sum();
-        let new = Size { entries: rows.len(), bytes };
-        let (count, bytes) = merged_with(new, segments.iter().rev().map(Segment::size), &store);
+        let (segments, store) = (with_room(&mut self.segments), workers.store());
+        let sizes = || segments.iter().rev().map(Segment::size);
+        let (count, bytes) = if may_wait(rows.len(), segments.iter().rev().map(Segment::live)) {
+            (0, 0)
+        } else {
+            let bytes = rows.columns.iter().map(|column| value_bytes(&**column)).sum();
+            merged_with(Size { entries: rows.len(), bytes }, sizes(), &store)
+        };
         let kept = segments.len() - count;
         let merged = match count {
             0 => Segment::new(rows, &store)?,
@@ -263,7 +283,8 @@ impl Relation {
         let new = Size { entries: rows.entries(), bytes: rows.bytes() };
         let (count, bytes) = merged_with(new, segments.iter().rev().map(Segment::size), &store);
         let mut merged = segments.split_off(segments.len() - count);
-        merged.extend(rows.pieces.into_iter().map(Segment::of));
+        merged.extend(rows.pieces().cloned().map(Segment::of));
+        drop(rows);
         segments.push(Segment::merged(&merged, None, bytes, &store)?);
         Ok(())
     }
@@ -271,7 +292,16 @@ impl Relation {
     /// Removes up to its weight in copies of each of the distinct, whole `rows`, and gives the
     /// number of copies of each that were not there.
     pub fn retract(&mut self, rows: &Batch, workers: Workers) -> Result<Vec<i64>> {
-        let mut wanted = rows.weights.to_vec();
+        self.exchange(rows, rows.weights.to_vec(), workers)
+    }
+
+    /// Like [`retract`](Self::retract), for so many `wanted` copies. A negative number are added.
+    fn exchange(
+        &mut self,
+        rows: &Batch,
+        mut wanted: Vec<i64>,
+        workers: Workers,
+    ) -> Result<Vec<i64>> {
         let mut found = Vec::new();
         // All of a segment's copies go and the surplus returns as one entry of the newest segment,
         // where the next retraction finds it without walking past the deleted ones.
@@ -300,15 +330,13 @@ impl Relation {
 
     /// Adds a consolidated change, which retracts only rows that are here.
     pub fn apply(&mut self, change: &Batch, workers: Workers) -> Result<()> {
-        let leaving = change.weights.iter().filter(|&&weight| weight < 0).count();
-        if leaving > 0 {
-            let rows = change.filter(|row| change.weights[row] < 0)?.negated()?;
-            if self.retract(&rows, workers)?.iter().any(|&missing| missing > 0) {
-                return Err(Error::internal("a row was retracted that had not been added"));
-            }
+        if change.weights.iter().all(|&weight| weight > 0) {
+            return self.append(change.clone(), workers);
         }
-        if leaving < change.len() {
-            self.append(change.filter(|row| change.weights[row] > 0)?, workers)?;
+        let wanted = change.weights.iter().map(|&weight| multiply_weights(weight, -1));
+        let missing = self.exchange(change, wanted.collect::<Result<_>>()?, workers)?;
+        if missing.iter().any(|&missing| missing > 0) {
+            return Err(Error::internal("a row was retracted that had not been added"));
         }
         Ok(())
     }
@@ -421,7 +449,7 @@ mod tests {
         for (relation, model) in versions {
             assert_eq!(contents(&relation), model);
             assert_eq!(relation.rows() as i64, model.values().sum::<i64>());
-            assert!(relation.segments().len() <= 12);
+            assert!(relation.segments().len() <= 16);
         }
     }
 }

@@ -1,18 +1,17 @@
 //! Immutable weighted rows, of which each column is a piece: a scan reads only those that it needs.
 
-use std::cell::LazyCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, Int64Array, UInt32Array};
+use arrow_array::{ArrayRef, Int64Array};
 use everview_expr::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::is_every_row;
 use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
 use crate::paged_column::{ColumnPiece, value_bytes};
+use crate::picking::{Picks, is_every_row};
 use crate::piece::{Form, Piece};
 use crate::{BATCH_ROWS, Batch, Store};
 
@@ -37,7 +36,7 @@ pub(crate) struct SavedRows {
 impl Rows {
     pub fn new(batch: Batch, is_cold: bool, store: &Store) -> Result<Self> {
         let piece = |values: ArrayRef| {
-            let bytes = value_bytes(&values);
+            let bytes = value_bytes(&*values);
             Piece::new(values, bytes, is_cold, store)
         };
         let (len, is_weighted) = (batch.len(), batch.weights.iter().any(|&weight| weight != 1));
@@ -92,9 +91,12 @@ impl Rows {
         if is_every_row(rows, self.len) {
             return self.read(0..self.len, columns);
         }
-        let indices = LazyCell::new(|| UInt32Array::from(rows.to_vec()));
+        if columns.len() == 0 && self.weights.is_none() {
+            return Ok(Batch::ones(Vec::new(), rows.len()));
+        }
+        let picks = Picks::of(rows);
         self.batch(columns, rows.len(), |column| match column.form() {
-            Form::Memory(values) => Ok(arrow_select::take::take(&**values, &*indices, None)?),
+            Form::Memory(values) => picks.from(&values),
             pages => pages.gather(rows),
         })
     }

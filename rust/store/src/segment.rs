@@ -126,7 +126,6 @@ impl Segment {
 
     /// Deletes `rows`, and gives the number of copies that went.
     pub fn delete(&mut self, rows: &[u32]) -> Result<i64> {
-        self.shortcuts = self.shortcuts.forked();
         let mut copies = 0;
         for (&row, weight) in rows.iter().zip(&self.gather(rows, &[])?.weights) {
             if !self.deleted.contains(row) {
@@ -134,6 +133,7 @@ impl Segment {
                 self.deleted.insert(row);
             }
         }
+        self.shortcuts = self.shortcuts.forked(&self.deleted);
         Ok(copies)
     }
 
@@ -236,6 +236,7 @@ impl Segment {
                 .as_boolean_opt()
                 .ok_or_else(|| extent.damage("a column is of another type"))?;
             bits.values().set_indices_u32().for_each(|row| segment.deleted.insert(row));
+            segment.shortcuts = segment.shortcuts.forked(&segment.deleted);
             *segment.shared.saved.lock() = (segment.deleted.clone(), Some(extent));
         }
         let indexes = saved.indexes.iter().filter(|_| with_indexes);

@@ -18,13 +18,15 @@ const SPACING: u32 = 32;
 /// An index, whether it is in pages, and a row.
 type Holder = (Digest, bool, u32);
 
+/// `None` until enough rows are deleted for a walk past them to be long.
 #[derive(Clone, Default)]
-pub(crate) struct Shortcuts(Arc<Mutex<imbl::HashMap<Holder, u64>>>);
+pub(crate) struct Shortcuts(Option<Arc<Mutex<imbl::HashMap<Holder, u64>>>>);
 
 impl Shortcuts {
-    /// The same notes, for a version that deletes more rows and so must not share its own.
-    pub fn forked(&self) -> Self {
-        Self(Arc::new(Mutex::new(self.0.lock().clone())))
+    /// The same notes, for a version that has more rows `deleted` and so must not share its own.
+    pub fn forked(&self, deleted: &Deletions) -> Self {
+        let notes = || self.0.as_ref().map(|notes| notes.lock().clone()).unwrap_or_default();
+        Self((deleted.len() > SPACING as usize).then(|| Arc::new(Mutex::new(notes()))))
     }
 
     /// The first place from `place` on, in the index called `id`, that is not a `deleted` row.
@@ -38,15 +40,17 @@ impl Shortcuts {
         let (mut first_holder, mut holders) = (None, 0);
         while let Some(row) = C::row(place).filter(|&row| deleted.contains(row)) {
             let mut shortcut = None;
-            if row.wrapping_mul(0x9e37_79b9) < u32::MAX / SPACING {
+            if let Some(notes) = &self.0
+                && row.wrapping_mul(0x9e37_79b9) < u32::MAX / SPACING
+            {
                 first_holder.get_or_insert(row);
                 holders += 1;
-                shortcut = self.0.lock().get(&(id, C::IS_PAGED, row)).copied();
+                shortcut = notes.lock().get(&(id, C::IS_PAGED, row)).copied();
             }
             place = shortcut.map_or_else(|| index.next(place), |to| Ok(to.into()))?;
         }
-        if let Some(row) = first_holder.filter(|_| holders > 1) {
-            self.0.lock().insert((id, C::IS_PAGED, row), place.into());
+        if let Some((row, notes)) = first_holder.zip(self.0.as_ref()).filter(|_| holders > 1) {
+            notes.lock().insert((id, C::IS_PAGED, row), place.into());
         }
         Ok(place)
     }

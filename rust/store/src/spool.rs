@@ -3,7 +3,7 @@
 //! The latest few batches are simply held. Earlier ones are cold pieces, which the store counts, and
 //! moves to files before any state. Work on a spool that [fits](Spool::fits) is done in one go.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use everview_expr::{Result, cancel};
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,12 @@ const MERGED_ROWS: usize = BATCH_ROWS / 2;
 
 /// A persistent list of batches, none empty, with the same columns.
 #[derive(Clone, Default)]
-pub struct Spool {
-    pub(crate) pieces: imbl::Vector<Arc<Rows>>,
+pub struct Spool(Option<Arc<Contents>>);
+
+/// Behind a pointer, since each change is handed on and kept in several places.
+#[derive(Clone, Default)]
+struct Contents {
+    pieces: imbl::Vector<Arc<Rows>>,
     /// These come after the pieces.
     held: Vec<Arc<Batch>>,
     held_bytes: usize,
@@ -48,63 +52,16 @@ impl From<Batch> for Spool {
     }
 }
 
-/// Writing.
-impl Spool {
-    /// The rows of `batches`.
-    pub fn of(batches: impl IntoIterator<Item = Result<Batch>>, workers: Workers) -> Result<Self> {
-        let mut spool = Self::default();
-        batches.into_iter().try_for_each(|batch| spool.push(batch?, workers))?;
-        Ok(spool)
-    }
-
-    /// Adds rows at the end.
-    pub fn push(&mut self, batch: Batch, workers: Workers) -> Result<()> {
-        self.hold(Arc::new(batch));
-        self.stow_if_full(workers)
-    }
-
-    /// Adds all of `other` at the end, sharing its pieces.
-    pub fn append(&mut self, other: Self, workers: Workers) -> Result<()> {
-        if self.is_empty() {
-            *self = other;
-            return Ok(());
-        }
-        if !other.pieces.is_empty() {
-            self.stow(workers)?;
-        }
-        self.absorb(other);
-        self.stow_if_full(workers)
-    }
-
-    /// Adds all of `other`, whose pieces come before the batches that this one holds.
-    pub(crate) fn absorb(&mut self, other: Self) {
-        other.pieces.into_iter().for_each(|piece| self.add_piece(piece));
-        other.held.into_iter().for_each(|batch| self.hold(batch));
-    }
-
-    /// Makes it ready to be kept for long: all but a trifle of it comes under the memory limit.
-    pub fn settle(&mut self, workers: Workers) -> Result<()> {
-        if self.held_bytes > workers.working_bytes() / 512 { self.stow(workers) } else { Ok(()) }
-    }
-
+impl Contents {
     fn hold(&mut self, batch: Arc<Batch>) {
-        if !batch.is_empty() {
-            let bytes = batch.value_bytes();
-            self.entries += batch.len();
-            self.bytes += bytes;
-            self.held_bytes += bytes;
-            self.held.push(batch);
-        }
+        let bytes = batch.value_bytes();
+        self.entries += batch.len();
+        self.bytes += bytes;
+        self.held_bytes += bytes;
+        self.held.push(batch);
     }
 
-    /// One batch is in memory anyway, however large.
-    fn stow_if_full(&mut self, workers: Workers) -> Result<()> {
-        let is_large = self.held.len() > 1 && self.held_bytes > workers.working_bytes() / 4;
-        if is_large || self.held.len() >= MOST_HELD { self.stow(workers) } else { Ok(()) }
-    }
-
-    /// Turns the held batches into pieces.
-    pub fn stow(&mut self, workers: Workers) -> Result<()> {
+    fn stow(&mut self, workers: Workers) -> Result<()> {
         let (store, most_bytes) = (workers.store(), workers.working_bytes() / 8);
         self.entries -= self.held.iter().map(|batch| batch.len()).sum::<usize>();
         self.bytes -= std::mem::take(&mut self.held_bytes);
@@ -144,12 +101,86 @@ impl Spool {
         self.bytes += piece.bytes;
         self.pieces.push_back(piece);
     }
+}
+
+/// Writing.
+impl Spool {
+    fn own(&mut self) -> &mut Contents {
+        Arc::make_mut(self.0.get_or_insert_default())
+    }
+
+    /// The rows of `batches`.
+    pub fn of(batches: impl IntoIterator<Item = Result<Batch>>, workers: Workers) -> Result<Self> {
+        let mut spool = Self::default();
+        batches.into_iter().try_for_each(|batch| spool.push(batch?, workers))?;
+        Ok(spool)
+    }
+
+    /// Adds rows at the end.
+    pub fn push(&mut self, batch: Batch, workers: Workers) -> Result<()> {
+        self.hold(Arc::new(batch));
+        self.stow_if_full(workers)
+    }
+
+    /// Adds all of `other` at the end, sharing its pieces.
+    pub fn append(&mut self, other: Self, workers: Workers) -> Result<()> {
+        if self.is_empty() {
+            *self = other;
+            return Ok(());
+        }
+        if !other.contents().pieces.is_empty() {
+            self.stow(workers)?;
+        }
+        self.absorb(other);
+        self.stow_if_full(workers)
+    }
+
+    /// Adds all of `other`, whose pieces come before the batches that this one holds.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        if let Some(other) = other.0 {
+            let own = self.own();
+            other.pieces.iter().for_each(|piece| own.add_piece(piece.clone()));
+            other.held.iter().for_each(|batch| own.hold(batch.clone()));
+        }
+    }
+
+    /// Makes it ready to be kept for long: all but a trifle of it comes under the memory limit.
+    pub fn settle(&mut self, workers: Workers) -> Result<()> {
+        if self.contents().held_bytes > workers.working_bytes() / 512 {
+            self.stow(workers)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn hold(&mut self, batch: Arc<Batch>) {
+        if !batch.is_empty() {
+            self.own().hold(batch);
+        }
+    }
+
+    /// One batch is in memory anyway, however large.
+    fn stow_if_full(&mut self, workers: Workers) -> Result<()> {
+        let is_large = self.contents().held.len() > 1
+            && self.contents().held_bytes > workers.working_bytes() / 4;
+        if is_large || self.contents().held.len() >= MOST_HELD {
+            self.stow(workers)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Turns the held batches into pieces.
+    pub fn stow(&mut self, workers: Workers) -> Result<()> {
+        if self.contents().held.is_empty() { Ok(()) } else { self.own().stow(workers) }
+    }
 
     /// Saves its entries, of which it writes only those that are not yet in files.
     pub fn save(&self, saver: &mut Saver, role: Role) -> Result<SavedSpool> {
-        let held = Batch::concat(self.held.iter().map(|batch| Batch::clone(batch)).collect())?;
+        let held =
+            Batch::concat(self.contents().held.iter().map(|batch| Batch::clone(batch)).collect())?;
         let held = held.map(|rows| Rows::new(rows, true, &Store::default())).transpose()?;
-        let pieces = self.pieces.iter().map(AsRef::as_ref).chain(&held);
+        let pieces = self.contents().pieces.iter().map(AsRef::as_ref).chain(&held);
         pieces.map(|piece| piece.save(saver, role)).collect::<Result<_>>().map(SavedSpool)
     }
 
@@ -157,7 +188,7 @@ impl Spool {
     pub fn load(saved: &SavedSpool, loader: &mut Loader) -> Result<Self> {
         let mut spool = Self::default();
         for piece in &saved.0 {
-            spool.add_piece(Arc::new(Rows::load(piece, true, loader)?));
+            spool.own().add_piece(Arc::new(Rows::load(piece, true, loader)?));
         }
         Ok(spool)
     }
@@ -165,30 +196,41 @@ impl Spool {
 
 /// Reading.
 impl Spool {
+    fn contents(&self) -> &Contents {
+        static NONE: LazyLock<Contents> = LazyLock::new(Contents::default);
+        self.0.as_deref().unwrap_or_else(|| &NONE)
+    }
+
+    /// The batches that have been [stowed](Self::stow).
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = &Arc<Rows>> {
+        self.contents().pieces.iter()
+    }
+
     /// Whether it has no entry.
     pub fn is_empty(&self) -> bool {
-        self.entries == 0
+        self.contents().entries == 0
     }
 
     /// The number of entries, whatever their weights.
     pub fn entries(&self) -> usize {
-        self.entries
+        self.contents().entries
     }
 
     /// The size of its rows, wherever they are.
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.contents().bytes
     }
 
     /// Whether there is room just now to work on it whole.
     pub fn fits(&self, workers: Workers) -> bool {
-        self.entries <= 1 || workers.can_hold(self.bytes)
+        self.contents().entries <= 1 || workers.can_hold(self.contents().bytes)
     }
 
     /// The sum of the weights.
     pub fn total_weight(&self) -> Result<i64> {
-        let pieces = self.pieces.iter().map(|it| it.read(0..it.len, 0..0));
-        let mut weights = pieces.chain(self.held.iter().map(|batch| Ok(batch.project(&[]))));
+        let pieces = self.contents().pieces.iter().map(|it| it.read(0..it.len, 0..0));
+        let mut weights =
+            pieces.chain(self.contents().held.iter().map(|batch| Ok(batch.project(&[]))));
         weights.try_fold(0, |sum, weights| add_weights(sum, weights?.total_weight()?))
     }
 
@@ -200,20 +242,24 @@ impl Spool {
 
     /// Whether some weight is not one.
     pub(crate) fn is_weighted(&self) -> bool {
-        self.pieces.iter().any(|piece| piece.weights.is_some())
-            || self.held.iter().any(|batch| batch.weights.iter().any(|&weight| weight != 1))
+        self.contents().pieces.iter().any(|piece| piece.weights.is_some())
+            || self
+                .contents()
+                .held
+                .iter()
+                .any(|batch| batch.weights.iter().any(|&weight| weight != 1))
     }
 
     /// The number of batches.
     pub fn parts(&self) -> usize {
-        self.pieces.len() + self.held.len()
+        self.contents().pieces.len() + self.contents().held.len()
     }
 
     /// One of the batches.
     pub fn part(&self, index: usize) -> Result<Batch> {
-        match self.pieces.get(index) {
+        match self.contents().pieces.get(index) {
             Some(piece) => cancel::check().and_then(|()| piece.read_whole(0..piece.len)),
-            None => Ok(Batch::clone(&self.held[index - self.pieces.len()])),
+            None => Ok(Batch::clone(&self.contents().held[index - self.contents().pieces.len()])),
         }
     }
 
@@ -224,14 +270,20 @@ impl Spool {
 
     /// All the entries as one batch in memory, unless there are none.
     pub fn whole(&self) -> Result<Option<Batch>> {
-        Batch::concat(self.batches().collect::<Result<_>>()?)
+        match self.parts() {
+            1 => self.part(0).map(Some),
+            _ => Batch::concat(self.batches().collect::<Result<_>>()?),
+        }
     }
 
     /// The entries in as few batches as memory allows: one, if it fits.
     pub fn waves(&self, workers: Workers) -> impl Iterator<Item = Result<Batch>> {
-        let most_bytes = if self.fits(workers) { usize::MAX } else { workers.working_bytes() / 2 };
-        let mut batches = self.batches().peekable();
+        let (fits, most_bytes) = (self.fits(workers), workers.working_bytes() / 2);
+        let (mut is_first, mut batches) = (true, self.batches().peekable());
         std::iter::from_fn(move || {
+            if fits {
+                return std::mem::take(&mut is_first).then(|| self.whole().transpose())?;
+            }
             let (mut wave, mut bytes) = (Vec::new(), 0);
             while let Some(batch) = batches.next_if(|_| bytes <= most_bytes) {
                 bytes += batch.as_ref().map_or(0, Batch::value_bytes);
@@ -252,7 +304,7 @@ impl Spool {
 
     /// The same entries, as one batch if they are few.
     pub fn coalesced(self, workers: Workers) -> Result<Self> {
-        if self.parts() <= 1 || self.entries > BATCH_ROWS || !self.fits(workers) {
+        if self.parts() <= 1 || self.contents().entries > BATCH_ROWS || !self.fits(workers) {
             return Ok(self);
         }
         Ok(self.whole()?.map(Self::from).unwrap_or_default())

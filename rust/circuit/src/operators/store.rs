@@ -56,7 +56,14 @@ impl Operator for Store {
         mut changes: Vec<Stream<'a>>,
     ) -> Result<Stream<'a>> {
         let (rows, workers) = (state.relation_mut()?, step.workers);
-        let change = changes.remove(0).spooled(workers)?;
+        let change = match changes.remove(0).into_only_batch() {
+            Ok(change) => {
+                step.reporter.count(change.len());
+                let change = change.consolidated()?;
+                return rows.apply(&change, workers).map(|()| change.into());
+            }
+            Err(many) => many.spooled(workers)?,
+        };
         step.reporter.count(change.entries());
         let change = change.consolidated(workers)?;
         change.waves(workers).try_for_each(|wave| rows.apply(&wave?, workers))?;

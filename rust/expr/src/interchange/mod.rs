@@ -11,7 +11,9 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::*;
-use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBufferBuilder, OffsetBuffer};
+use arrow_buffer::{
+    BooleanBuffer, Buffer, MutableBuffer, NullBuffer, NullBufferBuilder, OffsetBuffer,
+};
 use arrow_schema::{DataType, IntervalUnit, TimeUnit};
 
 pub use self::export::{export, exported_field};
@@ -98,6 +100,23 @@ fn type_within(arrow: &DataType, levels: usize) -> Result<Type> {
             }
         }
         other => return Err(Error::unsupported(format_args!("the Arrow type {other}"))),
+    })
+}
+
+/// An array of a fixed-width `data_type`, whose `values` must be aligned.
+pub fn primitive_array(
+    data_type: DataType,
+    values: Buffer,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    macro_rules! array {
+        ($arrow:ty) => {
+            Arc::new(PrimitiveArray::<$arrow>::new(values.into(), nulls).with_data_type(data_type))
+        };
+    }
+    Ok(downcast_primitive! {
+        data_type => (array),
+        _ => return Err(Error::internal(format!("{data_type} is not of fixed width"))),
     })
 }
 

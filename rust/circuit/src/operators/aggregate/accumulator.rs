@@ -225,6 +225,39 @@ impl Accumulator {
         Ok(())
     }
 
+    /// Adds each of its last groups, which stay as they are, to the one that `groups` gives for it.
+    pub fn add_last_to(&mut self, groups: &[u32]) -> Result<()> {
+        fn each<T>(
+            all: &mut [T],
+            groups: &[u32],
+            add: impl Fn(&mut T, &T) -> Result<()>,
+        ) -> Result<()> {
+            let (first, last) = all.split_at_mut(all.len() - groups.len());
+            groups
+                .iter()
+                .zip(last)
+                .try_for_each(|(&group, more)| add(&mut first[group as usize], more))
+        }
+        fn each_sum<T>(all: &mut [T], groups: &[u32], add: impl Fn(&mut T, &T)) -> Result<()> {
+            each(all, groups, |sum, more| {
+                add(sum, more);
+                Ok(())
+            })
+        }
+        match self {
+            Self::Count(counts) => each(counts, groups, |count, &more| {
+                add_weights(*count, more).map(|sum| *count = sum)
+            }),
+            Self::Integer(sums) => {
+                each_sum(sums, groups, |sum, &more| *sum = sum.wrapping_add(more))
+            }
+            Self::Decimal(sums) => {
+                each_sum(sums, groups, |sum, &more| *sum = sum.wrapping_add(more))
+            }
+            Self::Float(sums) => each_sum(sums, groups, ExactSum::merge),
+        }
+    }
+
     #[inline]
     pub fn write(&self, group: usize, bytes: &mut Vec<u8>) {
         match self {

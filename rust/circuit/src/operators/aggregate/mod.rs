@@ -20,9 +20,11 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, LargeBinaryArray, NullArray};
 use arrow_buffer::OffsetBuffer;
-use everview_expr::{Expr, Field, Result, Type};
+use everview_expr::{Expr, Failure, Field, Result, Type};
 use everview_plan::AggregateCall;
-use everview_store::{BATCH_ROWS, Batch, Codec, Relation, Sorted, Spool, Trace, Workers, take_all};
+use everview_store::{
+    BATCH_ROWS, Batch, Codec, Relation, Sorted, Spool, Trace, Workers, rows_identical, take_all,
+};
 
 pub(super) use self::accumulator::{Accumulator, Term};
 pub(super) use self::exact::ExactSum;
@@ -77,39 +79,58 @@ impl Aggregate {
             .collect()
     }
 
-    /// The output rows for `groups`, each with `weight`.
+    /// The output rows for `groups`, each once.
     fn output(
         &self,
         summary: &Summary,
         groups: &[u32],
         traces: &[Trace],
-        weight: i64,
         reporter: Reporter,
     ) -> Result<Batch> {
-        let mut columns = take_all(&summary.keys, groups)?;
-        let readers = Vec::from_iter(traces.iter().map(Trace::reader));
+        let keys = Batch::ones(take_all(&summary.keys, groups)?, groups.len());
+        let (rows, failures) =
+            self.finish(keys, &summary.terms, groups, [traces, &[]], reporter)?;
+        without_failed(rows, &failures)
+    }
+
+    /// `keys` and then the results of their `groups`, and the failures, which it has reported. Rows
+    /// that arrive read the first of `traces`, and rows that leave the second.
+    fn finish(
+        &self,
+        keys: Batch,
+        terms: &[Accumulator],
+        groups: &[u32],
+        traces: [&[Trace]; 2],
+        reporter: Reporter,
+    ) -> Result<(Batch, Vec<Failure>)> {
+        let Batch { mut columns, weights } = keys;
+        let readers = traces.map(|traces| Vec::from_iter(traces.iter().map(Trace::reader)));
         // Found once for all the calls that read a trace.
-        let mut ranges = Vec::with_capacity(readers.len());
-        if !readers.is_empty() {
+        let mut ranges = Vec::with_capacity(self.ordered.len());
+        if !self.ordered.is_empty() {
             let keys = self.key_codec.encode(&columns, groups.len())?;
-            for reader in &readers {
-                let range = |key: &[u8]| Ok((reader.with_prefix(key)?, key.len()));
-                ranges.push(keys.iter().map(range).collect::<Result<Vec<_>>>()?);
+            for (trace, current) in readers[0].iter().enumerate() {
+                let range = |(key, &weight): (&[u8], &i64)| {
+                    let reader = if weight < 0 { &readers[1][trace] } else { current };
+                    Ok((reader.with_prefix(key)?, key.len()))
+                };
+                ranges.push(keys.iter().zip(&weights).map(range).collect::<Result<Vec<_>>>()?);
             }
         }
+        columns.reserve(self.calls.len());
         let mut failures = Vec::new();
         for call in &self.calls {
             columns.push(match call {
-                Call::Linear(call) => call.finish(&summary.terms, groups, &mut failures),
+                Call::Linear(call) => call.finish(terms, groups, &mut failures),
                 Call::Ranked(call) => {
                     call.finish(&self.ordered[call.trace], &ranges[call.trace], reporter)?
                 }
             });
         }
-        let rows = Batch::new(columns, vec![weight; groups.len()]);
+        let rows = Batch::new(columns, weights);
         failures.sort_by_key(|failure| failure.row);
         reporter.fail(&self.key_fields, &rows, &failures)?;
-        without_failed(rows, &failures)
+        Ok((rows, failures))
     }
 
     /// The stored key of `count` groups. A relation needs a key column even for a global aggregate.
@@ -157,27 +178,59 @@ impl Aggregate {
             return Ok(Stream::default());
         }
         reporter.count(touched);
-        let mut output = Vec::new();
         let stored = state.relation_mut()?;
         let found = stored.find(&self.stored_keys(new.keys.clone(), touched), touched, workers)?;
+        // The groups as they were follow the `touched` ones, so that both are finished at once.
+        let mut known = Vec::new();
         if !found.is_empty() {
-            let (groups, rows) = stored.gather(&found, stored.every_column())?;
+            let (groups, sums) =
+                stored.gather(&found, &stored.every_column()[stored.fields().len() - 1..])?;
             stored.remove(&found, workers)?;
-            let old = self.load(rows)?;
-            output.push(self.output(&old, &self.occupied(&old), old_traces, -1, reporter)?);
-            new.terms
-                .iter_mut()
-                .zip(&old.terms)
-                .try_for_each(|(new, old)| new.merge(old, &groups))?;
+            self.read_more_terms(
+                sums.columns[0].as_binary::<i64>().iter().flatten(),
+                &mut new.terms,
+            )?;
+            new.terms.iter_mut().try_for_each(|term| term.add_last_to(&groups))?;
+            known = groups;
         }
-        let occupied = self.occupied(&new);
-        if !occupied.is_empty() {
-            self.save(&new, &occupied, stored, workers)?;
-            output.push(self.output(&new, &occupied, &state.traces, 1, reporter)?);
+        let mut groups = self.occupied(&new);
+        let arriving = groups.partition_point(|&group| (group as usize) < touched);
+        if arriving > 0 {
+            self.save(&new, &groups[..arriving], stored, workers)?;
         }
-        let is_update = output.len() == 2;
-        let Some(output) = Batch::concat(output)? else { return Ok(Stream::default()) };
-        Ok(if is_update { output.consolidated()? } else { output }.into())
+        groups.rotate_left(arriving);
+        let leaving = groups.len() - arriving;
+        if groups.is_empty() {
+            return Ok(Stream::default());
+        }
+        let owners = Vec::from_iter(known.iter().chain(&groups[leaving..]).copied());
+        let weights =
+            Vec::from_iter((0..groups.len()).map(|row| if row < leaving { -1 } else { 1 }));
+        let keys = Batch::new(take_all(&new.keys, &owners)?, weights);
+        let traces = [&state.traces, old_traces];
+        let (rows, failures) = self.finish(keys, &new.terms, &groups, traces, reporter)?;
+        if !failures.is_empty() {
+            return Ok(without_failed(rows, &failures)?.consolidated()?.into());
+        }
+        // A group whose results are the same gives no change.
+        let successor = |(old, group)| {
+            Some((old, (leaving + owners[leaving..].binary_search(group).ok()?) as u32))
+        };
+        let (before, after): (Vec<u32>, Vec<u32>) = (0..).zip(&known).filter_map(successor).unzip();
+        let results = &rows.columns[self.keys.len()..];
+        let same = rows_identical(results, &before, results, &after)?;
+        if !same.contains(&true) {
+            return Ok(rows.into());
+        }
+        let mut is_kept = vec![true; rows.len()];
+        for ((old, new), same) in before.into_iter().zip(after).zip(same) {
+            (is_kept[old as usize], is_kept[new as usize]) = (!same, !same);
+        }
+        Ok(if is_kept.contains(&true) {
+            rows.filter(|row| is_kept[row])?.into()
+        } else {
+            Stream::default()
+        })
     }
 
     /// The whole output for the `parked` groups, which are also saved if steps will follow.
@@ -199,7 +252,7 @@ impl Aggregate {
         let produce = move |part, sink: Sink| {
             let summary = self.summary_of(&parked, part)?;
             (self.occupied(&summary).chunks(BATCH_ROWS))
-                .try_for_each(|groups| sink(self.output(&summary, groups, &traces, 1, reporter)?))
+                .try_for_each(|groups| sink(self.output(&summary, groups, &traces, reporter)?))
         };
         Ok(Stream::Deferred {
             parts,
@@ -261,7 +314,7 @@ impl Operator for Aggregate {
         let (traces, expected_rows) = (state.traces.clone(), groups.len());
         let produce = move |part: usize, sink: Sink| {
             let groups = &groups[part * BATCH_ROWS..expected_rows.min((part + 1) * BATCH_ROWS)];
-            sink(self.output(&summary, groups, &traces, 1, reporter)?)
+            sink(self.output(&summary, groups, &traces, reporter)?)
         };
         Ok(Stream::Deferred {
             parts: expected_rows.div_ceil(BATCH_ROWS),
@@ -275,7 +328,7 @@ impl Operator for Aggregate {
         Stream::scan(stored, stored.every_column().to_vec())?.map(move |rows| {
             reporter.count(rows.len());
             let summary = self.load(rows)?;
-            self.output(&summary, &self.occupied(&summary), &traces, 1, reporter)
+            self.output(&summary, &self.occupied(&summary), &traces, reporter)
         })
     }
 

@@ -8,7 +8,9 @@ use std::mem::{replace, take};
 
 use arrow_array::ArrayRef;
 use everview_expr::{Error, Result};
-use everview_store::{Batch, Grouper, Keys, Run, Sorted, Sorter, Trace, Wave, Workers};
+use everview_store::{
+    Batch, Grouper, Groups, Keys, Run, Sorted, Sorter, Trace, Wave, Workers, take_all,
+};
 
 use super::{Accumulator, Aggregate};
 use crate::failures::Reporter;
@@ -68,6 +70,14 @@ impl Aggregate {
         reporter: Reporter,
         workers: Workers,
     ) -> Result<Summaries> {
+        let change = match change.into_only_batch() {
+            Ok(rows) => {
+                return self
+                    .summary_of_batch(&rows, traces, reporter, workers)
+                    .map(Summaries::Whole);
+            }
+            Err(many) => many,
+        };
         let parked = Sorter::new(workers);
         let sorters: Vec<Sorter> = self.ordered.iter().map(|_| Sorter::new(workers)).collect();
         let start = || (self.no_sums(), Vec::from_iter(sorters.iter().map(|_| Wave::default())));
@@ -101,6 +111,28 @@ impl Aggregate {
         Ok(Summaries::Parked(parked.grouped(|entry| self.key_codec.prefix(entry))))
     }
 
+    /// One batch needs no table of its own for the groups' keys, and cannot outgrow memory.
+    fn summary_of_batch(
+        &self,
+        rows: &Batch,
+        traces: &mut [Trace],
+        reporter: Reporter,
+        workers: Workers,
+    ) -> Result<Summary> {
+        reporter.count(rows.len());
+        let keys = rows.project(&self.keys).columns;
+        let (groups, mut terms) = (Groups::of(&keys, rows.len())?, self.no_terms());
+        for (accumulator, &term) in terms.iter_mut().zip(&self.terms) {
+            accumulator.resize(groups.first_rows.len());
+            accumulator.add(term, rows, &groups.of_row)?;
+        }
+        for (order, trace) in self.ordered.iter().zip(traces) {
+            let (keys, rows) = order.encode(rows, &self.keys, &self.key_codec)?;
+            trace.add(Run::sorted(&keys, &rows.weights, workers)?, workers)?;
+        }
+        Ok(Summary { keys: take_all(&keys, &groups.first_rows)?, terms })
+    }
+
     /// The groups in one `part` of those that were parked.
     pub(super) fn summary_of(&self, parked: &Sorted, part: usize) -> Result<Summary> {
         let run = parked.part(part)?;
@@ -118,11 +150,20 @@ impl Aggregate {
         groups: impl IntoIterator<Item = &'b [u8]>,
     ) -> Result<Vec<Accumulator>> {
         let mut terms = self.no_terms();
+        self.read_more_terms(groups, &mut terms).map(|()| terms)
+    }
+
+    /// Like [`read_terms`](Self::read_terms), after the groups that `terms` have.
+    pub(super) fn read_more_terms<'b>(
+        &self,
+        groups: impl IntoIterator<Item = &'b [u8]>,
+        terms: &mut [Accumulator],
+    ) -> Result<()> {
         for mut bytes in groups {
             let read = terms.iter_mut().try_for_each(|term| term.read(&mut bytes));
             read.ok_or_else(|| Error::internal("a group's stored sums are cut short"))?;
         }
-        Ok(terms)
+        Ok(())
     }
 
     fn no_terms(&self) -> Vec<Accumulator> {
