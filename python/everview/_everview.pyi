@@ -10,8 +10,11 @@ _Reach: TypeAlias = tuple[bool, _End, _End]
 
 __all__ = [
     "Connection",
+    "Definitions",
     "Engine",
     "Function",
+    "Parts",
+    "Progress",
     "Query",
     "Results",
     "Rows",
@@ -21,11 +24,13 @@ __all__ = [
     "declared_views",
     "function_reference",
     "names_used",
+    "outline",
 ]
 __version__: str
 
 def declared_views(text: str) -> list[tuple[int, int, str | None]]: ...
 def names_used(connection: Connection, text: str) -> tuple[list[str], list[str]]: ...
+def outline(text: str) -> list[tuple[int, int, str, bool]]: ...
 def function_reference() -> list[tuple[str, list[str], list[str], str, str]]: ...
 
 @final

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use everview_expr::{Error, Result};
+use everview_expr::{Error, ErrorKind, Result};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
@@ -16,6 +16,13 @@ use crate::fork::apart_from_forks;
 
 /// Room for dropping deeply nested plans and expressions.
 const STACK_BYTES: usize = 8 << 20;
+
+/// Logs a failure that no caller is there to receive, unless the work was just told to stop.
+pub(crate) fn warn_of(target: &str, what: &str, error: &Error) {
+    if !matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Transaction) {
+        log::warn!(target: target, "{what}: {error}");
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Background {

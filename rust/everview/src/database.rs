@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex};
 pub use self::options::Options;
 use self::writer::Holder;
 pub(crate) use self::writer::{WaitCheck, Writer};
-use crate::background::Background;
+use crate::background::{Background, warn_of};
 use crate::catalog::folded;
 use crate::draft::Draft;
 use crate::durable::{Files, Handle};
@@ -172,7 +172,9 @@ impl Database {
         self.0.closing.cancel();
         if let Some(files) = self.files() {
             // The log has every commit, so a failure only makes the next opening slower.
-            _ = files.checkpoint(|| Ok(self.draft()?.snapshot));
+            if let Err(error) = files.checkpoint(|| Ok(self.draft()?.snapshot)) {
+                warn_of("everview::storage", "the checkpoint at closing failed", &error);
+            }
             files.close();
         }
         let published = self.0.published.lock().take();

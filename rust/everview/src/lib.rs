@@ -1,5 +1,13 @@
 //! An embedded database of incrementally maintained views.
 //!
+//! A [`Database`] is opened with [`Options`], in memory or in a folder, and threads may share it.
+//! Each takes a [`Connection`], which runs SQL, writes Arrow [`Data`] and holds a transaction. SQL
+//! gives a lazy [`Query`], to be [read](Connection::read) whole or [streamed](Connection::stream).
+//! A [`Feed`] gives what each commit did to a view. A call that returns an [`Error`] has changed
+//! nothing. What happens in the background is reported through the `log` crate.
+//!
+//! `examples/totals.rs` shows Arrow input, a transaction and a feed.
+//!
 //! ```
 //! use everview::{Database, Options, Parameters};
 //!

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use everview_expr::{Error, ErrorKind, Result, cancel};
 use foldhash::HashMap;
 
+use crate::background::warn_of;
 use crate::database::WaitCheck;
 use crate::draft::Draft;
 use crate::transaction::Transaction;
@@ -78,8 +79,14 @@ impl Database {
             let Refresh::Every(interval) = view.options.refresh else { continue };
             let mut last = known.get(&entry.id).copied().unwrap_or_else(Instant::now);
             if last.elapsed() >= interval {
-                // A failure shows in the view's status, and the next refresh tries again.
-                _ = self.refresh(&entry.key, cancel::check);
+                // The next refresh tries again, so only the first of a run of failures is logged.
+                let was_sound = view.refresh_error.lock().is_none();
+                if let Err(error) = self.refresh(&entry.key, cancel::check)
+                    && was_sound
+                {
+                    let what = format!("the refresh of \"{}\" failed", entry.key);
+                    warn_of("everview::views", &what, &error);
+                }
                 last = Instant::now();
             }
             last_refreshed.insert(entry.id, last);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use everview_expr::{Error, ErrorKind, Result, cancel};
 
 use crate::Database;
+use crate::background::warn_of;
 use crate::catalog::{Catalog, Entry};
 use crate::clock::spelled;
 use crate::draft::Draft;
@@ -18,12 +19,14 @@ struct Ticker {
     last_tick: Instant,
     /// The views whose status says that the clock is stopped.
     told: Vec<Arc<str>>,
+    is_stopped: bool,
 }
 
 impl Database {
     /// Sees to it that the clock ticks.
     pub(crate) fn tick_every(&self, interval: Duration) -> Result<()> {
-        let mut ticker = Ticker { interval, last_tick: Instant::now(), told: Vec::new() };
+        let mut ticker =
+            Ticker { interval, last_tick: Instant::now(), told: Vec::new(), is_stopped: false };
         self.in_background(TICKER, move |database| ticker.run(database))
     }
 
@@ -58,9 +61,14 @@ impl Ticker {
             view.inspect(|view| *view.clock_error.lock() = error.map(Error::to_string));
         };
         let mut held_back = Vec::new();
+        let was_stopped = std::mem::replace(&mut self.is_stopped, failure.is_some());
         if let Some(cause) = failure.filter(|error| error.kind() != ErrorKind::Cancelled) {
             let time = spelled(draft.snapshot.time);
-            let error = cause.context(format!("the clock is stopped at {time}"));
+            let what = format!("the clock is stopped at {time}");
+            if !was_stopped {
+                warn_of("everview::views", &what, &cause);
+            }
+            let error = cause.context(what);
             held_back = views_in_time(&draft.snapshot.catalog);
             held_back.iter().for_each(|view| note(view, Some(&error)));
         }

@@ -1,4 +1,4 @@
-//! What a project's SQL declares and uses, from which the order of its definitions follows.
+//! What SQL text holds, declares and uses, found without running it.
 
 use std::cell::RefCell;
 
@@ -9,6 +9,13 @@ use pyo3::prelude::*;
 
 use crate::connection::Connection;
 use crate::engine_call::run;
+
+/// The line, column and verb of each statement, and whether a semicolon ends it.
+#[pyfunction]
+pub fn outline(py: Python<'_>, text: &str) -> PyResult<Vec<(usize, usize, String, bool)>> {
+    let found = run(py, || everview_sql::outline(text).map_err(|error| error.in_source(text)))?;
+    Ok(found.into_iter().map(|it| (it.start.line, it.start.column, it.verb, it.is_ended)).collect())
+}
 
 /// The line, column and view of each statement.
 #[pyfunction]

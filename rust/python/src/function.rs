@@ -67,6 +67,15 @@ pub fn require_outside_function() -> PyResult<()> {
     Ok(())
 }
 
+/// Runs Python on a thread of ours that holds no lock. What `work` raises is printed.
+pub fn unless_exiting(work: fn(Python<'_>) -> PyResult<()>) {
+    CALLS.fetch_add(1, SeqCst);
+    if !is_left_behind() {
+        Python::try_attach(|py| work(py).unwrap_or_else(|it| it.write_unraisable(py, None)));
+    }
+    CALLS.fetch_sub(1, SeqCst);
+}
+
 /// Runs Python on behalf of the engine. What `work` raises ends the statement.
 fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     struct Called;

@@ -13,6 +13,7 @@ mod declarations;
 mod engine_call;
 mod function;
 mod incoming;
+mod logging;
 mod query;
 mod reference;
 mod rows;
@@ -30,10 +31,12 @@ static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 #[pymodule]
 fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
     engine_call::watch_forks(module.py())?;
+    logging::forward_logs(module.py())?;
     function::watch_exit(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(declarations::declared_views, module)?)?;
     module.add_function(wrap_pyfunction!(declarations::names_used, module)?)?;
+    module.add_function(wrap_pyfunction!(declarations::outline, module)?)?;
     module.add_function(wrap_pyfunction!(reference::function_reference, module)?)?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<staging::Definitions>()?;

@@ -22,13 +22,19 @@ const ORDINARY: &[Keyword] = {
 /// The first place of each placeholder in a text, by its number or lowercase name.
 pub(crate) type Placeholders = BTreeMap<String, Position>;
 
-/// The tokens of each statement that has any, each ending in an `EOF` that has a position.
-pub(crate) fn statements(text: &str) -> Result<(Vec<Vec<TokenWithSpan>>, Placeholders)> {
+/// The tokens of `text`, without white space and comments.
+pub(crate) fn significant(text: &str) -> Result<Vec<TokenWithSpan>> {
     let mut tokens =
         Tokenizer::new(&Syntax::default(), text).tokenize_with_location().map_err(|error| {
             Error::new(ErrorKind::Parse, error.message.to_lowercase()).at(position(error.location))
         })?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    Ok(tokens)
+}
+
+/// The tokens of each statement that has any, each ending in an `EOF` that has a position.
+pub(crate) fn statements(text: &str) -> Result<(Vec<Vec<TokenWithSpan>>, Placeholders)> {
+    let mut tokens = significant(text)?;
     refuse_misread(&tokens)?;
     let placeholders = number_placeholders(&mut tokens);
     let (mut statements, mut current) = (Vec::new(), Vec::new());

@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 use everview_expr::{Error, ErrorKind, Result};
 
+use crate::platform;
+
 /// A flat folder of files.
 pub trait Folder: Debug + Send + Sync {
     /// Where it is, for messages.
@@ -121,12 +123,13 @@ impl Folder for DiskFolder {
     fn list(&self) -> Result<Vec<String>> {
         let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().display().to_string());
         let names = fs::read_dir(&self.0).and_then(|entries| entries.map(name).collect());
-        names.map_err(|it| file_error("list", &self.0, it))
+        let mut names: Vec<String> = names.map_err(|it| file_error("list", &self.0, it))?;
+        names.retain(|name| !platform::is_lock_file(name));
+        Ok(names)
     }
 
     fn sync(&self) -> Result<()> {
-        let synced = fs::File::open(&self.0).and_then(|folder| folder.sync_all());
-        synced.map_err(|it| file_error("sync", &self.0, it))
+        platform::sync_folder(&self.0).map_err(|it| file_error("sync", &self.0, it))
     }
 }
 
@@ -142,7 +145,7 @@ impl File for DiskFile {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let read = std::os::unix::fs::FileExt::read_exact_at(&self.file, buffer, offset);
+        let read = platform::read_exact_at(&self.file, buffer, offset);
         read.map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => damaged(&self.path, "it is cut short"),
             _ => file_error("read", &self.path, error),
@@ -158,7 +161,8 @@ impl File for DiskFile {
     }
 
     fn truncate(&self, len: u64) -> Result<()> {
-        self.file.set_len(len).map_err(|it| file_error("truncate", &self.path, it))
+        platform::truncate(&self.file, &self.path, len)
+            .map_err(|it| file_error("truncate", &self.path, it))
     }
 
     fn sync(&self) -> Result<()> {

@@ -12,6 +12,7 @@ use super::log::LogFile;
 use super::manifest::Manifest;
 use super::place::{Place, make_folder};
 use crate::Database;
+use crate::background::warn_of;
 use crate::draft::Draft;
 use crate::snapshot::Snapshot;
 
@@ -53,7 +54,14 @@ impl Database {
         self.in_background("checkpoint", |database| {
             let files = database.files()?;
             // The log still has every commit, so a failure only makes the next recovery longer.
-            if files.until_checkpoint()?.is_zero() && database.checkpoint().is_err() {
+            if files.until_checkpoint()?.is_zero()
+                && let Err(error) = database.checkpoint()
+            {
+                warn_of(
+                    "everview::storage",
+                    "a checkpoint failed, and will be tried again",
+                    &error,
+                );
                 return Some(PAUSE_AFTER_FAILURE);
             }
             files.until_checkpoint()

@@ -150,7 +150,13 @@ impl Files {
     pub fn checkpoint(&self, last: impl FnOnce() -> Result<Snapshot>) -> Result<()> {
         let mut imaging = self.imaging.lock();
         let is_saved = self.tail()?.unsaved.is_none();
-        if is_saved { Ok(()) } else { self.write_image(&mut imaging, false, last) }
+        if !is_saved {
+            let started = Instant::now();
+            self.write_image(&mut imaging, false, last)?;
+            let (path, took) = (self.folder.path().display(), started.elapsed());
+            log::info!(target: "everview::storage", "wrote a checkpoint of \"{path}\" in {took:.1?}");
+        }
+        Ok(())
     }
 
     /// Refuses all further commits, and lets another process have the folder.

@@ -78,6 +78,7 @@ impl Draft {
 
     /// Makes anew all that is cache, indexes too. No view changes its rows or its position.
     fn mended(mut self) -> Result<Self> {
+        log::warn!(target: "everview::storage", "rebuilding the views: a .cache file is damaged");
         let (snapshot, workers) = (&mut self.snapshot, self.workers);
         snapshot.circuit = snapshot.catalog.rebuilt(&snapshot.circuit, workers)?;
         for key in snapshot.deferrals.views.clone().keys() {

@@ -2,13 +2,12 @@
 
 use std::fs::{self, TryLockError};
 use std::io::ErrorKind::AlreadyExists;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use everview_expr::{Error, ErrorKind, Result};
-use everview_store::{DiskFolder, Folder, file_error};
+use everview_store::{DiskFolder, Folder, FolderId, FolderLock, file_error, folder_id};
 use parking_lot::Mutex;
 
 use super::sharing::{Sharers, sharers_of};
@@ -16,13 +15,10 @@ use super::sharing::{Sharers, sharers_of};
 /// A process that was just killed may take this long to lose its lock.
 const LOCK_PATIENCE: Duration = Duration::from_millis(250);
 
-/// The same by whatever path a folder is reached, and never reused while it is open.
-pub(super) type FolderId = (u64, u64);
-
 /// An open folder.
 pub(super) struct Place {
     path: PathBuf,
-    handle: fs::File,
+    lock: FolderLock,
     id: FolderId,
     pub sharers: Arc<Mutex<Sharers>>,
 }
@@ -48,21 +44,20 @@ impl Place {
         if !path.is_dir() {
             return Err(not_a_database(given, "it is not a folder"));
         }
-        let handle = fs::File::open(&path).map_err(failed)?;
-        let found = handle.metadata().map_err(failed)?;
-        let id = (found.dev(), found.ino());
-        Ok(Self { path, handle, id, sharers: sharers_of(id) })
+        let lock = FolderLock::of(&path).map_err(failed)?;
+        let id = folder_id(&path).map_err(failed)?;
+        Ok(Self { sharers: sharers_of(&id), path, lock, id })
     }
 
     pub fn folder(&self) -> Arc<dyn Folder> {
         Arc::new(DiskFolder::new(&self.path))
     }
 
-    /// Keeps other processes from writing. The folder itself is locked, so nothing is written yet.
+    /// Keeps other processes from writing.
     pub fn lock(&self) -> Result<()> {
         let started = Instant::now();
         loop {
-            match self.handle.try_lock() {
+            match self.lock.try_lock() {
                 Ok(()) => return Ok(()),
                 Err(TryLockError::Error(error)) => {
                     return Err(file_error("lock", &self.path, error));
@@ -78,15 +73,14 @@ impl Place {
         }
     }
 
-    /// Closing the folder would not do, as a forked child may still have it open.
     pub fn unlock(&self) {
-        _ = self.handle.unlock();
+        self.lock.unlock();
     }
 
     /// Fails if the path now leads elsewhere, perhaps to another database.
     pub fn require_unmoved(&self) -> Result<()> {
-        match fs::metadata(&self.path) {
-            Ok(found) if (found.dev(), found.ino()) == self.id => Ok(()),
+        match folder_id(&self.path) {
+            Ok(id) if id == self.id => Ok(()),
             _ => Err(file_error("write", &self.path, "it was moved or removed while open")),
         }
     }

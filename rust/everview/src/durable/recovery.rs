@@ -115,6 +115,14 @@ impl Recovered {
             }
         }
         let logs = logs.iter().zip(&records).map(|(log, (_, end))| (log.number, *end)).collect();
+        let path = folder.path().display();
+        if !is_whole {
+            let cause = "their saved state is missing, damaged or another release's";
+            log::warn!(target: "everview::storage", "rebuilt the views of \"{path}\": {cause}");
+        }
+        if let commits @ 1.. = sequence - manifest.sequence {
+            log::info!(target: "everview::storage", "replayed the log of \"{path}\" (commits: {commits})");
+        }
         let is_saved = is_whole && sequence == manifest.sequence;
         Ok(Self { snapshot, manifest, sequence, logs, is_saved })
     }

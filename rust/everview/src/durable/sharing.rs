@@ -5,10 +5,10 @@ use std::sync::{Arc, Weak};
 
 use everview_expr::Result;
 use everview_expr::cancel::Cancellation;
-use everview_store::Folder;
+use everview_store::{Folder, FolderId};
 use parking_lot::Mutex;
 
-use super::place::{FolderId, Place, make_folder};
+use super::place::{Place, make_folder};
 use super::recovery::{Recovered, create_if_new};
 use crate::clock::Present;
 use crate::database::WeakDatabase;
@@ -58,13 +58,13 @@ impl Handle {
     }
 }
 
-pub(super) fn sharers_of(folder: FolderId) -> Arc<Mutex<Sharers>> {
+pub(super) fn sharers_of(folder: &FolderId) -> Arc<Mutex<Sharers>> {
     let mut shared = SHARED.lock();
     shared.retain(|(process, _, sharers)| process.is_current() && sharers.strong_count() > 0);
-    let known = shared.iter().filter(|(_, id, _)| *id == folder).find_map(|(.., it)| it.upgrade());
+    let known = shared.iter().filter(|(_, id, _)| id == folder).find_map(|(.., it)| it.upgrade());
     known.unwrap_or_else(|| {
         let sharers = Arc::default();
-        shared.push((Generation::current(), folder, Arc::downgrade(&sharers)));
+        shared.push((Generation::current(), folder.to_owned(), Arc::downgrade(&sharers)));
         sharers
     })
 }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use everview_expr::cancel::{self, CHECK_INTERVAL};
-use everview_expr::{ErrorKind, Result};
+use everview_expr::{Error, ErrorKind, Result};
 use foldhash::HashMap;
 
 use super::Replacement;
 use super::proposal::Proposal;
 use super::shadow::{OnFailure, Shadow};
 use super::trail::{Position, Work};
+use crate::background::warn_of;
 use crate::database::WaitCheck;
 use crate::draft::Draft;
 use crate::{Database, Defined, fork};
@@ -158,13 +159,25 @@ impl Database {
         let Some(work) = work.filter(|work| work.state.lock().failure.is_none()) else {
             return Ok(());
         };
-        self.drive(proposal, &work, OnFailure::Keep, true)?;
+        let warn = |what: &str, error: &Error| {
+            warn_of(
+                "everview::views",
+                &format!("replacement \"{}\" {what}", replacement.name),
+                error,
+            );
+        };
+        self.drive(proposal, &work, OnFailure::Keep, true).inspect_err(|it| warn("failed", it))?;
         if replacement.auto_apply && work.recipe.is_ok() && *next_try <= Instant::now() {
             // Waiting for a writer could be for ever: that may be waiting for another replacement.
             let writer = self.lock_for_writing(Some(PAUSE), cancel::check)?;
             let (started, mut draft) = (Instant::now(), self.draft()?);
             let version = draft.snapshot.version;
             let applied = draft.cut_over_or_begin(proposal).and_then(|_| writer.commit(draft));
+            if let Err(error) = &applied
+                && work.state.lock().refusal.is_none()
+            {
+                warn("cannot be applied yet", error);
+            }
             work.state.lock().refusal = applied.err().map(|error| (version, error));
             // Tries that fail must leave the database to its writers.
             *next_try = Instant::now() + 20 * started.elapsed();
