@@ -8,7 +8,6 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 
 from everview._database import connect
 from everview._display.text import printable
@@ -19,31 +18,13 @@ _BAR_WIDTH = 24
 _CLEAR_LINE = "\r\x1b[K"
 
 
-def add_commands(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
-    """Adds `plan` and `apply`."""
-    shared = argparse.ArgumentParser(add_help=False)
-    shared.add_argument("database", type=Path, metavar="DB", help="the path of the database")
-    shared.add_argument("folder", type=Path, metavar="FOLDER", help="of .py and .sql files")
-    shared.add_argument("--prune", action="store_true", help="drop views that no file declares")
-    shared.add_argument("--json", action="store_true", help="print the changes as JSON")
-
-    about = "show what applying a folder of views would change"
-    plan = commands.add_parser("plan", parents=[shared], help=about, description=about)
-    plan.add_argument("--check", action="store_true", help="exit with 1 if anything would change")
-    plan.set_defaults(run=_plan)
-
-    about = "build a folder's new and edited views, and switch to them in one commit"
-    apply = commands.add_parser("apply", parents=[shared], help=about, description=about)
-    apply.set_defaults(run=_apply)
-
-
-def _plan(arguments: argparse.Namespace) -> int:
+def run_plan(arguments: argparse.Namespace) -> int:
     with _planned(arguments, read_only=True) as plan:
         print(_as_json(plan, arguments.prune) if arguments.json else plan)
         return int(arguments.check and _changes_anything(plan, arguments.prune))
 
 
-def _apply(arguments: argparse.Namespace) -> int:
+def run_apply(arguments: argparse.Namespace) -> int:
     with _planned(arguments, read_only=False) as plan:
         if not arguments.json:
             print(plan, flush=True)
