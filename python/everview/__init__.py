@@ -17,7 +17,9 @@ import importlib
 # Each public name is imported on first use. `__init__.pyi` lists them for type checkers.
 _EXPORTS = {
     "_combine": ["concat", "recursive"],
+    "_connectors.files": ["files"],
     "_connectors.job": ["Job", "JobStatus"],
+    "_connectors.kafka": ["kafka"],
     "_database": ["Database", "connect"],
     "_errors": [
         "ConstraintError",

@@ -1,6 +1,9 @@
 """Tables: the frames that can be written to."""
 
+from typing import Literal
+
 from everview._data import Data, readable
+from everview._errors import PlanError
 from everview._expr import Expr, IntoExpr, conjunction, value_term
 from everview._frame import Frame
 from everview._named import NamedFrame
@@ -45,8 +48,28 @@ class Table(NamedFrame):
             return self._sessions.current().delete_where(self._name, conjunction([which], {}))
         return self._write("delete", which)
 
-    def apply(self, data: Data) -> int:
-        """Adds each row as many times as its `_weight` says; a negative weight removes it."""
+    def apply(
+        self,
+        data: Data,
+        *,
+        format: Literal["debezium"] | None = None,
+        time_unit: Literal["ms", "us", "ns"] | None = None,
+        decimals: Literal["string", "base64"] | None = None,
+    ) -> int:
+        """Adds each row as many times as its `_weight` says; a negative weight removes it.
+
+        With `format="debezium"`, `data` is change events instead, as dicts or JSON text. Where
+        they have no schema, `time_unit` and `decimals` say how to read a value that is ambiguous.
+        """
+        if format == "debezium":
+            from everview._connectors.events.decoding import apply_events
+            from everview._connectors.events.values import Spelling
+
+            return apply_events(self, data, Spelling(time_unit, decimals))
+        if format is not None:
+            raise PlanError(f'format must be "debezium" or None, not {format!r}')
+        if time_unit or decimals:
+            raise PlanError('time_unit and decimals need format="debezium"')
         return self._write("apply", data)
 
     def sync(self, data: Data) -> int:

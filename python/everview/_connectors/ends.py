@@ -47,6 +47,12 @@ class End:
         """Whether opening it again may mend `error`. Any other error ends the job."""
         return isinstance(error, OSError | StorageError)
 
+    def blanked(self, text: str) -> str:
+        """`text` without its secrets."""
+        for secret in sorted(filter(None, self.secrets), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text.encode(errors="backslashreplace").decode()
+
     def __repr__(self) -> str:
         return f"<{self.name}>"
 
@@ -143,10 +149,15 @@ class Publishing:
     """The view's columns. If they change, the sink is opened again, and reset."""
     types: Sequence[str]
     """Their types, as SQL spells them."""
+    check_stop: Callable[[], None]
+    """Unwinds the job if it has been stopped. A long wait should call it now and then."""
 
 
 class Sink(End, ABC):
     """What `Database.publish` writes."""
+
+    unique_key: Sequence[str] = ()
+    """Columns that no two rows may share. The job fails before it delivers two that do."""
 
     @abstractmethod
     def open_writer(self, publishing: Publishing) -> Writer:

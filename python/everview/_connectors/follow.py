@@ -41,18 +41,19 @@ class Follow(Job):
         self._stored: str | None = None
         self._unacknowledged: str | None = None
         self._unsynced_since: float | None = None
+        self._has_table = False
 
     def _open(self, closing: ExitStack) -> None:
         self._stored = self._db.offsets.get(self._name)
         self._unacknowledged = None
         if self._stored is not None:
             self._note_commit()  # an earlier job's last commit may not be on the disk yet
-        is_dropped = self._into is not None and self._into not in self._db
+        self._has_table = self._is_table_there()
         following = Following(
             db=self._db,
             into=self._into,
             job=self._name,
-            position=None if is_dropped else self._stored,
+            position=self._stored if self._has_table else None,
             is_durable=self._db._jobs.folder is not None,
         )
         self._reader = self._source.open_reader(following)
@@ -75,12 +76,17 @@ class Follow(Job):
         with self._transaction():
             if self._db.offsets.get(self._name) != self._stored:
                 raise Reopen  # the position was moved, so the batch no longer follows it
+            if self._has_table and not self._is_table_there():
+                raise PlanError(f'the table "{self._into}" was dropped')
             with self._db.transaction(offsets={self._name: position}):
                 intake = Intake(self._db, self._check_stop, asks_views)
                 write(intake)
-        self._stored = position
+        self._stored, self._has_table = position, self._is_table_there()
         self._note_commit()
         self._count(intake.rows, intake.rejections)
+
+    def _is_table_there(self) -> bool:
+        return self._into is None or self._into in self._db
 
     def _note_commit(self) -> None:
         if self._db._jobs.commits_can_be_lost and self._unsynced_since is None:

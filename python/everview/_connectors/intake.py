@@ -6,14 +6,15 @@ Refused rows are found by halving, so each costs a logarithmic number of stateme
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyarrow as pa
 
 from everview._connectors.job import Rejections
-from everview._errors import ConstraintError, DataError
+from everview._errors import ConstraintError, DataError, Error
 from everview._functions import lit
+from everview._sessions import Sessions
 
 if TYPE_CHECKING:
     from everview._database import Database
@@ -26,6 +27,24 @@ Origin: TypeAlias = str | Callable[[int], str]
 """Where rows came from, for `Job.errors`: one text for all, or a function of a row's index."""
 
 
+def refusals(
+    sessions: Sessions, count: int, write: Callable[[int, int], object]
+) -> Iterator[tuple[int, Error]]:
+    """Writes `count` items in order, halving each span that is refused until one item is left."""
+    spans = [(0, count)] if count else []
+    while spans:
+        start, end = spans.pop()
+        try:
+            with sessions.transaction():
+                write(start, end)
+        except REFUSALS as error:
+            if end - start == 1:
+                yield start, error
+            else:
+                middle = (start + end) // 2
+                spans += [(middle, end), (start, middle)]
+
+
 class Intake:
     """Writes inside a job's transaction. Reads through `db` see what has been written so far."""
 
@@ -33,7 +52,7 @@ class Intake:
         self.db = db
         self.rows = 0
         self.rejections = Rejections()
-        self._check_stop = check_stop
+        self.check_stop = check_stop
         # A view objects only when it is stepped, which is too dear to do after every write.
         self._asks_views = asks_views
 
@@ -60,28 +79,20 @@ class Intake:
 
     def sift(self, count: int, write: Callable[[int, int], object]) -> list[tuple[int, str]]:
         """Has `write(start, end)` write `count` items in order. Gives those refused, and why."""
-        refused = []
-        spans = [(0, count)] if count else []
-        while spans:
-            self._check_stop()
-            start, end = spans.pop()
-            try:
-                with self.db.transaction():
-                    write(start, end)
-                    if self._asks_views and (objections := self.db.sql(_OBJECTIONS).rows()):
-                        raise DataError(objections[0][0])
-                self.rows += end - start
-            except REFUSALS as error:
-                if end - start == 1:
-                    refused.append((start, str(error)))
-                else:
-                    middle = (start + end) // 2
-                    spans += [(middle, end), (start, middle)]
+
+        def checked(start: int, end: int) -> None:
+            self.check_stop()
+            write(start, end)
+            if self._asks_views and (objections := self.db.sql(_OBJECTIONS).rows()):
+                raise DataError(objections[0][0])
+
+        refused = [(at, str(error)) for at, error in refusals(self.db._sessions, count, checked)]
+        self.rows += count - len(refused)
         return refused
 
     def truncate(self, table: str) -> None:
         """Removes all of the table's rows."""
-        self._check_stop()
+        self.check_stop()
         self.rows += self.db.table(table).delete(lit(True))
 
     def reject(self, origin: str, row: str | None, error: str) -> None:

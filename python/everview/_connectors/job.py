@@ -31,7 +31,7 @@ MOST_REJECTIONS, LONGEST_TEXT = 1000, 2000
 
 State: TypeAlias = Literal["starting", "running", "retrying", "stopped", "failed"]
 
-_log = logging.getLogger("everview.jobs")
+_log = logging.getLogger("everview.connectors")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,7 +145,7 @@ class Job(ABC):
         with self._changed:
             latest = list(self._rejections.latest)
         names = ("origin", "row", "error")
-        texts = ([text and self._blanked(text) for text in each] for each in latest)
+        texts = ([text and self._end.blanked(text) for text in each] for each in latest)
         rows = [dict(zip(names, each, strict=True)) for each in texts]
         return pa.Table.from_pylist(rows, pa.schema([(name, pa.string()) for name in names]))
 
@@ -220,16 +220,19 @@ class Job(ABC):
 
     def _meet(self, error: Exception) -> None:
         """Pauses or fails. Only blanked text is kept, as a traceback's frames hold passwords."""
-        _log.debug("%s: %s", self._name, self._blanked("".join(traceback.format_exception(error))))
+        _log.debug(
+            "%s: %s", self._name, self._end.blanked("".join(traceback.format_exception(error)))
+        )
         if isinstance(error, Error):
-            shown = type(error)(self._blanked(str(error)))
+            shown = type(error)(self._end.blanked(str(error)))
         else:
-            shown = Error(self._blanked(f"{type(error).__name__}: {error}".strip()))
+            shown = Error(self._end.blanked(f"{type(error).__name__}: {error}".strip()))
         if not self._end.is_transient(error):
             _log.error("%s: failed: %s", self._name, shown)
             self._enter("failed", shown)
             return
-        _log.warning("%s: trying again in %.1f s: %s", self._name, self._pause, shown)
+        level = logging.INFO if self._state == "retrying" else logging.WARNING
+        _log.log(level, "%s: will try again: %s", self._name, shown)
         self._enter("retrying", shown)
         # Unevenly, so that the jobs which one outage struck do not all return at once.
         self._stopping.wait(self._pause * random.SystemRandom().uniform(0.75, 1))
@@ -266,8 +269,3 @@ class Job(ABC):
                     if time.monotonic() - began < STEP_SECONDS:  # so it was not the timeout
                         raise
             yield
-
-    def _blanked(self, text: str) -> str:
-        for secret in sorted(filter(None, self._end.secrets), key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text.encode(errors="backslashreplace").decode()

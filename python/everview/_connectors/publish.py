@@ -15,13 +15,16 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from everview._connectors.ends import Publishing, Reopen, Sink, Writer
 from everview._connectors.job import Job, name_in
-from everview._connectors.net_change import net_change
+from everview._connectors.key_check import KeyCheck
+from everview._connectors.net_change import negated, net_change
 from everview._errors import LimitError, PlanError
 from everview._everview import Parts
 from everview._feed import Feed
+from everview._functions import len as length
 from everview._view import View
 
 if TYPE_CHECKING:
@@ -48,6 +51,8 @@ class Publish(Job):
     _schema: pa.Schema
     _columns: list[list[str]]
     _position: str
+    _held: int
+    _keys: KeyCheck | None = None
 
     def __init__(self, db: Database, view: View, sink: Sink) -> None:
         super().__init__(db, sink, f"publish {sink.name}")
@@ -60,7 +65,12 @@ class Publish(Job):
         with self._db.transaction(read_only=True):
             self._schema, self._columns = self._view.schema, self._present_columns()
         types = [ty for _, ty in self._columns]
-        publishing = Publishing(view=self._view.name, schema=self._schema, types=types)
+        if self._sink.unique_key:
+            self._keys = KeyCheck(self._view.name, self._schema, self._sink.unique_key)
+            closing.callback(self._keys.close)
+        publishing = Publishing(
+            view=self._view.name, schema=self._schema, types=types, check_stop=self._check_stop
+        )
         self._writer = self._sink.open_writer(publishing)
         closing.callback(self._writer.close)
         if self._needs_reset or not self._resume(closing):
@@ -75,36 +85,45 @@ class Publish(Job):
         if (record.get("view"), record.get("columns")) != (self._view.name, self._columns):
             return False
         position = self._writer.position()
-        if position is None or (version := record["versions"].get(position)) is None:
+        if position is None or (place := record["positions"].get(position)) is None:
             return False
-        try:
-            self._feed = closing.enter_context(self._view.subscribe(since=version))
-        except LimitError:
-            return False
-        self._position, self._version, self._recorded = position, version, version
+        version, rows = place
+        with self._db.transaction(read_only=True):
+            try:
+                missed = self._view.changes(since=version)
+                stored = self._view.stored()
+                # A view that was dropped and defined again has a history that begins from no rows.
+                if rows + _weight(missed) != stored.select(length()).rows()[0][0]:
+                    return False
+                if not self._has_our_columns(missed):
+                    return False
+                self._feed = closing.enter_context(self._view.subscribe(since=version))
+            except LimitError:
+                return False
+            if self._keys:
+                for part in self._db._sessions.current().read_in_parts(stored._query):
+                    self._keys.note(part.to_arrow())
+                self._keys.note(negated(missed))
+        self._delivered(position, version, rows)
         return True
 
     def _reset(self, closing: ExitStack) -> None:
-        parts = self._snapshot(closing)
-        count = 0
+        parts, count = self._snapshot(closing)
 
         def rows() -> Iterator[pa.Table]:
-            nonlocal count
             for part in parts:
                 self._check_stop()
-                table = part.to_arrow()
-                count += table.num_rows
-                yield table
+                yield self._checked(part.to_arrow())
 
         position, version = uuid.uuid4().hex, self._feed.version
-        self._record({position: version})
+        self._record({position: (version, count)})
         self._writer.reset(self._schema, rows(), position)
-        self._position, self._version, self._recorded = position, version, version
         self._needs_reset = False
+        self._delivered(position, version, count)
         self._count(count)
 
-    def _snapshot(self, closing: ExitStack) -> Parts:
-        """The view's rows, with a feed that goes on from them."""
+    def _snapshot(self, closing: ExitStack) -> tuple[Parts, int]:
+        """The view's rows and their number, with a feed that goes on from them."""
         while True:
             self._check_stop()
             with self._db.transaction(read_only=True):
@@ -114,7 +133,9 @@ class Publish(Job):
                     self._feed = closing.enter_context(self._view.subscribe(snapshot=False))
                 except LimitError:  # a short history has already lost the commit after this one
                     continue
-                return self._db._sessions.current().read_in_parts(self._view.stored()._query)
+                stored = self._view.stored()
+                parts = self._db._sessions.current().read_in_parts(stored._query)
+                return parts, stored.select(length()).rows()[0][0]
 
     def _step(self) -> None:
         assert self._version is not None
@@ -122,24 +143,37 @@ class Publish(Job):
             changes, version = self._pending()
         except LimitError:  # the feed fell too far behind, but the history may still serve
             raise Reopen from None
-        if self._feed._subscription.is_closed():
+        if self._feed._subscription.is_closed() and self._view.name not in self._db:
             raise PlanError(f'the view "{self._view.name}" was dropped')
         is_same = (
-            change.schema.remove(change.num_columns - 1) == self._schema for change in changes
+            self._present_columns() == self._columns and not self._feed._subscription.is_closed()
         )
-        if self._present_columns() != self._columns or not all(is_same):
+        if not (is_same and all(map(self._has_our_columns, changes))):
             self._needs_reset = True
             raise Reopen
-        if changes and (change := net_change(changes)).num_rows:
-            position = uuid.uuid4().hex
-            self._record({self._position: self._version, position: version})
+        if changes and (change := self._checked(net_change(changes))).num_rows:
+            position, rows = uuid.uuid4().hex, self._held + _weight(change)
+            self._record({self._position: (self._version, self._held), position: (version, rows)})
             self._writer.send(change, position)
-            self._position, self._recorded = position, version
+            self._delivered(position, version, rows)
             self._count(change.num_rows)
         elif version - self._recorded >= MOST_IDLE_COMMITS:
-            self._record({self._position: version})
+            self._record({self._position: (version, self._held)})
             self._recorded = version
         self._version = version
+
+    def _has_our_columns(self, change: pa.Table) -> bool:
+        return bool(change.schema.remove(change.num_columns - 1) == self._schema)
+
+    def _checked(self, rows: pa.Table) -> pa.Table:
+        if self._keys:
+            self._keys.note(rows)
+            self._keys.require_unique()
+        return rows
+
+    def _delivered(self, position: str, version: int, rows: int) -> None:
+        self._position, self._version, self._held = position, version, rows
+        self._recorded = version
 
     def _pending(self) -> tuple[list[pa.Table], int]:
         """The changes up to the last commit, and the version that they bring the sink to."""
@@ -150,8 +184,9 @@ class Publish(Job):
             changes.append(change)
         return changes, max(latest, self._feed.version)
 
-    def _record(self, versions: dict[str, int]) -> None:
-        record = {"view": self._view.name, "columns": self._columns, "versions": versions}
+    def _record(self, positions: dict[str, tuple[int, int]]) -> None:
+        """Commits the version and the number of rows for each position that the sink may have."""
+        record = {"view": self._view.name, "columns": self._columns, "positions": positions}
         with self._transaction({self._name: json.dumps(record)}):
             self._own_commit = self._db.version + 1
 
@@ -162,3 +197,7 @@ class Publish(Job):
         if (version := self._version) is None or self._stopping.is_set():
             return None
         return max(0, self._db.version - version - (self._own_commit > version))
+
+
+def _weight(change: pa.Table) -> int:
+    return int(pc.sum(change["_weight"], min_count=0).as_py())

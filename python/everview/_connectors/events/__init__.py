@@ -1,0 +1,1 @@
+"""JSON messages and Debezium events, as changes to a table."""

@@ -1,0 +1,116 @@
+"""Which rows each file gave, kept in two ordinary tables so that it commits with them.
+
+A removed file cannot be read again, so its rows are kept a second time. In a table with a primary
+key, a key has the row that was read last, and the one before returns when that is retracted.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from everview._connectors.intake import Intake
+from everview._errors import PlanError
+
+if TYPE_CHECKING:
+    from everview._database import Database
+
+_FILE, _PLACE = "_everview_file", "_everview_place"
+
+
+class Ledger:
+    def __init__(self, db: Database, job: str, table: str) -> None:
+        self._db, self._table = db, table
+        self._files = f"_files_{hashlib.blake2b(job.encode(), digest_size=4).hexdigest()}"
+        self._rows = f"{self._files}_rows"
+
+    def stamps(self) -> dict[str, str | None]:
+        """How each file stood when it was read, or None if it could not be."""
+        return dict(self._db.sql(f"SELECT path, stamp FROM {self._files}").rows())
+
+    def last_number(self) -> int:
+        return int(self._db.sql(f"SELECT max(id) FROM {self._files}").rows()[0][0] or 0)
+
+    def is_in_force(self) -> bool:
+        """Whether it describes the table, and not one that has since been dropped or emptied."""
+        if not all(name in self._db for name in (self._table, self._files, self._rows)):
+            return False
+        return bool(self._db[self._table].head(1).rows() or not self._db[self._rows].head(1).rows())
+
+    def begin(self) -> None:
+        """Makes an empty ledger for the table as it is."""
+        columns = [
+            f"{_quoted(name)} {ty}" + ("" if default is None else f" DEFAULT {default}")
+            for name, ty, _, _, default, _ in self._described(self._table)
+        ]
+        self._db.sql(f"""
+            DROP TABLE IF EXISTS {self._files};
+            DROP TABLE IF EXISTS {self._rows};
+            CREATE TABLE {self._files} (path VARCHAR PRIMARY KEY, id BIGINT, stamp VARCHAR);
+            CREATE TABLE {self._rows} ({", ".join(columns)}, {_FILE} BIGINT, {_PLACE} BIGINT);
+            CREATE INDEX ON {self._rows} ({_FILE})""")
+        if key := self._key():
+            self._db.sql(f"CREATE INDEX ON {self._rows} ({key})")
+
+    def require_same_columns(self) -> None:
+        ours, theirs = self._described(self._rows)[:-2], self._described(self._table)
+        if [each[:2] for each in ours] != [each[:2] for each in theirs]:
+            raise PlanError(
+                f'the columns of table "{self._table}" have changed since its files were read\n'
+                "hint: Delete its rows and follow again, which reads every file anew."
+            )
+
+    def keep(self, number: int, batches: Iterable[pa.RecordBatch]) -> None:
+        """Notes the rows of a file, under a number that is higher than any before it."""
+        place = 0
+        for batch in batches:
+            places = pc.cumulative_sum(pa.repeat(1, len(batch)), start=place)
+            batch = batch.append_column(_FILE, pa.repeat(number, len(batch)))
+            self._db.table(self._rows).insert(batch.append_column(_PLACE, places))
+            place += len(batch)
+
+    def add(self, intake: Intake, path: str, number: int, stamp: str | None) -> None:
+        """Gives the table the rows that were kept under `number`."""
+        self._db.table(self._files).insert([{"path": path, "id": number, "stamp": stamp}])
+        kept = f"FROM {self._rows} WHERE {_FILE} = {number}"
+        verb: Literal["upsert", "insert"] = "upsert" if self._key() else "insert"
+        for part in self._parts(f"SELECT * EXCLUDE ({_FILE}) {kept} ORDER BY {_PLACE}"):
+            if refused := intake.write(verb, self._table, part.drop_columns(_PLACE), path):
+                places = part[_PLACE].take(refused).to_pylist()
+                self._db.sql(f"DELETE {kept} AND {_PLACE} IN (SELECT unnest(?))", [places])
+
+    def retract(self, intake: Intake, path: str) -> None:
+        """Takes the file's rows out of the table, if it gave any."""
+        files = self._db.table(self._files)
+        for file in files.get(path=path):
+            kept = f"FROM {self._rows} WHERE {_FILE} = {file['id']}"
+            key, columns = self._key(), f"* EXCLUDE ({_FILE}, {_PLACE})"
+            for part in self._parts(f"SELECT {key or columns} {kept}"):
+                intake.write("delete", self._table, part, path)
+            others = f"""
+                SELECT {columns} FROM {self._rows} JOIN (SELECT DISTINCT {key} {kept}) USING ({key})
+                WHERE {_FILE} <> {file["id"]} QUALIFY
+                row_number() OVER (PARTITION BY {key} ORDER BY {_FILE} DESC, {_PLACE} DESC) = 1"""
+            for part in self._parts(others) if key else ():
+                intake.write("upsert", self._table, part, path)
+            self._db.sql(f"DELETE {kept}")
+            files.delete([{"path": path}])
+
+    def _key(self) -> str:
+        described = self._described(self._table)
+        return ", ".join(_quoted(name) for name, _, _, key, _, _ in described if key == "PRI")
+
+    def _described(self, table: str) -> list[tuple[str, ...]]:
+        return self._db.sql(f"DESCRIBE {_quoted(table)}").rows()
+
+    def _parts(self, query: str) -> Iterator[pa.Table]:
+        parts = self._db._sessions.current().read_in_parts(self._db.sql(query)._query)
+        return (part.to_arrow() for part in parts)
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))

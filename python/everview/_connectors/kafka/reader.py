@@ -1,0 +1,151 @@
+"""Reads every partition of a topic, from the offsets that were committed with the rows."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from confluent_kafka import OFFSET_BEGINNING, Message
+
+from everview._connectors.ends import Batch, Following, Reader
+from everview._connectors.events.changes import Target
+from everview._connectors.events.columnar import as_columns
+from everview._connectors.events.decoding import Decoder
+from everview._connectors.events.inference import inferred
+from everview._connectors.intake import Intake
+from everview._connectors.kafka.client import Client
+from everview._errors import DataError, PlanError
+
+if TYPE_CHECKING:
+    from everview._connectors.kafka import Kafka
+
+MOST_MESSAGES, MOST_BYTES = 100_000, 64_000_000
+LAYOUT_SECONDS = 10.0
+"""How often it looks for new partitions."""
+
+Chunk = tuple[list[Message], list[Any]]
+"""Messages, and their values."""
+
+
+class TopicReader(Reader):
+    def __init__(self, kafka: Kafka, following: Following) -> None:
+        assert following.into is not None
+        self._kafka, self._table = kafka, following.into
+        self._client = Client(kafka, "everview", {})
+        self._offsets: dict[int, int] = {}
+        self._position = following.position
+        with self._client.closed_on_failure():
+            self._cluster, partitions = self._client.connect()
+            if following.position is not None:
+                self._resume(following.position, following.job)
+            elif kafka.settings.get("auto.offset.reset") in ("latest", "largest", "end"):
+                self._assign(self._client.ends(partitions))
+            self._assign_new(partitions)
+
+    def _resume(self, position: str, job: str) -> None:
+        stored = json.loads(position)
+        if stored["cluster"] != self._cluster:
+            raise PlanError(
+                f'table "{self._table}" was fed from a topic of that name in another cluster\n'
+                f'hint: To read this one too, give a group_id, or remove the offset "{job}".'
+            )
+        self._assign(_offsets_in(position))
+
+    def _assign(self, offsets: dict[int, int]) -> None:
+        self._client.consumer.incremental_assign(self._client.places(offsets))
+        self._offsets |= offsets
+
+    def _assign_new(self, partitions: list[int]) -> None:
+        if new := [each for each in partitions if each not in self._offsets]:
+            starts = self._client.starts(new)
+            self._assign(dict.fromkeys(new, OFFSET_BEGINNING))  # retention may move it meanwhile
+            self._offsets |= starts
+        self._next_look = time.monotonic() + LAYOUT_SECONDS
+
+    def read(self, timeout: float) -> Batch | None:
+        self._measure_lag()
+        if time.monotonic() > self._next_look:
+            self._assign_new(self._client.layout()[1])
+        chunks: list[Chunk] = []
+        count = size = 0
+        while count < MOST_MESSAGES and size < MOST_BYTES:
+            if not (messages := self._client.take(0 if chunks else timeout, self._offsets)):
+                break
+            values = list(map(Message.value, messages))
+            chunks.append((messages, values))
+            count += len(values)
+            size += sum(map(len, filter(None, values)))
+        position = json.dumps({"cluster": self._cluster, "offsets": self._offsets})
+        if position == self._position and not chunks:
+            return None
+        self._position = position
+        return Batch(position, lambda intake: self._write(intake, chunks))
+
+    def _measure_lag(self) -> None:
+        consumer = self._client.consumer
+        places = self._client.places(self._offsets)
+        ends = [consumer.get_watermark_offsets(each, cached=True)[1] for each in places]
+        if min(ends, default=0) >= 0:
+            self.lag = sum(max(0, end - at.offset) for end, at in zip(ends, places, strict=True))
+
+    def goal(self) -> Callable[[], bool]:
+        self._assign_new(self._client.layout()[1])
+        ends = self._client.ends(list(self._offsets))
+
+        def is_met() -> bool:
+            self._measure_lag()
+            return all(self._offsets[partition] >= end for partition, end in ends.items())
+
+        return is_met
+
+    def acknowledge(self, position: str) -> None:
+        """Shows a named group's progress to Kafka's tools. It is never read back."""
+        if "group.id" in self._kafka.settings:
+            self._client.consumer.commit(offsets=self._client.places(_offsets_in(position)))
+
+    def close(self) -> None:
+        self._client.consumer.close()
+
+    def _write(self, intake: Intake, chunks: list[Chunk]) -> None:
+        messages = (message for chunk, _ in chunks for message in chunk)
+        if self._table not in intake.db:
+            schema, key = inferred(((it.key(), it.value()) for it in messages), self._kafka.format)
+            if not schema.names:
+                for message in (message for chunk, _ in chunks for message in chunk):
+                    self._reject(intake, message, "the message has no row to create a table from")
+                return
+            intake.create(self._table, schema, self._kafka.unique_key or key)
+        target = Target(intake.db.table(self._table))
+        decoder = Decoder(target, self._kafka.format, self._kafka.spelling)
+        for chunk, values in chunks:
+            is_plain = self._kafka.format == "json" and all(values)
+            if is_plain and (rows := as_columns(values, target)) is not None:
+                method = target.table.upsert if target.key else target.table.insert
+                self._sift(intake, chunk, rows, method)
+                continue
+            kept, changes = [], []
+            for message, value in zip(chunk, values, strict=True):
+                try:
+                    if change := decoder.change(value, message.key()):
+                        kept.append(message)
+                        changes.append(change)
+                except DataError as error:
+                    self._reject(intake, message, str(error))
+            self._sift(intake, kept, changes, target.write)
+
+    def _sift(
+        self, intake: Intake, messages: list[Message], items: Any, write: Callable[[Any], object]
+    ) -> None:
+        for index, error in intake.sift(len(items), lambda start, end: write(items[start:end])):
+            self._reject(intake, messages[index], error)
+
+    def _reject(self, intake: Intake, message: Message, error: str) -> None:
+        value = message.value()
+        origin = f"{self._kafka.topic}, partition {message.partition()}, offset {message.offset()}"
+        intake.reject(origin, None if value is None else value.decode(errors="replace"), error)
+
+
+def _offsets_in(position: str) -> dict[int, int]:
+    return {int(partition): at for partition, at in json.loads(position)["offsets"].items()}
