@@ -19,6 +19,8 @@ _EXPORTS = {
     "_combine": ["concat", "recursive"],
     "_connectors.files": ["files"],
     "_connectors.job": ["Job", "JobStatus"],
+    "_connectors.delta": ["delta"],
+    "_connectors.postgres": ["postgres"],
     "_connectors.kafka": ["kafka"],
     "_database": ["Database", "connect"],
     "_errors": [

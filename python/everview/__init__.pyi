@@ -1,9 +1,11 @@
 """For type checkers: the names that `__init__.py` imports on use."""
 
 from everview._combine import concat as concat, recursive as recursive
+from everview._connectors.delta import delta as delta
 from everview._connectors.files import files as files
 from everview._connectors.job import Job as Job, JobStatus as JobStatus
 from everview._connectors.kafka import kafka as kafka
+from everview._connectors.postgres import postgres as postgres
 from everview._database import Database as Database, connect as connect
 from everview._errors import (
     ConstraintError as ConstraintError,

@@ -44,6 +44,12 @@ class Jobs:
             job._thread.start()
         return job
 
+    def stop(self, name: str) -> None:
+        """Stops the job of this name, if there is one."""
+        # With no lock, as `start` may hold that while it waits for the calling job.
+        if job := _running.get((self.folder or self, name)):
+            job.stop()
+
     @contextmanager
     def stopping(self) -> Iterator[None]:
         """Tells them all to stop, and after the block, which may hasten that, waits for them."""
