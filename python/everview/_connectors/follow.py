@@ -61,6 +61,7 @@ class Follow(Job):
 
     def _step(self) -> None:
         assert self._reader
+        self._require_same_position()
         if batch := self._reader.read(STEP_SECONDS):
             if batch.write:
                 try:
@@ -74,8 +75,7 @@ class Follow(Job):
 
     def _commit(self, position: str, write: Callable[[Intake], None], asks_views: bool) -> None:
         with self._transaction():
-            if self._db.offsets.get(self._name) != self._stored:
-                raise Reopen  # the position was moved, so the batch no longer follows it
+            self._require_same_position()
             if self._has_table and not self._is_table_there():
                 raise PlanError(f'the table "{self._into}" was dropped')
             with self._db.transaction(offsets={self._name: position}):
@@ -84,6 +84,10 @@ class Follow(Job):
         self._stored, self._has_table = position, self._is_table_there()
         self._note_commit()
         self._count(intake.rows, intake.rejections)
+
+    def _require_same_position(self) -> None:
+        if self._db.offsets.get(self._name) != self._stored:
+            raise Reopen  # another hand has moved it, so what the reader gives no longer follows
 
     def _is_table_there(self) -> bool:
         return self._into is None or self._into in self._db

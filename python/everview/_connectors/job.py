@@ -98,7 +98,6 @@ class Job(ABC):
         self._changed = threading.Condition()
         # Calls of `wait` are numbered.
         self._waits_begun = self._waits_met = 0
-        self._thread = threading.Thread(target=self._run, name=f"everview {name}", daemon=True)
 
     @property
     def name(self) -> str:
@@ -181,7 +180,15 @@ class Job(ABC):
     @abstractmethod
     def _lag(self) -> int | None: ...
 
+    def _start(self, after: Job | None) -> None:
+        self._earlier = after
+        self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+        self._thread.start()
+
     def _run(self) -> None:
+        if self._earlier:
+            self._earlier.stop()
+            self._earlier = None
         try:
             while self._state != "failed":
                 try:

@@ -20,7 +20,7 @@ EXIT_SECONDS = 5.0
 
 # By database and name. Handles of one folder are one database.
 _running: dict[tuple[object, str], Job] = {}
-_starting = threading.RLock()
+_starting = threading.Lock()
 
 
 class Jobs:
@@ -34,14 +34,16 @@ class Jobs:
         """Starts `job` in the place of any other of its name, as when a cell is run again."""
         if job._db._sessions.current().in_transaction():
             raise TransactionError("cannot start a job inside a transaction, which it cannot join")
+        key = (self.folder or self, job.name)
+        # Nothing waits under the lock.
         with _starting:
-            for key in [key for key, each in _running.items() if not each._thread.is_alive()]:
-                del _running[key]
-            key = (self.folder or self, job.name)
-            if earlier := _running.get(key):
-                earlier.stop()
+            for ended in [key for key, each in _running.items() if not each._thread.is_alive()]:
+                del _running[ended]
+            earlier = _running.get(key)
+            job._start(after=earlier)
             _running[key] = job
-            job._thread.start()
+        if earlier:
+            earlier.stop()
         return job
 
     def stop(self, name: str) -> None:
@@ -53,9 +55,7 @@ class Jobs:
     @contextmanager
     def stopping(self) -> Iterator[None]:
         """Tells them all to stop, and after the block, which may hasten that, waits for them."""
-        with _starting:
-            keys = [key for key, job in _running.items() if job._db._jobs is self]
-            jobs = [_running.pop(key) for key in keys]
+        jobs = [job for job in list(_running.values()) if job._db._jobs is self]
         for job in jobs:
             job._stopping.set()
         yield
