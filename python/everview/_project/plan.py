@@ -32,8 +32,11 @@ class Change(NamedTuple):
     """What a plan does to one view, and why. An orphan is in the database but not the folder."""
 
     name: str
+    """That of the view."""
     action: Action
+    """One of `"create"`, `"unchanged"`, `"replace"` and `"orphan"`."""
     reason: str
+    """What differs, in words."""
 
 
 class Plan:
