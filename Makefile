@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 # One interpreter for cargo and maturin, so that neither undoes the other's build.
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: test demo lint build docs check-package
+.PHONY: test demo bench peers lint build docs check-package
 
 test: .venv/dev.installed build
 	cargo test --workspace
@@ -16,6 +16,17 @@ test: .venv/dev.installed build
 
 demo: .venv/demo.installed build
 	"$(BIN)/python" examples/flights.py
+
+# `make bench ONLY="latency tpch" SCALE=0.1` runs those two at a tenth of their size.
+SCALE ?= 1
+bench: .venv/dev.installed build $(if $(ONLY),$(filter peers,$(ONLY)),peers)
+	"$(BIN)/python" benchmarks/run.py --scale $(SCALE) $(ONLY)
+
+# The first build of dbsp takes ten minutes or more. A peer that cannot be had is reported as such.
+peers: .venv/created
+	-cargo build --release --locked --manifest-path benchmarks/circuits/Cargo.toml --target-dir benchmarks/circuits/target
+	test -d .venv/peers || $(PYTHON) -m venv .venv/peers
+	-"$(BIN)/python" -m pip --python .venv/peers install --quiet --group peers
 
 lint: .venv/dev.installed build
 	cargo fmt --check

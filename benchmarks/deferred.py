@@ -1,6 +1,5 @@
 """What deferring a view costs its readers, and saves its writers."""
 
-import argparse
 import itertools
 from collections.abc import Callable
 from functools import partial
@@ -8,10 +7,11 @@ from functools import partial
 import duckdb
 import numpy as np
 import pyarrow as pa
-from measure import in_turns, report, seconds
+from measure import command_line, in_turns, report, scaled, seconds
 
 import everview as ev
 
+ROWS = 1_000_000
 THREADS = 2
 PENDING = 1000
 AGGREGATES = {
@@ -88,9 +88,7 @@ def writes(rows: int, size: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    rows = parser.parse_args().rows
+    rows = scaled(ROWS, command_line(__doc__).parse_args().scale)
     for name, query in AGGREGATES.items():
         fresh_read(name, query, rows)
     for size in (1, 1000):

@@ -4,7 +4,6 @@ With sync=False a commit may cost at most 1.5 times one in memory, and with sync
 more. TPC-H with five views must reopen and answer in a twentieth of the time that its views took.
 """
 
-import argparse
 import os
 import random
 import statistics
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import tpch_tables
-from measure import report, seconds
+from measure import command_line, report, seconds
 
 import everview as ev
 
@@ -95,8 +94,7 @@ def measure_reopening(folder: Path, scale: float) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1, help="of the tables (default: 1)")
+    parser = command_line(__doc__)
     parser.add_argument("--folder", help="on the disk to measure (default: the temp folder)")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:

@@ -1,12 +1,11 @@
 """What a Python function adds to a backfill, and what defining its view again costs."""
 
-import argparse
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import numpy.typing as npt
-from measure import in_turns, report, seconds
+from measure import command_line, in_turns, report, scaled, seconds
 
 import everview as ev
 from everview import col
@@ -49,9 +48,8 @@ def defining(arguments: Floats, define: Define, *, again: bool = False) -> float
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    arguments = np.random.default_rng(0).permutation(parser.parse_args().rows) * 0.5
+    rows = scaled(1_000_000, command_line(__doc__).parse_args().scale)
+    arguments = np.random.default_rng(0).permutation(rows) * 0.5
     group, batch, row, again = in_turns(
         partial(defining, arguments, grouped),
         partial(defining, arguments, scored_by_batch),

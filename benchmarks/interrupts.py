@@ -1,6 +1,5 @@
 """How long Ctrl-C can go unheard: the longest stretch of a statement without a signal handler."""
 
-import argparse
 import itertools
 import signal
 import time
@@ -8,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from measure import report
+from measure import command_line, report, scaled
 
 import everview as ev
 
@@ -48,11 +47,11 @@ def longest_deafness(call: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=3_000_000)
+    parser = command_line(__doc__)
     parser.add_argument("kinds", nargs="*", default=QUERIES, help="all, unless some are named")
     arguments = parser.parse_args()
-    rows, random, db = arguments.rows, np.random.default_rng(0), ev.connect()
+    rows = scaled(3_000_000, arguments.scale)
+    random, db = np.random.default_rng(0), ev.connect()
     numbers = {"n": random.integers(rows, size=rows), "x": random.random(rows)}
     db.create_table("numbers", {"id": np.arange(rows), **numbers})
     db.sql("CREATE TABLE t AS SELECT *, n % 1000 AS k, x::TEXT AS s FROM numbers")

@@ -4,7 +4,6 @@ Each edit leaves a thousandth of the orders out of `lineitem`, beneath every ope
 so the view's state is built again while little of it changes. A row is written every millisecond.
 """
 
-import argparse
 import itertools
 import random
 import statistics
@@ -16,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import tpch_tables
-from measure import report, seconds
+from measure import command_line, report, seconds
 
 import everview as ev
 
@@ -83,8 +82,7 @@ def measure(db: ev.Database, name: str, query: str, rounds: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1, help="of the tables (default: 1)")
+    parser = command_line(__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="for each view (default: 3)")
     parser.add_argument("--durable", action="store_true", help="keep the database in files")
     arguments = parser.parse_args()

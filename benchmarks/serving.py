@@ -1,12 +1,11 @@
 """Lookups by key as tables grow, and the time that planning a statement once saves."""
 
-import argparse
 import itertools
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from measure import in_turns, report, seconds
+from measure import command_line, in_turns, report, scaled, seconds
 
 import everview as ev
 
@@ -62,11 +61,7 @@ def compare_planning(db: ev.Database, name: str, text: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--scale", type=float, default=1, help="millions of rows in the small table"
-    )
-    rows = int(parser.parse_args().scale * 1_000_000)
+    rows = scaled(1_000_000, command_line(__doc__).parse_args().scale)
     small = loaded(rows)
     compare_sizes(small, loaded(10 * rows))
     upsert = "INSERT INTO t VALUES (?, 0, 1) ON CONFLICT DO UPDATE SET x = excluded.x"

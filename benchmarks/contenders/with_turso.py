@@ -7,18 +7,21 @@ import pyarrow as pa
 from workload import give_up, given, library, report, timed
 
 turso = library("turso")
+# The cache is made large enough for the whole table.
 SCHEMA = """
+    PRAGMA cache_size = -2000000;
     CREATE TABLE couriers (id INTEGER PRIMARY KEY, city TEXT);
     CREATE TABLE deliveries (
         id INTEGER PRIMARY KEY, courier INTEGER, depot INTEGER, route INTEGER,
         fee INTEGER, km REAL);
 """
-ROWS_PER_STATEMENT = 500
+# A step fits in one statement, since an explicit COMMIT under a view sometimes fails.
+ROWS_PER_STATEMENT = 2000
 Statement = tuple[str, list[object]]
 
 
 def connect() -> "turso.Connection":
-    db = turso.connect(":memory:", experimental_features="views")
+    db = turso.connect(":memory:", experimental_features="views", isolation_level=None)
     db.executescript(SCHEMA)
     return db
 
@@ -39,9 +42,9 @@ def marks(count: int) -> str:
 
 
 def commit(writes: list[Statement]) -> None:
-    for text, values in writes:
+    """A single statement commits by itself."""
+    for text, values in writes if len(writes) == 1 else [("BEGIN", []), *writes, ("COMMIT", [])]:
         db.execute(text, values)
-    db.commit()
 
 
 work, db = given(), connect()

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import NoReturn
 
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.csv
 
 
@@ -31,7 +32,7 @@ class Workload:
         for weight, rows in self.steps:
             (absent.update if weight < 0 else absent.difference_update)(rows["id"].to_pylist())
         deliveries = self.tables["deliveries"]
-        kept = deliveries.filter([id not in absent for id in deliveries["id"].to_pylist()])
+        kept = deliveries.filter(~pyarrow.compute.field("id").isin(list(absent)))
         return self.tables | {"deliveries": kept.combine_chunks()}
 
 
