@@ -105,8 +105,7 @@ def _last_position(table: Any) -> str | None:
     """That of the last commit that could change rows."""
     upkeep = ("OPTIMIZE", "VACUUM", "SET TBLPROPERTIES")
     commits = (it for it in table.history() if not it.get("operation", "").startswith(upkeep))
-    position: str | None = next(commits, {}).get(POSITION)
-    return position
+    return next((commit.get(POSITION) for commit in commits), None)
 
 
 def _stored(ty: pa.DataType, column: str) -> pa.DataType:

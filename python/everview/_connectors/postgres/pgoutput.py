@@ -114,7 +114,8 @@ def _relation(data: bytes) -> tuple[Relation, int]:
     for _ in range(count):
         flags = data[at]
         name, at = _name(data, at + 1)
-        columns.append((name, *_TYPE(data, at)))
+        type_oid, modifier = _TYPE(data, at)
+        columns.append((name, type_oid, modifier))
         at += 8
         if flags & 1:
             identity.add(name)

@@ -59,7 +59,7 @@ class Server:
                 "the PostgreSQL DSN is malformed\nhint: Write postgresql://user:password@host/db,"
                 " with any @ or / in a part percent-encoded, or host=... dbname=... user=..."
             )
-        return options
+        return dict(options)
 
     def connect(self, application: str, **more: object) -> Any:
         """A connection of psycopg2's, on which the caller must run `SETTINGS`."""
