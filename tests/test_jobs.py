@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 from collections import Counter
 from pathlib import Path
 
@@ -108,6 +109,14 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def run(program):
+    """What a process that has this file's names writes to its standard error."""
+    names = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from test_jobs import *"
+    ended = subprocess.run([sys.executable, "-c", names + program], capture_output=True, timeout=60)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stderr
 
 
 @pytest.fixture(autouse=True)
@@ -223,7 +232,10 @@ def test_a_passing_failure_is_retried_and_a_lasting_one_is_raised(db, caplog):
     assert (raised.value.__cause__, raised.value.__context__) == (None, None)
     assert (following.status.state, log.closed) == ("failed", 3)
     assert "hunter2" not in f"{caplog.text} {following} {following.errors().to_pylist()}"
-    assert sum("try again" in it.message and it.levelname == "WARNING" for it in caplog.records)
+    assert [it.levelname for it in caplog.records if "try again" in it.message] == [
+        "WARNING",
+        "INFO",
+    ]
 
 
 def test_pauses_grow_and_status_shows_the_error(db):
@@ -265,15 +277,12 @@ def test_ctrl_c_ends_a_wait_and_not_the_job(db):
 
 def test_the_interpreter_exits_quietly_with_jobs_running(tmp_path):
     program = f"""
-import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})
-from test_jobs import *
 db = ev.connect({str(tmp_path)!r})
 db.publish(copy_of(db, [])[1], Bag())
 db.follow(Log(range(10**6), most=10), "t")
 until(lambda: len(db["t"].rows()) > 50)
 """
-    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
-    assert (ended.returncode, ended.stderr) == (0, b"")
+    assert run(program) == b""
     with ev.connect(tmp_path) as db:
         assert values(db["t"]) == list(range(int(db.offsets["follow log into t"])))
 
@@ -380,6 +389,40 @@ def test_a_view_that_changes_its_columns_and_changes_back(db, running):
     db.create_view("v", "SELECT a * 5 AS a FROM t")
     (publishing if running else db.publish(view, bag)).wait()
     assert bag.holds(view)
+
+
+def test_a_sink_has_one_job_even_if_a_cell_makes_a_new_database(db):
+    bag = Bag()
+    with ev.connect() as earlier:
+        first = earlier.publish(copy_of(earlier, [9])[1], bag)
+        first.wait()
+        db.publish(view := copy_of(db)[1], bag).wait()
+        assert (first.status.state, bag.holds(view)) == ("stopped", True)
+
+
+def test_a_missing_function_stops_a_job_and_costs_it_no_rows(tmp_path):
+    def twice(a: int) -> int:
+        return 2 * a
+
+    with ev.connect(tmp_path) as db:
+        db.register(twice)
+        db.sql("CREATE TABLE t (a BIGINT); CREATE MATERIALIZED VIEW v AS SELECT twice(a) FROM t")
+    program = f"""
+with pytest.raises(ev.Error, match="twice"):
+    ev.connect({str(tmp_path)!r}).follow(Log([1]), "t").wait()
+"""
+    run(program)
+    with ev.connect(tmp_path) as db:
+        db.register(twice)
+        db.follow(Log([1]), "t").wait()
+        assert db["v"].rows() == [(2,)]
+
+
+def test_a_job_writes_while_another_thread_is_importing(db, monkeypatch):
+    for name in ("pandas", "polars", "asyncio"):
+        monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
+    db.follow(Log([1]), "t").wait()
+    assert values(db["t"]) == [1]
 
 
 def test_a_restored_backup_resets_the_sink(db, tmp_path):

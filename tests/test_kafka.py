@@ -26,8 +26,8 @@ PARTITIONS = range(4)  # what the mock gives a new topic
 
 
 class Topic:
-    def __init__(self, producer):
-        self.producer, self.name = producer, f"t{uuid.uuid4().hex}"
+    def __init__(self, producer, name=None):
+        self.producer, self.name = producer, name or f"t{uuid.uuid4().hex}"
         (broker,) = producer.list_topics(self.name, timeout=30).brokers.values()
         self.servers = f"{broker.host}:{broker.port}"
 
@@ -113,7 +113,7 @@ def test_bad_messages_are_set_aside(db, topic):
 
 VALUES = [
     "1",
-    "-0",
+    "-0.0",
     "1.0",
     "1.25",
     "1.255",
@@ -127,7 +127,14 @@ VALUES += ['"1"', '"1.25"', '"1234"', '"x"', '""', '"\\ud800"', '"2024-02-29"', 
 VALUES += ['"2024-02-29T01:02:03Z"', "null", "[1,null]", '["1"]', '{"a":1}', '"1 day"', "1e999"]
 SHAPES = [f'{{"k":1,"x":{value}}}' for value in VALUES]
 SHAPES += ['{"k":1}', '{"k":1,"X":1}', '{"x":null}', '{"y":1}', '{"k":1,"k":2}', '{"k":1,"y":[{}]}']
-SHAPES += ["null", " ", '{"k":1}}\n{"v":{"k":2}', '{"k":1},"w":1', '{"k":1,"_weight":2}']
+SHAPES += [
+    "null",
+    " ",
+    '{"k":1}}\n{"v":{"k":2}',
+    '{"k":1},"w":1',
+    '{"k":1},{"k":1}',
+    '{"k":1,"_weight":2}',
+]
 
 
 @pytest.mark.parametrize(
@@ -211,9 +218,18 @@ def test_messages_that_were_deleted_unread_stop_the_job(db, topic):
 def test_the_offsets_of_another_cluster_are_not_used(db, topic):
     topic.send({"n": 1})
     db.follow(topic.end(), "t").wait()
-    other = Topic(mock_broker())
+    other = Topic(mock_broker(), topic.name)
     with pytest.raises(ev.PlanError, match="another cluster"):
         db.follow(ev.kafka(topic.name, other.servers), "t").wait()
+
+
+def test_a_topic_is_waited_for(db, topic):
+    job = db.follow(ev.kafka("later", topic.servers))
+    while job.status.state == "starting":
+        job.wait(0.05)
+    assert job.status.error == 'topic "later" does not exist yet'
+    Topic(topic.producer, "later").send({"n": 1})
+    assert job.wait() and db["later"].rows() == [(1,)]
 
 
 def test_a_broker_that_is_down_is_retried_and_no_password_shows(db, caplog):
@@ -240,6 +256,8 @@ def test_wrong_arguments(db, topic, monkeypatch):
         db.follow(topic.end(no_such=1)).wait()
     with pytest.raises(ev.PlanError, match='the key "b" is not a column'):
         db.publish(db.create_view("v", "SELECT 1 AS a"), topic.end(key="b")).wait()
+    with pytest.raises(ev.PlanError, match='BLOB within column "a"'):
+        db.publish(db.create_view("v", "SELECT ['x'::BLOB] AS a"), topic.end()).wait()
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
     with pytest.raises(ev.PlanError, match=r"everview\[kafka\]"):
         topic.end()
@@ -292,16 +310,16 @@ def bag(view):
 def test_every_type_comes_back_as_it_left(db, topic, options):
     columns = """k INT, f FLOAT, g DOUBLE, d DECIMAL(38,2), s TEXT, b BLOB, day DATE, t TIME,
         ts TIMESTAMP, tz TIMESTAMPTZ, i INTERVAL, j JSON, u UUID, l TEXT[], r STRUCT(a DATE),
-        m MAP(TEXT, INT), "a ""b" BOOLEAN, bs BLOB[]"""
+        m MAP(TEXT, INT), "a ""b" BOOLEAN"""
     db.sql(f"""
         CREATE TABLE t ({columns});
         INSERT INTO t (k) VALUES (0);
         INSERT INTO t (k, g, j) VALUES (2, 1e300, '"text"');
         INSERT INTO t VALUES (1, 0.1, 'nan', 123456789012345678901234567890.12, 'é,"_weight":1}}',
             '\\xFF'::BLOB, '2024-02-29', '01:02:03.5', '1969-01-01 00:00:00.000001',
-            '2024-01-01 00:00:00+02', '1 month 2 days 3 seconds', '{{"a":[1.10]}}',
+            '2024-01-01 00:00:00+02', '1 month 2 days 3 seconds', '{{"a":[1.5]}}',
             '123e4567-e89b-12d3-a456-426614174000', ['x', NULL], {{'a': DATE '2020-01-01'}},
-            MAP {{'x': 1}}, true, ['abcd'::BLOB, '\\xFF'::BLOB])""")
+            MAP {{'x': 1}}, true)""")
     db.publish(view := db.create_view("v", "FROM t"), topic.end(**options)).wait()
     assert replica(topic, options, columns) == bag(view)
 

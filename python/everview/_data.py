@@ -14,15 +14,18 @@ Data: TypeAlias = Any
 
 def readable(data: Data) -> Data:
     """`data` in a form that the extension reads."""
-    if polars := sys.modules.get("polars"):
-        if isinstance(data, polars.LazyFrame):
-            raise DataError("cannot read a Polars LazyFrame\nhint: Call its collect method first.")
-        if isinstance(data, polars.DataFrame):
-            return _from_polars(data, polars)
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(data, pandas.DataFrame):
+    if _is_a(data, "polars", "LazyFrame"):
+        raise DataError("cannot read a Polars LazyFrame\nhint: Call its collect method first.")
+    if _is_a(data, "polars", "DataFrame"):
+        return _from_polars(data, sys.modules["polars"])
+    if _is_a(data, "pandas", "DataFrame"):
         return _from_pandas(data)
     return data
+
+
+def _is_a(data: Data, module: str, name: str) -> bool:
+    """The module may be absent, or halfway through an import on another thread."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
 def _from_polars(data: Data, polars: ModuleType) -> Data:

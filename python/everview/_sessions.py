@@ -113,10 +113,11 @@ def _savepoint(connection: Connection, offsets: Offsets) -> Iterator[None]:
 
 
 def _current_task() -> Task[Any] | None:
-    if "asyncio" not in sys.modules:
+    # Another thread may be halfway through importing it.
+    if (current_task := getattr(sys.modules.get("asyncio"), "current_task", None)) is None:
         return None
     try:
-        task: Task[Any] | None = sys.modules["asyncio"].current_task()
+        task: Task[Any] | None = current_task()
     except RuntimeError:  # no loop is running
         return None
     return task

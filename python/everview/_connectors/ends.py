@@ -159,6 +159,10 @@ class Sink(End, ABC):
     unique_key: Sequence[str] = ()
     """Columns that no two rows may share. The job fails before it delivers two that do."""
 
+    def place(self) -> str:
+        """What only one job of this process may write, whatever its database."""
+        return self.name
+
     @abstractmethod
     def open_writer(self, publishing: Publishing) -> Writer:
         """Connects."""

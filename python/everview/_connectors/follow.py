@@ -29,7 +29,8 @@ def follow(db: Database, source: Source, into: Table | str | None) -> Job:
     name = None if into is None else name_in(db, into)
     if name is not None and name in db:
         db.table(name)  # refuses a view
-    return db._jobs.start(Follow(db, source, name))
+    job = Follow(db, source, name)
+    return db._jobs.start(job, (db._jobs.folder or db, job.name))
 
 
 class Follow(Job):

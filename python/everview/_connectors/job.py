@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 STEP_SECONDS = 0.05
 """How long an idle step waits, and so how soon a job notices `stop` and `wait`."""
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 30.0
+RECOVERY_SECONDS = 1.0
 MOST_REJECTIONS, LONGEST_TEXT = 1000, 2000
 
 State: TypeAlias = Literal["starting", "running", "retrying", "stopped", "failed"]
@@ -93,7 +94,7 @@ class Job(ABC):
         self._rows = 0
         self._rejections = Rejections()
         self._error: Error | None = None
-        self._pause = FIRST_PAUSE
+        self._pause, self._retried_at = FIRST_PAUSE, 0.0
         self._stopping = threading.Event()
         self._changed = threading.Condition()
         # Calls of `wait` are numbered.
@@ -218,7 +219,7 @@ class Job(ABC):
             self._step()
             if self._state == "retrying":
                 _log.info("%s: running again", self._name)
-                self._pause = FIRST_PAUSE
+                self._retried_at = time.monotonic()
                 self._enter("running", None)
             while goals and goals[0][1]():
                 with self._changed:
@@ -238,7 +239,10 @@ class Job(ABC):
             _log.error("%s: failed: %s", self._name, shown)
             self._enter("failed", shown)
             return
-        level = logging.INFO if self._state == "retrying" else logging.WARNING
+        # A failure that follows each opening is one failure, though a few steps came between.
+        if time.monotonic() - self._retried_at > RECOVERY_SECONDS and self._state == "running":
+            self._pause = FIRST_PAUSE
+        level = logging.WARNING if self._pause == FIRST_PAUSE else logging.INFO
         _log.log(level, "%s: will try again: %s", self._name, shown)
         self._enter("retrying", shown)
         # Unevenly, so that the jobs which one outage struck do not all return at once.

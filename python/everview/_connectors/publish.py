@@ -42,7 +42,7 @@ def publish(db: Database, view: View | str, sink: Sink) -> Job:
         )
     view = db.view(name_in(db, view))
     view.subscribe(snapshot=False).close()  # refuses a view that can have no feed
-    return db._jobs.start(Publish(db, view, sink))
+    return db._jobs.start(Publish(db, view, sink), sink.place())
 
 
 class Publish(Job):

@@ -6,7 +6,7 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 EXIT_SECONDS = 5.0
 """How long the interpreter's exit waits for jobs to let go of their connections."""
 
-# By database and name. Handles of one folder are one database.
-_running: dict[tuple[object, str], Job] = {}
+_running: dict[Hashable, Job] = {}
 _starting = threading.Lock()
 
 
@@ -30,18 +29,17 @@ class Jobs:
         self.folder = None if path is None else os.path.realpath(path)
         self.commits_can_be_lost = path is not None and not sync
 
-    def start(self, job: Job) -> Job:
-        """Starts `job` in the place of any other of its name, as when a cell is run again."""
+    def start(self, job: Job, work: Hashable) -> Job:
+        """Starts `job` in the place of any other that does `work`, as when a cell is run again."""
         if job._db._sessions.current().in_transaction():
             raise TransactionError("cannot start a job inside a transaction, which it cannot join")
-        key = (self.folder or self, job.name)
         # Nothing waits under the lock.
         with _starting:
             for ended in [key for key, each in _running.items() if not each._thread.is_alive()]:
                 del _running[ended]
-            earlier = _running.get(key)
+            earlier = _running.get(work)
             job._start(after=earlier)
-            _running[key] = job
+            _running[work] = job
         if earlier:
             earlier.stop()
         return job

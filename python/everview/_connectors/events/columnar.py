@@ -17,7 +17,7 @@ from everview._errors import DataError
 def as_columns(values: Sequence[bytes], target: Target) -> pa.Table | None:
     """A row for each message, or None if any needs the decoder."""
     # `}` and `{` can meet only between documents, so no message runs on into the next.
-    text = b'{"v":%b}' % b'}\n{"v":'.join(values)
+    text = b'{"v":[%b]}' % b']}\n{"v":['.join(values)
     try:
         first = parsed(values[0])
         if not isinstance(first, dict) or b'"_weight"' in text:
@@ -25,17 +25,21 @@ def as_columns(values: Sequence[bytes], target: Target) -> pa.Table | None:
         spelled = {name.lower(): name for name in first}
         types = {spelled.get(name, name): _parsed_as(it) for name, it in target.fields.items()}
         wanted = pa.struct({name: ty for name, ty in types.items() if ty is not None})
+        schema = pa.schema({"v": pa.list_(wanted)})
         messages = pyarrow.json.read_json(
             pa.BufferReader(text),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-            pyarrow.json.ParseOptions(pa.schema({"v": wanted}), unexpected_field_behavior="ignore"),
-        )
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+        )["v"]
         messages.validate(full=True)
     except (DataError, pa.ArrowException, UnicodeError):
         return None
-    if messages.num_rows != len(values):
+    if (
+        len(messages) != len(values)
+        or pc.any(pc.not_equal(pc.list_value_length(messages), 1)).as_py()
+    ):
         return None
-    found = dict(zip((it.name for it in wanted), messages["v"].flatten(), strict=True))
+    found = dict(zip((it.name for it in wanted), pc.list_flatten(messages).flatten(), strict=True))
     lowered = functools.cache(text.lower)
     columns = {}
     for name, field in zip(types, target.fields.values(), strict=True):

@@ -82,6 +82,9 @@ class Kafka(Source, Sink):
     def target(self, into: str | None) -> str:
         return into or self.topic
 
+    def place(self) -> str:
+        return f"kafka {self.topic} at {self.settings['bootstrap.servers']}"
+
     def is_transient(self, error: Exception) -> bool:
         from everview._connectors.kafka.client import is_transient
 

@@ -17,7 +17,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from everview._errors import DataError
+from everview._errors import DataError, StorageError
 
 if TYPE_CHECKING:
     from everview._connectors.kafka import Kafka
@@ -105,6 +105,8 @@ class Client:
         cluster = self.consumer.list_topics(self._topic, timeout=patience)
         topic = cluster.topics[self._topic]
         if topic.error is not None:
+            if topic.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise StorageError(f'topic "{self._topic}" does not exist yet')
             raise KafkaException(topic.error)
         return cluster.cluster_id, sorted(topic.partitions)
 

@@ -8,21 +8,41 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
+from everview._connectors.events.values import is_json
 from everview._database import connect
+from everview._errors import PlanError
 from everview._expr import call
 from everview._functions import col, lit, struct
 
 _SPANS = json.JSONDecoder()
 
 
-def texts(change: pa.Table, key: Sequence[str]) -> Iterator[tuple[str | None, str, int]]:
-    """The key, the row and the weight of each, as SQL's `to_json` spells them, blobs in base64."""
-    names = change.column_names[:-1]
+def require_spellable(schema: pa.Schema) -> None:
+    def holds_blob(ty: pa.DataType) -> bool:
+        inner = (ty.field(index).type for index in range(ty.num_fields))
+        return any(pa.types.is_binary(each) or holds_blob(each) for each in inner)
+
+    for field in schema:
+        if holds_blob(field.type):
+            raise PlanError(
+                f'cannot publish the BLOB within column "{field.name}" as JSON\n'
+                "hint: Turn it into text with base64()."
+            )
+
+
+def texts(
+    change: pa.Table, key: Sequence[str], format: str
+) -> Iterator[tuple[str | None, str, int]]:
+    """The key, the row and the weight of each, mostly as SQL's `to_json` spells them."""
     places = [f"c{place}" for place in range(change.num_columns)]
-    values = {
-        name.lower(): (call("base64", col(at)) if pa.types.is_binary(ty) else col(at)).alias(name)
-        for name, at, ty in zip(names, places, change.schema.types, strict=False)
-    }
+    values = {}
+    for field, place in zip(change.schema, places[:-1], strict=False):
+        value = col(place)
+        if pa.types.is_binary(field.type):
+            value = call("base64", value)
+        elif is_json(field) and format == "debezium":
+            value = value.cast("VARCHAR")
+        values[field.name.lower()] = value.alias(field.name)
     row = call("to_json", struct(*values.values()))
     keys = call("to_json", struct(*(values[name.lower()] for name in key))) if key else lit(None)
     with connect(threads=1, clock="manual") as db:

@@ -17,7 +17,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from everview._connectors.ends import Publishing, Writer
 from everview._connectors.kafka.client import REQUEST_SECONDS, Client, checked
-from everview._connectors.kafka.messages import event, row_in, texts, weighted
+from everview._connectors.kafka.messages import event, require_spellable, row_in, texts, weighted
 from everview._errors import DataError
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ Held = tuple[str | None, str | None, int]
 
 class TopicWriter(Writer):
     def __init__(self, kafka: Kafka, publishing: Publishing) -> None:
+        require_spellable(publishing.schema)
         self._kafka, self._view, self._key = kafka, publishing.view, kafka.unique_key
         self._check_stop = publishing.check_stop
         self._headers: dict[str, str | bytes | None] = {_HEADER: kafka.format.encode()}
@@ -76,7 +77,7 @@ class TopicWriter(Writer):
             )
         held = self._read_back(starts)
         parts = (part.append_column("_weight", pa.repeat(1, len(part))) for part in rows)
-        wanted = (each for part in parts for each in texts(part, self._key))
+        wanted = (each for part in parts for each in self._texts(part))
         if self._key:
             old = {key: row for key, row, _ in held if key is not None}
             for key, row, _ in wanted:
@@ -92,18 +93,21 @@ class TopicWriter(Writer):
     def send(self, change: pa.Table, position: str) -> None:
         if self._key:
             pairs: dict[str | None, list[str | None]] = {}
-            for key, row, weight in texts(change, self._key):
+            for key, row, weight in self._texts(change):
                 pairs.setdefault(key, [None, None])[weight > 0] = row
             for key, (before, after) in pairs.items():
                 self._send_keyed(key, before, after)
         else:
-            self._send_weighted((row, weight) for _, row, weight in texts(change, ()))
+            self._send_weighted((row, weight) for _, row, weight in self._texts(change))
         self._commit(position)
 
     def close(self) -> None:
         self._producer.purge(in_flight=False)
         self._producer.flush(1)
         self._client.consumer.close()
+
+    def _texts(self, change: pa.Table) -> Iterator[tuple[str | None, str, int]]:
+        return texts(change, self._key, self._kafka.format)
 
     def _form(self) -> str:
         return f"{self._kafka.format} {zlib.crc32(repr(self._key).lower().encode())}"
