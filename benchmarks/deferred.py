@@ -71,28 +71,30 @@ def writer(db: ev.Database, rows: int, size: int) -> Callable[[], float]:
     return trial
 
 
-def writes(rows: int, size: int) -> None:
+def writes(rows: int, size: int, scale: float) -> None:
+    others = scaled(1000, scale)
     bare, deferred, crowded = (database(rows) for _ in range(3))
     for n in range(10):
         query = f"SELECT shop, sum(amount) FROM sales WHERE amount > {n} GROUP BY shop"
         deferred.create_view(f"v{n}", query, refresh="manual")
-    for n in range(1000):
+    for n in range(others):
         query = f"SELECT region, count(*) FROM shops WHERE shop <> {n} GROUP BY region"
         crowded.create_view(f"v{n}", query, refresh="manual" if n % 2 else "immediate")
     writers = [writer(db, rows, size) for db in (bare, deferred, crowded)]
-    alone, under, beside = in_turns(*writers, rounds=101)
+    alone, under, beside = in_turns(*writers, rounds=scaled(101, scale))
     deferred.verify()
     report(f"{size:,}-row write under no view, µs", alone * 1e6)
     report("  under ten deferred views, times that", under / alone, at_most=1.5)
-    report("  beside 1,000 views of another table, times that", beside / alone, at_most=1.2)
+    report(f"  beside {others:,} views of another table, times that", beside / alone, at_most=1.2)
 
 
 def main() -> None:
-    rows = scaled(ROWS, command_line(__doc__).parse_args().scale)
+    scale = command_line(__doc__).parse_args().scale
+    rows = scaled(ROWS, scale)
     for name, query in AGGREGATES.items():
         fresh_read(name, query, rows)
     for size in (1, 1000):
-        writes(rows, size)
+        writes(rows, size, scale)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import tpch_tables
-from measure import command_line, report, seconds
+from measure import command_line, report, scaled, seconds
 
 import everview as ev
 
@@ -33,7 +33,8 @@ def committer(db: ev.Database, rows: int) -> Callable[[], object]:
     return lambda: table.upsert([{"id": draw(rows), "g": draw(100), "x": draw(1000)}])
 
 
-def measure_commits(folder: Path, rows: int) -> None:
+def measure_commits(folder: Path, scale: float) -> None:
+    rows, commits = scaled(ROWS, scale), scaled(COMMITS_A_ROUND, scale)
     with (
         ev.connect() as in_memory,
         ev.connect(folder / "unsynced", sync=False) as unsynced,
@@ -49,7 +50,7 @@ def measure_commits(folder: Path, rows: int) -> None:
         times: dict[str, list[float]] = {name: [] for name in contenders}
         for _ in range(ROUNDS):
             for name, commit in contenders.items():
-                times[name] += [seconds(commit) for _ in range(COMMITS_A_ROUND)]
+                times[name] += [seconds(commit) for _ in range(commits)]
     for name, each in times.items():
         median, mean = statistics.median(each) * 1e6, statistics.mean(each) * 1e6
         print(f"{name:18} median {median:8.1f} µs   mean {mean:8.1f} µs")
@@ -98,7 +99,7 @@ def main() -> None:
     parser.add_argument("--folder", help="on the disk to measure (default: the temp folder)")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-        measure_commits(Path(folder), round(ROWS * arguments.scale))
+        measure_commits(Path(folder), arguments.scale)
         measure_reopening(Path(folder), arguments.scale)
 
 

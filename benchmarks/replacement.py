@@ -14,8 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import tpch_tables
-from measure import command_line, report, seconds
+from measure import command_line, report, scaled, seconds
 
 import everview as ev
 
@@ -45,15 +46,16 @@ def one_row_writer(db: ev.Database) -> Callable[[], float]:
     return write
 
 
-def measure(db: ev.Database, name: str, query: str, rounds: int) -> None:
+def measure(db: ev.Database, name: str, query: str, rounds: int, writes: int) -> None:
     view, write = db.create_view(name, query), one_row_writer(db)
     usual, disturbed, backfills, switches, differences = [], [], [], [], []
     edits = itertools.count(1)
     for _ in range(rounds):
-        usual += [write() for _ in range(USUAL_WRITES)]
+        usual += [write() for _ in range(writes)]
         replacement = view.stage(edited(query, next(edits)))
         with ThreadPoolExecutor() as pool:
             ready = pool.submit(replacement.wait)
+            disturbed.append(write())  # a small view may be ready at once
             while not ready.done():
                 disturbed.append(write())
         differences.append(len(replacement.diff()))
@@ -67,9 +69,7 @@ def measure(db: ev.Database, name: str, query: str, rounds: int) -> None:
         replacement.drop()
 
     print(f"{name}: {view.status.rows:,} rows, of which an edit changes {max(differences)} at most")
-    usual_99, disturbed_99 = (
-        statistics.quantiles(times, n=100, method="inclusive")[98] for times in (usual, disturbed)
-    )
+    usual_99, disturbed_99 = (np.quantile(times, 0.99) for times in (usual, disturbed))
     backfill, switch = statistics.median(backfills), statistics.median(switches)
     report("  a write's 99th percentile, usually (µs)", usual_99 * 1e6)
     report(f"  of {len(disturbed):,} during hydration (µs)", disturbed_99 * 1e6)
@@ -92,8 +92,9 @@ def main() -> None:
     ):
         tpch_tables.generate(Path(folder), arguments.scale)
         tpch_tables.load(db, Path(folder))
+        writes = scaled(USUAL_WRITES, arguments.scale, at_least=10)
         for name, query in VIEWS.items():
-            measure(db, name, query, arguments.rounds)
+            measure(db, name, query, arguments.rounds, writes)
 
 
 if __name__ == "__main__":

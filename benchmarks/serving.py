@@ -15,11 +15,11 @@ Call = Callable[[int], object]
 
 def microseconds(*calls: tuple[Call, int]) -> list[float]:
     """The time of each call on random keys below its bound."""
-    random = np.random.default_rng(0)
+    random, count = np.random.default_rng(0), min(CALLS, 1 + calls[0][1] // 50)
 
     def trial(call: Call, bound: int) -> float:
-        keys = random.integers(bound, size=CALLS).tolist()
-        return seconds(lambda: [call(key) for key in keys]) / CALLS * 1e6
+        keys = random.integers(bound, size=count).tolist()
+        return seconds(lambda: [call(key) for key in keys]) / count * 1e6
 
     return in_turns(*(partial(trial, *each) for each in calls))
 
