@@ -104,7 +104,7 @@ def _attributes(cls: type) -> Iterator[tuple[str, str]]:
     """The annotated fields, each with the string that follows it in the source."""
     body = _classes_in(cls.__module__)[cls.__name__].body
     for node, following in zip(body, [*body[1:], None], strict=True):
-        if isinstance(node, ast.AnnAssign) and not (name := ast.unparse(node.target))[0] == "_":
+        if isinstance(node, ast.AnnAssign) and (name := ast.unparse(node.target))[0] != "_":
             has_text = isinstance(following, ast.Expr)
             yield name, inspect.cleandoc(following.value.value) if has_text else ""
 
