@@ -12,9 +12,10 @@ BLOCK = re.compile(r"^```(python|pycon|sql)\n(.*?)^```", re.MULTILINE | re.DOTAL
 # Inline code matches too, with empty groups, so that nothing in it is taken for a link.
 LINK = re.compile(r"`[^`]*`|\[([^\]]*)\]\((?!https?:)([^)#\s]*)(?:#([^)]*))?\)")
 
-pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
+@each_page
 def test_examples_run(db, page):
     """A page's blocks run in order and share their variables. SQL runs on `db`."""
     text, variables = page.read_text(encoding="utf-8"), {"db": db}
@@ -30,6 +31,7 @@ def test_examples_run(db, page):
             variables = session.globs
 
 
+@each_page
 def test_links_lead_to_what_they_name(page):
     for label, path, anchor in LINK.findall(BLOCK.sub("", page.read_text(encoding="utf-8"))):
         target = page.parent / path if path else page
@@ -40,3 +42,8 @@ def test_links_lead_to_what_they_name(page):
         if target.suffix == ".rs" and (item := re.fullmatch(r"`(?:\w+::)?(\w+)`", label)):
             defined = rf"\b(fn|struct|enum|trait) {item[1]}\b"
             assert re.search(defined, target.read_text(encoding="utf-8")), f"{label} in {path}"
+
+
+def test_the_readme_lists_every_page():
+    linked = {path for _, path, _ in LINK.findall(PAGES[0].read_text(encoding="utf-8"))}
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in linked] == []
