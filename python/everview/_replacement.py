@@ -1,13 +1,17 @@
 """New definitions of views that are staged, reviewed, and then applied or dropped."""
 
-import difflib
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from everview._errors import PlanError
 from everview._everview import Connection
 from everview._sessions import Sessions
-from everview._status import ReplacementStatus
+
+if TYPE_CHECKING:
+    from everview._status import ReplacementStatus
 
 
 class Replacement:
@@ -50,6 +54,8 @@ class Replacement:
     @property
     def status(self) -> ReplacementStatus:
         """Its state and size beside the view's, and the size of the change that it would make."""
+        from everview._status import ReplacementStatus
+
         with self._sessions.one_version() as connection:
             if not self._is_applied(connection):
                 self._require_staged(connection)
@@ -87,6 +93,8 @@ class Replacement:
 
     def explain(self) -> str:
         """What differs between the view's plan and its own, in words and then line by line."""
+        import difflib
+
         with self._sessions.one_version() as connection:
             self._require_staged(connection)
             old = connection.definition(self._view)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from everview._arguments import require_choice
 from everview._errors import PlanError
@@ -27,8 +26,7 @@ _MICROSECONDS = {"h": 3_600_000_000, "m": 60_000_000, "s": 1_000_000, "ms": 1000
 _PART = "([0-9]{1,18})(y|q|mo|w|d|h|ms|m|s|us)"
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """A signed length. If it is `integral`, `ticks` count an integer and not microseconds."""
 
     months: int = 0

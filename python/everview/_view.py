@@ -1,7 +1,9 @@
 """Materialized views."""
 
+from __future__ import annotations
+
 from datetime import timedelta
-from typing import Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
 
 import pyarrow as pa
 
@@ -12,7 +14,9 @@ from everview._named import NamedFrame
 from everview._options import commit_number
 from everview._replacement import Replacement
 from everview._sessions import Sessions
-from everview._status import Status
+
+if TYPE_CHECKING:
+    from everview._status import Status
 
 Outcome: TypeAlias = Literal["created", "unchanged", "replaced"]
 
@@ -51,6 +55,8 @@ class View(NamedFrame):
     @property
     def status(self) -> Status:
         """Its size and progress now."""
+        from everview._status import Status
+
         return Status(**self._sessions.current().status(self._name))
 
     def subscribe(
