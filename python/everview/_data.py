@@ -11,6 +11,9 @@ from everview._errors import DataError
 Data: TypeAlias = Any
 """A `Frame`, a dict of columns, a list of dicts, or anything that exports Arrow data."""
 
+READABLE = frozenset({list, dict, pa.Table, pa.RecordBatch})
+"""The usual types of small writes, which need no look."""
+
 
 def readable(data: Data) -> Data:
     """`data` in a form that the extension reads."""

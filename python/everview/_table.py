@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from everview._data import Data, readable
+from everview._data import READABLE, Data, readable
 from everview._errors import PlanError
 from everview._expr import Expr, IntoExpr, conjunction, value_term
 from everview._frame import Frame
@@ -77,6 +77,8 @@ class Table(NamedFrame):
         return self._write("sync", data)
 
     def _write(self, verb: str, data: Data) -> int:
+        if type(data) in READABLE:
+            return self._sessions.current().write(verb, self._name, data)
         if isinstance(data, Frame):
             with self._sessions.transaction():  # no other write between reading and writing
                 return self._sessions.current().write(verb, self._name, data)

@@ -199,14 +199,21 @@ impl<'a> Stream<'a> {
         self.transform(fanout, workers, Box::new(transform))
     }
 
+    /// Whether it is at hand, and has both rows that arrive and rows that leave.
+    pub fn may_cancel(&self) -> bool {
+        let Self::Ready(batches) = self else { return false };
+        let weights = || batches.iter().flat_map(|batch| &batch.weights);
+        weights().any(|&weight| weight < 0) && weights().any(|&weight| weight > 0)
+    }
+
     /// The same change, without the rows that cancel if it is at hand. An update of a column that
     /// an operator does not read arrives as such a pair.
     pub fn netted(self) -> Result<Self> {
-        let Self::Ready(batches) = self else { return Ok(self) };
-        let weights = || batches.iter().flat_map(|batch| &batch.weights);
-        if !(weights().any(|&weight| weight < 0) && weights().any(|&weight| weight > 0)) {
-            return Ok(Self::Ready(batches));
-        }
+        let may_cancel = self.may_cancel();
+        let batches = match self {
+            Self::Ready(batches) if may_cancel => batches,
+            other => return Ok(other),
+        };
         Ok(Batch::concat(batches)?
             .map(Batch::consolidated)
             .transpose()?

@@ -141,7 +141,7 @@ impl Input {
         {
             return Ok(rows.clone());
         }
-        self.converted(workers, |part| part.whole_rows(columns, positions))
+        self.converted(workers, |part| part.whole_rows(columns, positions, workers))
     }
 
     /// Where each of `fields` is here, if anywhere. Any other column is an error.
@@ -206,12 +206,16 @@ impl Part<'_> {
         &self,
         columns: &[ColumnDefinition],
         positions: &[Option<usize>],
+        workers: Workers,
     ) -> Result<Batch> {
         let rows = self.len();
-        let column = |(column, position): (&ColumnDefinition, &Option<usize>)| match position {
-            Some(position) => self.column(*position, &column.field),
-            None => default_of(column, rows),
+        let column = |at: usize| match positions[at] {
+            Some(position) => self.column(position, &columns[at].field),
+            None => default_of(&columns[at], rows),
         };
-        Ok(Batch::ones(columns.iter().zip(positions).map(column).collect::<Result<_>>()?, rows))
+        // So that the error is that of the first bad column, whichever thread meets one first.
+        let all =
+            workers.for_copying(rows * columns.len()).map(columns.len(), |at| Ok(column(at)))?;
+        Ok(Batch::ones(all.into_iter().collect::<Result<_>>()?, rows))
     }
 }

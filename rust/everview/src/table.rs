@@ -228,12 +228,9 @@ impl<'a> Table<'a> {
     }
 
     pub fn remove(&mut self, found: &[Matches]) -> Result<u64> {
-        /// Each has at most a batch of rows.
-        const GATHERED_AT_ONCE: usize = 8;
         let mut count = 0;
-        for found in found.chunks(GATHERED_AT_ONCE) {
-            let (_, removed) = self.rows.gather(found, self.rows.every_column())?;
-            count += self.note(removed.negated()?)?;
+        for found in found {
+            count += self.note(self.rows.gather_whole(found, self.workers)?.negated()?)?;
         }
         self.rows.remove(found, self.workers)?;
         Ok(count)

@@ -116,7 +116,7 @@ impl Draft {
                     return Err(Error::data(format!("\"{WEIGHT}\" is NULL in row {row}")));
                 }
                 rows_before += part.len();
-                let rows = part.whole_rows(&table.definition.columns, &positions)?;
+                let rows = part.whole_rows(&table.definition.columns, &positions, table.workers)?;
                 Ok(Batch::new(rows.columns, weights.values().clone()))
             })?;
             table.write(Write::Apply, change)

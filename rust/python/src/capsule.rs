@@ -2,19 +2,19 @@
 
 #![expect(unsafe_code, reason = "the C data interface passes raw pointers")]
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, StructArray, make_array};
 use arrow_data::ArrayData;
-use arrow_schema::{ArrowError, DataType, Field, Fields, SchemaRef};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields, SchemaRef};
 use everview::Reader;
 use everview_expr::{Error, Result};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyCapsule;
+use pyo3::types::{PyCapsule, PyList, PyType};
 
 use crate::engine_call::raise;
 use crate::validate::validate;
@@ -23,13 +23,16 @@ use crate::{columns_in, columns_out};
 /// Arrow data that we now own but have not read. Reading needs no GIL.
 pub enum Exported {
     Stream(FFI_ArrowArrayStream),
-    Array(Field, FFI_ArrowArray),
+    Arrays(FieldRef, Vec<FFI_ArrowArray>),
 }
 
 impl Exported {
     /// Takes the data of an object that has `__arrow_c_stream__` or `__arrow_c_array__`.
     pub fn take(object: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
         let py = object.py();
+        if let Some(table) = Self::of_pyarrow_table(object)? {
+            return Ok(Some(table));
+        }
         if let Some(export) = object.getattr_opt(intern!(py, "__arrow_c_stream__"))? {
             let capsule = export.call0()?.cast_into::<PyCapsule>()?;
             let pointer = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
@@ -45,22 +48,70 @@ impl Exported {
         let field = take_field(&schema)?;
         let pointer = array.pointer_checked(Some(c"arrow_array"))?;
         // SAFETY: a capsule of this name holds an array; moving out marks it released.
-        Ok(Some(Self::Array(field, unsafe { FFI_ArrowArray::from_raw(pointer.as_ptr().cast()) })))
+        let array = unsafe { FFI_ArrowArray::from_raw(pointer.as_ptr().cast()) };
+        Ok(Some(Self::Arrays(field.into(), vec![array])))
+    }
+
+    /// Batches go by address, as in [`pyarrow_table`], so that a schema is converted only once.
+    fn of_pyarrow_table(table: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
+        static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let py = table.py();
+        if !table.get_type().is(CLASS.import(py, "pyarrow", "Table")?) {
+            return Ok(None);
+        }
+        let export = |batch: Bound<'_, PyAny>| {
+            let mut array = FFI_ArrowArray::empty();
+            batch.call_method1(
+                intern!(py, "_export_to_c"),
+                ((&raw mut array).expose_provenance(),),
+            )?;
+            Ok(array)
+        };
+        let batches = table.call_method0(intern!(py, "to_batches"))?.cast_into::<PyList>()?;
+        let arrays = batches.into_iter().map(export).collect::<PyResult<_>>()?;
+        Ok(Some(Self::Arrays(remembered_field(table.getattr(intern!(py, "schema"))?)?, arrays)))
     }
 
     /// The type, and the chunks, each produced when it is asked for.
-    pub fn read(self) -> Result<(Field, impl Iterator<Item = Result<Chunk>>)> {
-        let (field, mut stream, mut only) = match self {
-            Self::Stream(mut stream) => (field_of_stream(&mut stream)?, Some(stream), None),
-            Self::Array(_, array) if array.is_released() => return Err(consumed()),
-            Self::Array(field, array) => (field, None, Some(array)),
+    pub fn read(self) -> Result<(FieldRef, impl Iterator<Item = Result<Chunk>>)> {
+        let (field, mut stream, mut arrays) = match self {
+            Self::Stream(mut stream) => {
+                (field_of_stream(&mut stream)?.into(), Some(stream), Vec::new().into_iter())
+            }
+            Self::Arrays(_, all) if all.iter().any(|it| it.is_released()) => return Err(consumed()),
+            Self::Arrays(field, arrays) => (field, None, arrays.into_iter()),
         };
         let arrays = std::iter::from_fn(move || match &mut stream {
             Some(stream) => next_array(stream).transpose(),
-            None => only.take().map(Ok),
+            None => arrays.next().map(Ok),
         });
         Ok((field, arrays.fuse().map(|array| array.map(Chunk))))
     }
+}
+
+/// The [`field_of`] a `pyarrow.Schema`.
+fn remembered_field(schema: Bound<'_, PyAny>) -> PyResult<FieldRef> {
+    /// A program writes to a few tables by turns.
+    const REMEMBERED: usize = 8;
+    /// The latest first. It is never waited for, as its holder may be waiting for the GIL.
+    static KNOWN: Mutex<Vec<(Py<PyAny>, FieldRef)>> = Mutex::new(Vec::new());
+    let (mut known, py) = (KNOWN.try_lock().ok(), schema.py());
+    let known = known.as_deref_mut();
+    let mut found = None;
+    for (at, (other, _)) in known.iter().flat_map(|known| known.iter().enumerate()) {
+        if schema.call_method1(intern!(py, "equals"), (other, true))?.is_truthy()? {
+            found = Some(at);
+            break;
+        }
+    }
+    let convert = || PyResult::Ok(Arc::new(field_of(&schema)?.ok_or_else(|| raise(consumed()))?));
+    let Some(known) = known else { return convert() };
+    match found {
+        Some(at) => known[..=at].rotate_right(1),
+        None => known.insert(0, (schema.clone().unbind(), convert()?)),
+    }
+    known.truncate(REMEMBERED);
+    Ok(known[0].1.clone())
 }
 
 /// Consecutive values, which are validated as they are read.
@@ -137,7 +188,7 @@ fn field_of_stream(stream: &mut FFI_ArrowArrayStream) -> Result<Field> {
     if unsafe { get_schema(stream, &raw mut schema) } != 0 {
         return Err(last_error(stream));
     }
-    columns_in::field_of(&schema).map_err(unreadable)
+    Field::try_from(&schema).map_err(unreadable)
 }
 
 fn next_array(stream: &mut FFI_ArrowArrayStream) -> Result<Option<FFI_ArrowArray>> {

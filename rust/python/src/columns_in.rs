@@ -4,55 +4,16 @@
 
 #![expect(unsafe_code, reason = "it reads raw pointers; one-row writes gain a tenth")]
 
-use std::cell::RefCell;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
+use arrow_array::ffi::FFI_ArrowArray;
 use arrow_array::{ArrayRef, GenericStringArray, OffsetSizeTrait};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
-use arrow_schema::{ArrowError, DataType, Field, Fields};
+use arrow_schema::{DataType, Fields};
 use everview_expr::interchange::primitive_array;
 
 use crate::validate::is_text;
-
-/// A program writes to a few tables by turns.
-const REMEMBERED_SCHEMAS: usize = 8;
-
-/// The field that `schema` describes.
-pub fn field_of(schema: &FFI_ArrowSchema) -> Result<Field, ArrowError> {
-    thread_local! {
-        static KNOWN: RefCell<Vec<(Vec<u8>, Field)>> = const { RefCell::new(Vec::new()) };
-    }
-    let Some(spelling) = spelling(schema) else { return Field::try_from(schema) };
-    KNOWN.with_borrow_mut(|known| {
-        if let Some((_, field)) = known.iter().find(|(other, _)| *other == spelling) {
-            return Ok(field.clone());
-        }
-        let field = Field::try_from(schema)?;
-        known.truncate(REMEMBERED_SCHEMAS - 1);
-        known.insert(0, (spelling, field.clone()));
-        Ok(field)
-    })
-}
-
-/// Bytes that tell a table's schema from all others, if formats, names and flags are all it has.
-fn spelling(schema: &FFI_ArrowSchema) -> Option<Vec<u8>> {
-    let mut spelling = Vec::with_capacity(256);
-    let mut spell = |part: &FFI_ArrowSchema| {
-        for text in [part.format(), part.name().unwrap_or_default()] {
-            spelling.extend_from_slice(text.as_bytes());
-            spelling.push(0);
-        }
-        spelling.push(part.nullable().into());
-        (part.dictionary().is_none() && part.metadata().ok()?.is_empty()).then_some(())
-    };
-    spell(schema).filter(|()| schema.format() == "+s")?;
-    for column in schema.children() {
-        spell(column).filter(|()| column.children().next().is_none())?;
-    }
-    Some(spelling)
-}
 
 /// The checked columns of `table`, which share its memory, unless one needs Arrow's reader.
 pub fn flat_columns(table: &Arc<FFI_ArrowArray>, fields: &Fields) -> Option<Vec<ArrayRef>> {

@@ -189,7 +189,10 @@ impl Column {
                 let chunks =
                     chunks.map(|it| it?.column(field.data_type())).collect::<Result<Vec<_>>>()?;
                 if let [only] = chunks.as_slice() {
-                    return Ok((field.with_name(name).with_nullable(true), only.clone()));
+                    return Ok((
+                        Field::clone(&field).with_name(name).with_nullable(true),
+                        only.clone(),
+                    ));
                 }
                 let ty = interchange::type_of_field(&field)?;
                 let array = interchange::import(&chunks, &ty, name)?;

@@ -242,6 +242,9 @@ fn interval(delta: &Bound<'_, PyAny>) -> PyResult<Interval> {
 
 /// pandas' subclasses of `datetime` and `timedelta` are finer than SQL's types.
 fn require_no_nanoseconds(object: &Bound<'_, PyAny>, name: &Bound<'_, PyString>) -> PyResult<()> {
+    if object.is_exact_instance_of::<PyDateTime>() || object.is_exact_instance_of::<PyDelta>() {
+        return Ok(());
+    }
     match object.getattr_opt(name)? {
         Some(nanoseconds) if nanoseconds.is_truthy()? => Err(too_fine(object)),
         _ => Ok(()),

@@ -3,7 +3,7 @@
 use arrow_array::{Array, ArrayRef, UInt32Array};
 use everview_expr::{Result, cancel};
 
-use crate::column::{Column, ColumnBuilder};
+use crate::column::{Column, ColumnBuilder, Values};
 
 const FEW: usize = 24;
 /// A slice keeps all of its array alive, so only one of the shortest is shared.
@@ -20,13 +20,27 @@ impl<'a> Picks<'a> {
         if rows.len() <= FEW { Self::Few(rows) } else { Self::Many(rows.to_vec().into()) }
     }
 
-    pub fn from(&self, column: &ArrayRef) -> Result<ArrayRef> {
+    /// Like [`values_in`](Self::values_in), for values that are far apart. Copying text waits for each in turn,
+    /// so a first pass that depends on none of them has the processor fetch many at once.
+    pub fn scattered_in(&self, column: &ArrayRef) -> Result<ArrayRef> {
+        if let Self::Many(rows) = self
+            && !column.data_type().is_nested()
+            && let Values::Varying { offsets, bytes } = Column::of(&**column)?.values
+        {
+            let starts = Vec::from_iter(rows.values().iter().map(|&row| offsets[row as usize]));
+            let first_bytes = starts.into_iter().filter_map(|start| bytes.get(start as usize));
+            std::hint::black_box(first_bytes.fold(0, |all, byte| all ^ byte));
+        }
+        self.values_in(column)
+    }
+
+    pub fn values_in(&self, column: &ArrayRef) -> Result<ArrayRef> {
         let array = &**column;
         match *self {
             Self::Few(rows) if is_every_row(rows, array.len()) => Ok(column.clone()),
             Self::Few(&[row]) if array.len() <= LONGEST_SHARED => Ok(array.slice(row as usize, 1)),
             Self::Few(rows) if array.data_type().is_nested() => {
-                Self::Many(rows.to_vec().into()).from(column)
+                Self::Many(rows.to_vec().into()).values_in(column)
             }
             Self::Few(rows) => {
                 let column = Column::of(array)?;
@@ -45,7 +59,11 @@ impl<'a> Picks<'a> {
 
 /// The values of `column` at `rows`.
 pub fn take(column: &ArrayRef, rows: &[u32]) -> Result<ArrayRef> {
-    if is_every_row(rows, column.len()) { Ok(column.clone()) } else { Picks::of(rows).from(column) }
+    if is_every_row(rows, column.len()) {
+        Ok(column.clone())
+    } else {
+        Picks::of(rows).values_in(column)
+    }
 }
 
 /// The values of each of `columns`, which are equally long, at `rows`.
@@ -55,7 +73,7 @@ pub fn take_all(columns: &[ArrayRef], rows: &[u32]) -> Result<Vec<ArrayRef>> {
     }
     let (picks, mut taken) = (Picks::of(rows), Vec::with_capacity(columns.len()));
     for column in columns {
-        taken.push(picks.from(column)?);
+        taken.push(picks.values_in(column)?);
     }
     Ok(taken)
 }

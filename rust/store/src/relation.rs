@@ -228,6 +228,11 @@ impl Relation {
         Ok((probes, rows.unwrap_or_else(empty)))
     }
 
+    /// The whole rows of one part of what [`find`](Self::find) gave.
+    pub fn gather_whole(&self, found: &Matches, workers: Workers) -> Result<Batch> {
+        self.segments[found.segment].rows().gather_whole(&found.rows, workers)
+    }
+
     /// Removes rows that were found in this very version, with all their copies.
     pub fn remove(&mut self, found: &[Matches], workers: Workers) -> Result<()> {
         if found.is_empty() {

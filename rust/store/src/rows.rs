@@ -13,7 +13,7 @@ use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
 use crate::paged_column::{ColumnPiece, value_bytes};
 use crate::picking::{Picks, is_every_row};
 use crate::piece::{Form, Piece};
-use crate::{BATCH_ROWS, Batch, Store};
+use crate::{BATCH_ROWS, Batch, Store, Workers};
 
 pub(crate) struct Rows {
     pub columns: Vec<ColumnPiece>,
@@ -96,9 +96,22 @@ impl Rows {
         }
         let picks = Picks::of(rows);
         self.batch(columns, rows.len(), |column| match column.form() {
-            Form::Memory(values) => picks.from(&values),
+            Form::Memory(values) => picks.values_in(&values),
             pages => pages.gather(rows),
         })
+    }
+
+    /// Every column of scattered `rows`. That is mostly waiting for memory, which threads can share.
+    pub fn gather_whole(&self, rows: &[u32], workers: Workers) -> Result<Batch> {
+        let (picks, width) = (Picks::of(rows), self.columns.len());
+        // Text, which takes longest, tends to come last.
+        let column = |turn: usize| match self.columns[width - 1 - turn].form() {
+            Form::Memory(values) => picks.scattered_in(&values),
+            pages => pages.gather(rows),
+        };
+        let mut columns = workers.for_copying(rows.len() * width).map(width, column)?;
+        columns.reverse();
+        Ok(Batch { columns, ..self.gather(rows, &[])? })
     }
 
     /// The batch of `len` rows that `pick` takes from each of `columns`, and from the weights.

@@ -46,6 +46,11 @@ impl Workers {
         Self { threads: 1, ..self }
     }
 
+    /// The same threads if copying so many `values` takes long enough to start one, or else one.
+    pub fn for_copying(self, values: usize) -> Self {
+        if values > 1 << 15 { self } else { self.alone() }
+    }
+
     /// The same with a thread to spare, unless there is just one.
     pub fn less_one(mut self) -> Self {
         self.threads = (self.threads - 1).max(1);

@@ -85,7 +85,9 @@ impl Stage {
                 })
             });
         };
-        let (nets, fanout) = (seek.nets(), self.fanout);
+        let nets = seek.nets();
+        // A bound that moves finds few rows, which are not worth another thread.
+        let fanout = if nets && rows.may_cancel() { 1.0 } else { self.fanout };
         let search = self.probe.open_ranges(probed, keep_index, workers)?;
         let join = move |rows: Batch, sink: Sink| {
             reporter.count(rows.len());
