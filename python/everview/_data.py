@@ -9,7 +9,7 @@ import pyarrow as pa
 from everview._errors import DataError
 
 Data: TypeAlias = Any
-"""A `Frame`, a dict of columns, a list of dicts, or anything that exports Arrow data."""
+"""A `Frame`, a dict of columns, a list of dicts, a path, or anything that exports Arrow data."""
 
 READABLE = frozenset({list, dict, pa.Table, pa.RecordBatch})
 """The usual types of small writes, which need no look."""

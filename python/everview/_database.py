@@ -26,6 +26,7 @@ from everview._view_functions import ViewFunction, call_with_sources, view_name
 if TYPE_CHECKING:
     from everview._connectors.ends import Sink, Source
     from everview._connectors.job import Job
+    from everview._files.sql import Paths
     from everview._project.plan import Plan
     from everview._udf import Udf
 
@@ -72,11 +73,42 @@ class Database:
         if replace and if_not_exists:
             raise PlanError("replace and if_not_exists exclude each other")
         key = [] if primary_key is None else list(flattened([primary_key]))
-        with self.transaction() if isinstance(data, Frame) else nullcontext():
-            self._sessions.current().create_table(
-                name, readable(data), key, replace, if_not_exists, retention_text(retention)
-            )
+
+        def create(rows: Data) -> None:
+            with self.transaction() if isinstance(rows, Frame) else nullcontext():
+                self._sessions.current().create_table(
+                    name, readable(rows), key, replace, if_not_exists, retention_text(retention)
+                )
+
+        if not isinstance(data, str | os.PathLike):
+            create(data)
+        elif not (if_not_exists and name in self):
+            from everview._files import load
+
+            load(data, None, create)
         return self.table(name)
+
+    def read_csv(self, path: Paths, **options: object) -> Frame:
+        """The rows of CSV files: a path, a glob or a list of those. Each run reads them afresh.
+
+        The dialect, the header and the types are found out from the files. What they leave
+        ambiguous is a `DataError` that names the option to give: `delimiter`, `header`, `skip`,
+        `encoding`, `decimal`, `date_format`, `null_values`, `types` and others.
+        """
+        return self._read("read_csv", path, options)
+
+    def read_parquet(self, path: Paths, **options: object) -> Frame:
+        """The rows of Parquet files. It takes `union_by_name`, `filename`, `hive_partitioning`."""
+        return self._read("read_parquet", path, options)
+
+    def read_ndjson(self, path: Paths, **options: object) -> Frame:
+        """The rows of files that hold a JSON object on each line, or one array of objects."""
+        return self._read("read_ndjson", path, options)
+
+    def _read(self, function: str, path: Paths, options: Mapping[str, object]) -> Frame:
+        from everview._files.sql import query_of
+
+        return Frame(self._sessions, query_of(function, path, options))
 
     def create_view(
         self,

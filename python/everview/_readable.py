@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import os
-import uuid
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from everview._errors import StorageError
-from everview._everview import Parts, Query, Rows, Term
+from everview._everview import Query, Rows
 from everview._sessions import Sessions
 
 if TYPE_CHECKING:
@@ -84,64 +78,39 @@ class Readable:
         """The rows as tuples. Intervals become `timedelta`, a month being 30 days."""
         return self._read().tuples()
 
-    def write_parquet(self, path: str | os.PathLike[str]) -> None:
+    def write_parquet(self, path: str | os.PathLike[str], *, compression: str = "snappy") -> None:
         """Writes the rows to a Parquet file. Intervals become durations, a month being 30 days."""
-        import pyarrow.parquet
+        self._write_file(path, "parquet", compression=compression)
 
-        parts = self._sessions.current().read_in_parts(self._query)
-        tables = (part.with_durations().to_arrow() for part in parts)
-        _write_tables(path, tables, pyarrow.parquet.ParquetWriter)
-
-    def write_csv(self, path: str | os.PathLike[str], *, escape_formulas: bool = True) -> None:
+    def write_csv(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        delimiter: str | None = None,
+        header: bool = True,
+        escape_formulas: bool = True,
+    ) -> None:
         """Writes a header and the rows to a CSV file. NULL is an empty field, without quotes.
 
         With `escape_formulas`, text that a spreadsheet would run gets an apostrophe before it.
+        A name that ends in `.gz` gives a compressed file, and one in `.tsv` tabs.
         """
-        import pyarrow.csv
-
-        schema = self.schema
-        texts = [
-            Term.column(field.name) if _is_plain(field.type) else _as_text(field.name)
-            for field in schema
-        ]
-
-        def escaped(table: pa.Table) -> pa.Table:
-            columns = [
-                _without_formulas(column) if pa.types.is_string(field.type) else column
-                for field, column in zip(schema, table.columns, strict=True)
-            ]
-            return pa.table(columns, names=_without_formulas(pa.array(schema.names)).to_pylist())
-
-        tables = (part.to_arrow() for part in self._selected(texts))
-        _write_tables(
-            path, map(escaped, tables) if escape_formulas else tables, pyarrow.csv.CSVWriter
+        self._write_file(
+            path, "csv", delimiter=delimiter, header=header, escape_formulas=escape_formulas
         )
 
     def write_ndjson(self, path: str | os.PathLike[str]) -> None:
         """Writes each row as a line of JSON, as SQL's `to_json` spells it."""
-        row = Term.call("to_json", [Term.across("struct_pack", [Term.columns(None)])])
-        parts = self._selected([row.cast("VARCHAR", True)])
-        with _replacing(path) as file:
-            for part in parts:
-                for batch in part.to_arrow().to_batches():
-                    file.write("".join(f"{line}\n" for line in batch[0].to_pylist()).encode())
+        self._write_file(path, "ndjson")
 
-    def _selected(self, terms: list[Term]) -> Parts:
-        return self._sessions.current().read_in_parts(self._query.select(terms))
+    def _write_file(self, path: str | os.PathLike[str], format: str, **options: object) -> None:
+        from everview._files.writing import prepared
+
+        query, write = prepared(self._query, os.fspath(path), format, options)
+        write(self._sessions.current().read_in_parts(query))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._sessions.current().stream(self._query)
-
-
-def _write_tables(
-    path: str | os.PathLike[str],
-    tables: Iterator[pa.Table],
-    open_writer: Callable[[BinaryIO, pa.Schema], Any],
-) -> None:
-    first = next(tables)
-    with _replacing(path) as file, open_writer(file, first.schema) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
 
 
 def _nullable_integer(ty: pa.DataType) -> object:
@@ -149,39 +118,3 @@ def _nullable_integer(ty: pa.DataType) -> object:
 
     unsigned = "U" if pa.types.is_unsigned_integer(ty) else ""
     return pandas.api.types.pandas_dtype(f"{unsigned}Int{ty.bit_width}")
-
-
-def _is_plain(ty: pa.DataType) -> bool:
-    """Whether CSV holds the type without quotes. Other values are written as SQL spells them."""
-    tests = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_date)
-    return any(test(ty) for test in tests) or pa.types.is_floating(ty)
-
-
-def _without_formulas(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    import pyarrow.compute
-
-    return pyarrow.compute.replace_substring_regex(text, r"^([=+\-@\t\r])", r"'\1")
-
-
-def _as_text(name: str) -> Term:
-    return Term.column(name).cast("VARCHAR", True)
-
-
-@contextlib.contextmanager
-def _replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once it is whole."""
-    target = Path(path).resolve()
-    partial = target.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        if Path(path).exists() and not Path(path).is_file():  # a pipe must stay a pipe
-            with Path(path).open("wb") as file:
-                yield file
-            return
-        with partial.open("xb") as file:
-            yield file
-        partial.replace(target)
-    except OSError as error:
-        raise StorageError(f'cannot write "{path}": {error.strerror or error}') from error
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()

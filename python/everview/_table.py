@@ -12,9 +12,9 @@ from everview._named import NamedFrame
 class Table(NamedFrame):
     """A bag of rows. Each write is atomic, and returns the number of rows that it affected.
 
-    Data is a `Frame`, a dict of columns, a list of dicts, or anything that exports Arrow, such as
-    PyArrow, Polars and pandas do. Columns match by name, and an omitted one takes its default or
-    NULL. A cast that would lose information is a `DataError`.
+    Data is a `Frame`, a dict of columns, a list of dicts, a path or glob of files, or anything that
+    exports Arrow, such as PyArrow, Polars and pandas do. Columns match by name, and an omitted one
+    takes its default or NULL. A cast that would lose information is a `DataError`.
 
     >>> import everview as ev
     >>> t = ev.connect().create_table("t", {"id": [1, 2], "n": [10, 20]}, primary_key="id")
@@ -82,4 +82,8 @@ class Table(NamedFrame):
         if isinstance(data, Frame):
             with self._sessions.transaction():  # no other write between reading and writing
                 return self._sessions.current().write(verb, self._name, data)
+        if isinstance(data, str) or hasattr(data, "__fspath__"):
+            from everview._files import load
+
+            return load(data, self.schema, lambda rows: self._write(verb, rows))
         return self._sessions.current().write(verb, self._name, readable(data))

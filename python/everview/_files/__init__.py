@@ -1,27 +1,33 @@
 """Reads CSV, Parquet and NDJSON files as streams of Arrow batches. Imported on use."""
 
 import os
-from pathlib import Path
-from typing import Any
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.json
-import pyarrow.parquet
 
 from everview._errors import DataError
+from everview._files.csv_scan import CsvScan
+from everview._files.json_scan import JsonScan
+from everview._files.options import parsed_options
+from everview._files.parquet_scan import ParquetScan
+from everview._files.paths import expanded, format_named
+from everview._files.scan import Request, Scan
 
-__all__ = ["format_of", "open_file"]
+__all__ = ["format_of", "load", "open_file", "scan_of"]
 
-_FORMATS = {
-    **{".csv": "csv", ".tsv": "csv", ".txt": "csv", ".parquet": "parquet"},
-    **{".ndjson": "ndjson", ".jsonl": "ndjson", ".json": "ndjson"},
+T = TypeVar("T")
+_SCANS: dict[str, Callable[[Request], Scan]] = {
+    "csv": CsvScan,
+    "ndjson": JsonScan,
+    "parquet": ParquetScan,
 }
 
 
 def format_of(path: str | os.PathLike[str]) -> str | None:
     """The format that the end of a file's name stands for."""
-    return _FORMATS.get(Path(os.fspath(path).lower().removesuffix(".gz")).suffix)
+    return format_named(os.fspath(path))
 
 
 def open_file(
@@ -32,17 +38,38 @@ def open_file(
     **options: Any,
 ) -> pa.RecordBatchReader:
     """The rows of one file. Columns that `schema` has take its names and types."""
-    types = {field.name: field.type for field in schema or []}
+    return scan_of([os.fspath(path)], format, options, table=schema).reader()
+
+
+def load(
+    pattern: str | os.PathLike[str],
+    table: pa.Schema | None,
+    write: Callable[[pa.RecordBatchReader], T],
+) -> T:
+    """Has `write` put the rows of some files into a table, which has these columns if it exists."""
     try:
-        match format or format_of(path):
-            case "csv":
-                convert = pyarrow.csv.ConvertOptions(column_types=types, **options)
-                return pyarrow.csv.open_csv(path, convert_options=convert)
-            case "parquet":
-                file = pyarrow.parquet.ParquetFile(path)
-                return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
-            case "ndjson":
-                return pyarrow.json.read_json(path).to_reader()
-    except (pa.ArrowException, OSError) as error:
-        raise DataError(f'cannot read "{path}": {error}') from error
-    raise DataError(f'cannot tell the format of "{path}" from its name')
+        return scan_of(expanded([os.fspath(pattern)]), None, {}, table=table).load(write)
+    except DataError as error:
+        if re.search(r"\nhint: .*\w=", str(error)):
+            error.args = (f"{error} Options go to read_csv and its kind, or to COPY.",)
+        raise
+
+
+def scan_of(paths: list[str], format: str | None, options: Mapping[str, Any], **rest: Any) -> Scan:
+    """A scan of `paths`, whose names tell their format by default. The `rest` is of a `Request`."""
+    format = format or _common_format(paths)
+    parsed = parsed_options("read", format, options)
+    return _SCANS[format](Request(paths, parsed, **rest))
+
+
+def _common_format(paths: list[str]) -> str:
+    first = format_named(paths[0])
+    odd = next((path for path in paths if first is None or format_named(path) != first), None)
+    if first is not None and odd is None:
+        return first
+    problem = f'cannot tell the format of "{odd}" from its name'
+    if first is not None:
+        problem = f'"{paths[0]}" and "{odd}" are not of one format'
+    raise DataError(
+        f"{problem}\nhint: Name the format, with read_csv, read_parquet or read_ndjson."
+    )

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use everview_expr::{Digest, Error, Field, Result, Type, UserFunction};
-use everview_plan::{Node, Plan, Query, Source, TableDefinition, builder, canonicalize};
+use everview_plan::{FILES, Node, Plan, Query, Source, TableDefinition, builder, canonicalize};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use recursive::recursive;
 
 use crate::data::{WEIGHT, schema_of};
+use crate::files::{scan_files, scanned_files};
 use crate::functions::Registered;
 use crate::indexes::Indexes;
 use crate::listings::{Listing, show_create};
@@ -272,7 +273,10 @@ impl Catalog {
 
     /// Fails unless all that a query `reads` is still there: it may have been built long ago.
     pub fn require(&self, reads: &[(String, Vec<Field>)]) -> Result<()> {
-        for (name, used) in reads.iter().filter(|(name, _)| Listing::scanned_as(name).is_none()) {
+        for (name, used) in reads {
+            if Listing::scanned_as(name).is_some() || scanned_files(name).is_some() {
+                continue;
+            }
             if let Some(replacement) = diffed_replacement(name) {
                 self.replacement(replacement)?.require_diff_columns(used)?;
                 continue;
@@ -314,6 +318,7 @@ impl everview_plan::Catalog for Catalog {
                 entry.as_materialized()?;
                 Ok(entry.scan_of(format!("{STORED}{}", entry.key)))
             }
+            (FILES, Some(arguments)) => scan_files(arguments),
             ("replacement_diff", Some(name)) => self.replacement(name)?.diff(),
             ("SHOW CREATE MATERIALIZED VIEW", Some(view)) => show_create(self.get(view)?),
             _ => {

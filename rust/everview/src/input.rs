@@ -34,7 +34,7 @@ impl From<&Data> for Input {
 }
 
 /// Reads streams of any length within the memory limit of a database.
-pub struct Intake(Workers);
+pub struct Intake(pub(crate) Workers);
 
 impl Connection {
     /// A reader of streams, which does not borrow the connection.

@@ -40,6 +40,7 @@ mod draft;
 mod durable;
 mod durations;
 mod feed;
+mod files;
 #[doc(hidden)]
 pub mod fork;
 mod functions;
@@ -84,6 +85,8 @@ pub use everview_frame as frame;
 pub use everview_plan::{Query, Source};
 pub use everview_sql::Parameters;
 pub use feed::{Feed, FeedOptions};
+#[doc(hidden)]
+pub use files::{Files, scan_files, supply_files};
 pub use input::{Input, Intake};
 pub use reader::Reader;
 #[doc(hidden)]

@@ -10,6 +10,7 @@ use everview_store::{Batch, Codec, Direction, Relation, Spool, Workers};
 use crate::catalog::stored_view;
 use crate::data::schema_of;
 use crate::draft::Draft;
+use crate::files::{self, scanned_files};
 use crate::listings::Listing;
 use crate::staging::diffed_replacement;
 use crate::{Data, Reader};
@@ -33,7 +34,7 @@ impl Draft {
     /// stepped circuit does not have.
     pub fn sources_outside_circuit(&mut self, plan: &Plan) -> Result<Vec<(String, Relation)>> {
         let mut outside = Vec::new();
-        for (name, _) in plan.sources() {
+        for (name, used) in plan.sources() {
             let key = stored_view(&name).unwrap_or(&name);
             if self.snapshot.catalog.stored_as(key).is_some_and(|entry| entry.view.is_some()) {
                 self.step()?;
@@ -47,6 +48,9 @@ impl Draft {
                     self.replacement_diff(replacement)?
                 }
                 None if let Some(listing) = Listing::scanned_as(&name) => listing.rows(self)?,
+                None if let Some(source) = scanned_files(&name) => {
+                    files::rows(source, used, self.workers)?
+                }
                 None if self.snapshot.circuit.contains(&name) => continue,
                 None => self.current_rows(&name)?,
             };

@@ -10,7 +10,7 @@ use crate::large_writes::Write;
 use crate::listings::show_create_replacement;
 use crate::staging::Proposed;
 use crate::statement_cache::Unbound;
-use crate::{Connection, ReplacementOptions, ViewOptions};
+use crate::{Connection, ReplacementOptions, ViewOptions, files};
 
 impl Connection {
     /// Runs the statements in `text`, and gives the result of the last. A query is not run until
@@ -59,6 +59,9 @@ impl Connection {
             }
             Statement::ShowCreateReplacement { name } => {
                 return show_create_replacement(catalog.replacement(&name)?);
+            }
+            Statement::CopyTo { query, arguments } => {
+                return files::host()?.write(&arguments, query, self).map(Some).map(counted);
             }
             Statement::Begin { read_only } => self.begin(read_only, None)?,
             Statement::Refresh { name } => self.refresh(&name)?,

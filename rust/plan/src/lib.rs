@@ -26,5 +26,5 @@ pub use clock::{CLOCK, clock_field};
 pub use difference::difference;
 pub use node::{JoinKind, Node, Plan, SortKey};
 pub use print::{column_names, print};
-pub use query::{Catalog, ColumnDefinition, Query, Retention, Source, TableDefinition};
+pub use query::{Catalog, ColumnDefinition, FILES, Query, Retention, Source, TableDefinition};
 pub use window::{Amount, Edge, Exclude, WindowCall, WindowFrame, WindowFunction};

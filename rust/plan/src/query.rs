@@ -160,6 +160,9 @@ pub struct Source {
     pub table: Option<Arc<TableDefinition>>,
 }
 
+/// The [table function](Catalog::table_function) that reads data files. It takes a JSON object.
+pub const FILES: &str = "READ FILES";
+
 /// The tables and views that a query can name.
 pub trait Catalog {
     /// Finds `name`, ignoring case. The error suggests the nearest name.

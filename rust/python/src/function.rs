@@ -96,6 +96,14 @@ fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     outcome.unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "Python is shutting down")))
 }
 
+/// Like [`in_python`], for the package's own code, which may call the engine again.
+pub fn in_package<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+    in_python(|py| {
+        IS_CALLED.set(false);
+        work(py)
+    })
+}
+
 /// The error that one of the package's exceptions stands for, if it is about a function.
 fn own_error(py: Python<'_>, raised: &PyErr) -> Option<Error> {
     let class = raised.get_type(py);

@@ -234,7 +234,7 @@ fn column_name<'a>(key: &'a Bound<'_, PyAny>) -> PyResult<&'a str> {
     name.ok_or_else(|| raise(Error::data(format!("a column's name must be text, not {key:?}"))))
 }
 
-fn schema_of(field: &Field) -> Result<SchemaRef> {
+pub fn schema_of(field: &Field) -> Result<SchemaRef> {
     match field.data_type() {
         DataType::Struct(fields) => Ok(Arc::new(Schema::new(fields.clone()))),
         _ => Err(Error::data("the Arrow data is a single column, not a table")

@@ -43,6 +43,12 @@ fn join_kind(how: &str) -> Result<How> {
 
 #[pymethods]
 impl Query {
+    /// The rows of the files that `arguments`, a JSON object, name.
+    #[staticmethod]
+    fn of_files(py: Python<'_>, arguments: &str) -> PyResult<Self> {
+        run(py, || everview::scan_files(arguments)).map(Self::new)
+    }
+
     fn names(&self) -> Vec<String> {
         self.inner().names.clone()
     }

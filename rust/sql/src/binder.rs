@@ -26,6 +26,9 @@ pub fn bind(parsed: &Parsed, catalog: &dyn Catalog, parameters: &Parameters) -> 
     let (tree, replaced) = match parsed.tree() {
         Tree::Standard(tree, replaced) => (tree, replaced.clone()),
         Tree::Command(command) => return Ok(command.clone()),
+        Tree::Copy(copy) => {
+            return Binder::new(catalog, parameters).copy(copy).map_err(|it| it.at(parsed.start));
+        }
     };
     let mut binder = Binder::new(catalog, parameters);
     Ok(match (binder.statement(tree).map_err(|error| error.at(parsed.start))?, replaced) {
@@ -91,8 +94,9 @@ pub(crate) struct Binder<'a> {
     pub recursions: usize,
     /// How many expressions enclose the one being bound.
     pub depth: usize,
-    /// Whether a function of the user's has been called.
-    pub calls_registered: bool,
+    /// Whether it has used what may change while the catalog does not: a function of the user's,
+    /// or a file.
+    pub reaches_outside: bool,
 }
 
 /// What the expressions of one query can name, and what they have asked to have computed.
@@ -229,7 +233,7 @@ impl<'a> Binder<'a> {
             ctes,
             recursions: 0,
             depth: 0,
-            calls_registered: false,
+            reaches_outside: false,
         }
     }
 

@@ -144,7 +144,7 @@ impl Binder<'_> {
             self.catalog.function(name).filter(|_| call.within_group.is_empty())
         {
             call.check_scalar()?;
-            self.calls_registered = true;
+            self.reaches_outside = true;
             return registered.call(self.arguments(&call)?);
         }
         if builder::is_aggregate(name) || !call.within_group.is_empty() {

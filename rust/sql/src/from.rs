@@ -63,6 +63,9 @@ impl Binder<'_> {
             TableFactor::Table { .. } => {
                 let (name, alias) = named_table(table)?;
                 let table = object_name(name)?;
+                if let Some((rows, stem)) = self.named_file(table)? {
+                    return aliased(rows, stem, alias);
+                }
                 let rows = match (name.0.len() == 1).then(|| self.cte(table)).flatten() {
                     Some(rows) => rows?,
                     None => {

@@ -12,6 +12,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::Statement;
 use crate::commands::{command, respell_replacement};
+use crate::copy_syntax::{CopyStatement, parse_copy};
 use crate::dialect::Syntax;
 use crate::named_windows::inline_named_windows;
 use crate::query_text::{Cursor, QueryText};
@@ -40,6 +41,7 @@ pub(crate) enum Tree {
     Standard(ast::Statement, Option<String>),
     /// One that has nothing to resolve.
     Command(Statement),
+    Copy(CopyStatement),
 }
 
 impl Parsed {
@@ -66,6 +68,9 @@ pub fn parse(text: &str) -> Result<Vec<Parsed>> {
         let boxed = |tree| Ok(Box::new(Tree::Standard(tree, replaced)));
         let tree = match command(&tokens)? {
             Some(command) => Box::new(Tree::Command(command)),
+            None if is_word(&tokens[0], "copy") => {
+                parse_all(tokens, parse_copy, |copy| Ok(Box::new(Tree::Copy(copy))))?
+            }
             None => parse_all(tokens, |parser| parser.parse_statement(), boxed)?,
         };
         Ok(Parsed {

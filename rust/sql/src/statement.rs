@@ -65,6 +65,8 @@ pub enum Statement {
     Update { table: String, rows: Plan },
     /// `DELETE` and `TRUNCATE`. `rows` has the identity of each row to remove.
     Delete { table: String, rows: Plan },
+    /// `COPY … TO`, with the path and the options as a JSON object.
+    CopyTo { query: Query, arguments: String },
     /// `BEGIN`.
     Begin { read_only: bool },
     /// `COMMIT`.

@@ -109,8 +109,8 @@ impl Reusable {
             }
         }
         let statement = binder.statement(tree).ok()?;
-        // A function may be registered anew, and the values that it captures may change.
-        let plan = plan_of(&statement).filter(|_| !binder.calls_registered)?;
+        // A function may be registered anew or capture other values, and a file may be rewritten.
+        let plan = plan_of(&statement).filter(|_| !binder.reaches_outside)?;
         let expected =
             canonicalize(plan_of(&bind(&self.parsed, catalog, parameters).ok()?)?).ok()?;
         let is_right = |plan: &Plan| {

@@ -24,6 +24,10 @@ impl Binder<'_> {
         alias: Option<&TableAlias>,
     ) -> Result<Relation> {
         let function = key(&name.value);
+        if let Some(rows) = self.file_function(&function, args)? {
+            refuse(&[(with_ordinality, "WITH ORDINALITY")])?;
+            return aliased(rows, &function, alias);
+        }
         let args = args.iter().map(|arg| match arg {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
             _ => Err(unsupported("argument", arg)),

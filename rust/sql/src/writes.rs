@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use everview_expr::{Comparison, Error, Expr, Op, Result, Type, build};
+use everview_expr::{Comparison, Error, Expr, Field, Op, Result, Type, build};
 use everview_plan::builder::{self, How};
 use everview_plan::{Node, Plan, SortKey, Source, TableDefinition};
 use sqlparser::ast::{
@@ -14,6 +14,7 @@ use crate::binder::{Binder, Frame};
 use crate::definitions::column_positions;
 use crate::from::{named_table, scan};
 use crate::joins::{Condition, Kind};
+use crate::queries::Selection;
 use crate::scope::{Relation, Scope};
 use crate::stage::{Stage, keep_columns};
 use crate::syntax::{Placed, bare_name, is_default, object_name, refuse, row, unsupported};
@@ -53,6 +54,17 @@ impl Target {
         (0..self.width())
             .map(|column| Expr::column(offset + column, self.ty(column).clone()))
             .collect()
+    }
+
+    /// `given`, which has these `columns` of the table, with all of them and in their types.
+    fn whole_rows(&self, given: Plan, columns: &[usize]) -> Result<Plan> {
+        let mut row = Vec::from_iter((0..self.width()).map(|column| self.default(column)));
+        for (value, &column) in given.columns().into_iter().zip(columns) {
+            let name = &self.source.fields[column].name;
+            row[column] = build::cast(value, self.ty(column))
+                .map_err(|error| error.context(format!("column \"{name}\"")))?;
+        }
+        builder::project(given, row)
     }
 
     fn identity(&self) -> Vec<usize> {
@@ -98,18 +110,27 @@ impl Binder<'_> {
         };
         let target = self.target(name)?;
         let (given, columns) = self.inserted(insert, &target)?;
-        let mut row = Vec::from_iter((0..target.width()).map(|column| target.default(column)));
-        for (value, &column) in given.columns().into_iter().zip(&columns) {
-            let name = &target.source.fields[column].name;
-            row[column] = build::cast(value, target.ty(column))
-                .map_err(|error| error.context(format!("column \"{name}\"")))?;
-        }
+        let rows = target.whole_rows(given, &columns)?;
         let conflict = self.conflict(insert, &target, &columns)?;
-        Ok(Statement::Insert {
-            table: target.source.name,
-            rows: builder::project(given, row)?,
-            conflict,
-        })
+        Ok(Statement::Insert { table: target.source.name, rows, conflict })
+    }
+
+    /// Inserts, by name, the `rows` that are made for the `listed` columns, or else for all.
+    pub fn insert_named(
+        &mut self,
+        table: &ast::ObjectName,
+        listed: &[Ident],
+        rows: impl FnOnce(&mut Self, Vec<&Field>) -> Result<Selection>,
+    ) -> Result<Statement> {
+        let target = self.target(table)?;
+        let fields = match listed {
+            [] => target.source.fields.iter().collect(),
+            _ => target.positions(listed)?.iter().map(|&at| &target.source.fields[at]).collect(),
+        };
+        let given = rows(self, fields)?;
+        let columns = target.positions(&Vec::from_iter(given.names.iter().map(Ident::new)))?;
+        let rows = target.whole_rows(given.unordered()?, &columns)?;
+        Ok(Statement::Insert { table: target.source.name, rows, conflict: Conflict::Fail })
     }
 
     /// The rows that an `INSERT` gives, and which of the table's columns they are.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::diffed_replacement;
 use crate::ViewOptions;
 use crate::catalog::{Entry, stored_view};
+use crate::files::scanned_files;
 use crate::listings::Listing;
 
 #[derive(Default)]
@@ -53,6 +54,9 @@ impl Proposed {
                 None if stored_view(source).is_some() => ("stored()", "Read the other view itself"),
                 None if diffed_replacement(source).is_some() => {
                     ("replacement_diff()", "Run the query itself")
+                }
+                None if scanned_files(source).is_some() => {
+                    ("a file", "Make a table of the file, or have one follow it with ev.files")
                 }
                 None => continue,
             };

@@ -1,0 +1,131 @@
+"""Parquet files. Only the wanted columns are decoded, a batch at a time."""
+
+from collections.abc import Generator
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from everview._errors import DataError
+from everview._everview import Function
+from everview._files.columns import Spelling
+from everview._files.names import Names, distinct
+from everview._files.paths import reading
+from everview._files.reading import TEXT, Column
+from everview._files.scan import Part, Request, Scan, batch_of
+
+_NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+_BATCH_BYTES = 8 << 20
+_MOST_BATCH_ROWS = 1 << 16
+
+
+class ParquetScan(Scan):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.declared = {}
+        schemas = []
+        for path in request.paths:
+            with reading(path), _opened(path) as file:
+                schemas.append(file.schema_arrow)
+        headers = [distinct(schema.names) for schema in schemas]
+        self._names = self._aligned(list(zip(request.paths, headers, strict=True)))
+        self._unified: dict[str, pa.Field] = {}
+        for path, names, schema in zip(request.paths, self._names, schemas, strict=True):
+            for name, field in zip(names, schema, strict=True):
+                if self._is_wanted(name):
+                    self._widen(field.with_name(name).with_nullable(True), path)
+        self._partitions = self._partition_values() if self.options.hive_partitioning else {}
+
+    def _partition_values(self) -> dict[str, pa.Array]:
+        """For each key of folders such as `year=2024` that all files are in, each file's value."""
+        folders = [
+            dict(part.split("=", 1) for part in Path(path).parent.parts if "=" in part[1:])
+            for path in self.request.paths
+        ]
+        stored, table = Names(set().union(*self._names)), self.request.table
+        spelling, result = Spelling(self.options, None), {}
+        for key in folders[0]:
+            name = key if table is None else Names(table.names).find(key)
+            if name is None or name in stored or not all(key in each for each in folders):
+                continue
+            texts = [None if it[key] in _NO_VALUE else unquote(it[key]) for it in folders]
+            if self._is_wanted(name):
+                is_text = table is not None and pa.types.is_string(table.field(name).type)
+                column = Column([TEXT]) if is_text else spelling.folder_names()
+                result[name] = column.convert(pa.array(texts, pa.string()))
+        return result
+
+    def survey(self) -> None:
+        """The files state their types."""
+
+    def _widen(self, field: pa.Field, path: str) -> None:
+        before = self._unified.setdefault(field.name, field)
+        if before.type == field.type:
+            return
+        both = [pa.schema([each.with_type(_plain(each.type))]) for each in (before, field)]
+        try:
+            self._unified[field.name] = pa.unify_schemas(both, promote_options="permissive")[0]
+        except pa.ArrowException as error:
+            here, earlier = (Function.type_name(each.type) for each in (field, before))
+            raise DataError(
+                f'column "{field.name}" is {here} in "{path}", but {earlier} in an earlier file'
+            ) from error
+
+    def _fields(self) -> list[pa.Field]:
+        partitions = (pa.field(name, values.type) for name, values in self._partitions.items())
+        return [*self._unified.values(), *partitions]
+
+    def _parts(self) -> Generator[Part]:
+        fields = self._fields()
+        for number, (path, names) in enumerate(zip(self.request.paths, self._names, strict=True)):
+            with reading(path), _opened(path) as file:
+                stored, before = file.schema_arrow.names, 0
+                # PyArrow finds columns by name, and takes a dot for a step into a struct.
+                is_plain = len(set(stored)) == len(stored) and "." not in "".join(stored)
+                read = [
+                    at for at, name in enumerate(names) if name in self._unified or not is_plain
+                ]
+                columns = [stored[at] for at in read] if is_plain else None
+                for batch in file.iter_batches(_batch_rows(file), columns=columns):
+                    found = dict(zip((names[at] for at in read), batch.columns, strict=True))
+                    for name, values in self._partitions.items():
+                        found[name] = pa.repeat(values[number], len(batch))
+                    arrays = [_as(field, found.get(field.name), len(batch)) for field in fields]
+                    rows = batch_of(fields, arrays, len(batch))
+                    yield Part(path, rows, partial(_place, path, before))
+                    before += len(batch)
+
+
+def _opened(path: str) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        pa.OSFile(path), buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
+    )
+
+
+def _batch_rows(file: pq.ParquetFile) -> int:
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    row_bytes = max((it.total_byte_size // max(it.num_rows, 1) for it in groups), default=0)
+    return int(min(_BATCH_BYTES // (row_bytes + 1) + 1, _MOST_BATCH_ROWS))
+
+
+def _plain(ty: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(ty):
+        return ty.value_type
+    return pa.large_string() if ty == pa.string_view() else ty
+
+
+def _as(field: pa.Field, values: pa.Array | None, rows: int) -> pa.Array:
+    if values is None:
+        return pa.nulls(rows, field.type)
+    try:
+        return values if values.type == field.type else values.cast(field.type)
+    except pa.ArrowException as error:
+        raise ValueError(
+            f'column "{field.name}" has another type in other files: {error}'
+        ) from error
+
+
+def _place(path: str, before: int, row: int) -> str:
+    return f'"{path}", row {before + row + 1}'

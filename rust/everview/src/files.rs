@@ -1,0 +1,70 @@
+//! Data files in queries. The host language reads and writes them.
+//!
+//! Binding asks it for a file's columns, and scans them under a name that users cannot spell and
+//! that says how to read the file. Each run of the query reads the columns that it uses afresh.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow_schema::SchemaRef;
+use everview_expr::{Error, Field, Result};
+use everview_plan::{ColumnDefinition, Node, Plan, Query, TableDefinition};
+use everview_store::{Relation, Workers};
+
+use crate::catalog::stored_fields;
+use crate::input::field_of;
+use crate::{Connection, Input, Intake};
+
+/// Before what the host needs in order to read some files, names their rows.
+const FILE: &str = "FILE ";
+
+static HOST: OnceLock<&dyn Files> = OnceLock::new();
+
+/// What reads and writes data files. `arguments` are a JSON object.
+pub trait Files: Sync {
+    /// The `source` by which to read the files later, and their columns.
+    fn describe(&self, arguments: &str) -> Result<(String, SchemaRef)>;
+
+    /// The columns of `source` that `table` has.
+    fn read(&self, source: &str, table: Arc<TableDefinition>, intake: Intake) -> Result<Input>;
+
+    /// Writes the rows of `query`, or of one made from it, and gives their number.
+    fn write(&self, arguments: &str, query: Query, connection: &mut Connection) -> Result<u64>;
+}
+
+/// Lets all databases of this process use files. The first call counts.
+pub fn supply_files(host: &'static dyn Files) {
+    HOST.get_or_init(|| host);
+}
+
+pub(crate) fn host() -> Result<&'static dyn Files> {
+    HOST.get().copied().ok_or_else(|| {
+        Error::plan("only the Python package reads and writes data files")
+            .with_hint("Read the file into Arrow batches, and write those to a table.")
+    })
+}
+
+/// The source that a scan of `name` reads, if it reads files.
+pub(crate) fn scanned_files(name: &str) -> Option<&str> {
+    name.strip_prefix(FILE)
+}
+
+/// A query for all the rows of the files that `arguments` name.
+pub fn scan_files(arguments: &str) -> Result<Query> {
+    let (source, schema) = host()?.describe(arguments)?;
+    let fields = schema.fields().iter().map(|field| field_of(field)).collect::<Result<Vec<_>>>()?;
+    let scan = Node::Scan { name: format!("{FILE}{source}"), columns: stored_fields(&fields) };
+    let names = fields.into_iter().map(|field| field.name).collect();
+    Ok(Query { plan: Plan::new(scan), names, order: Vec::new() })
+}
+
+/// The columns `used` of `source`, which move to temporary files past the memory limit.
+pub(crate) fn rows(source: &str, used: Vec<Field>, workers: Workers) -> Result<Relation> {
+    let column = |field| ColumnDefinition { field, not_null: false, default: None };
+    let columns = used.iter().cloned().map(column).collect();
+    let table = Arc::new(TableDefinition { columns, primary_key: Vec::new(), retention: None });
+    let input = host()?.read(source, table.clone(), Intake(workers))?;
+    let rows = input.whole_rows(&table.columns, &input.locate(&used)?, workers)?;
+    drop(input);
+    let mut relation = Relation::new(used, Vec::new());
+    relation.extend(rows, workers).map(|()| relation)
+}
