@@ -12,7 +12,7 @@ export PYO3_PYTHON := $(BIN)/python
 test: .venv/dev.installed build
 	cargo test --workspace
 	cargo run --quiet --example totals
-	"$(BIN)/python" -m pytest
+	"$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 demo: .venv/demo.installed build
 	"$(BIN)/python" examples/flights.py
