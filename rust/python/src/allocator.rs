@@ -5,7 +5,7 @@
 //! before it reuses any, which sweeps through more memory than the processor's nearest caches hold.
 //! The block that was freed last is still in them.
 
-#![expect(unsafe_code, reason = "an allocator is unsafe by nature; one-row writes gain a fifth")]
+#![expect(unsafe_code, reason = "an allocator is unsafe by nature; see docs/architecture.md")]
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;

@@ -1,8 +1,8 @@
 //! Reads a table's columns from Arrow's C data interface, where they are of the usual flat types.
 //!
-//! Arrow's own reader serves every layout, and takes ten times as long over each column.
+//! Arrow's own reader serves every layout, and first builds a description of each column.
 
-#![expect(unsafe_code, reason = "it reads raw pointers; one-row writes gain a tenth")]
+#![expect(unsafe_code, reason = "it reads raw pointers; see docs/architecture.md")]
 
 use std::ptr::NonNull;
 use std::sync::Arc;

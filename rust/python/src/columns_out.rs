@@ -1,9 +1,9 @@
 //! Describes a batch in Arrow's C data interface.
 //!
-//! Arrow's own writer first copies the description of each column twice, which for a one-row
-//! change costs as much as PyArrow's reading it. It still serves the columns that are not flat.
+//! Arrow's own writer first copies the description of each column twice, which a one-row
+//! change notices. It still serves the columns that are not flat.
 
-#![expect(unsafe_code, reason = "it hands out raw pointers; polling a feed gains a quarter")]
+#![expect(unsafe_code, reason = "it hands out raw pointers; see docs/architecture.md")]
 
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
