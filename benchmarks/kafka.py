@@ -4,7 +4,6 @@ The broker is librdkafka's mock, in a process of its own. Each time runs from co
 last message has been taken or, for everview, committed to a table with a view on it.
 """
 
-import argparse
 import json
 import multiprocessing
 import tempfile
@@ -13,7 +12,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from measure import in_turns, report
+from measure import command_line, in_turns, report, scaled
 
 import everview as ev
 from everview._connectors.kafka.client import CHUNK, FETCHING
@@ -29,7 +28,7 @@ def serve(pipe: Connection, count: int) -> None:
         at = f"2025-01-01T12:{id // 60 % 60:02}:{id % 60:02}"
         row = {"id": id, "shop": f"shop {id % 100}", "amount": id % 997 / 4, "at_time": at}
         producer.produce("json", json.dumps(row), partition=id % 4)
-        if id < count // 4:
+        if id < count // 2:
             event = {"before": None, "after": row, "op": "c", "source": {"table": "sales"}}
             producer.produce("debezium", json.dumps(event), partition=id % 4)
     producer.flush()
@@ -66,21 +65,20 @@ def followed(servers: str, topic: str, count: int, key: str) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--messages", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
+    scale = command_line(__doc__).parse_args().scale
+    messages = scaled(1_000_000, scale, at_least=4)
     ours, theirs = multiprocessing.Pipe()
-    broker = multiprocessing.Process(target=serve, args=(theirs, options.messages), daemon=True)
+    broker = multiprocessing.Process(target=serve, args=(theirs, messages), daemon=True)
     broker.start()
     servers = ours.recv()
-    for topic, count in [("json", options.messages), ("debezium", options.messages // 4)]:
+    followed(servers, "json", messages, "")  # imports are no part of the rate
+    for topic, count in [("json", messages), ("debezium", messages // 2)]:
         batches, singly, plain, keyed = in_turns(
             partial(bare, servers, topic, count, True),
             partial(bare, servers, topic, count, False),
             partial(followed, servers, topic, count, ""),
             partial(followed, servers, topic, count, ", PRIMARY KEY (id)"),
-            rounds=options.rounds,
+            rounds=scaled(3, scale),
         )
         best = min(batches, singly)
         report(f"{topic}: bare client, consume(), messages a second", count / batches)

@@ -74,6 +74,33 @@ def test_a_batch_does_what_its_events_do_in_turn(db, key):
         assert sorted(db["t"].rows()) == sorted(tuple(row.values()) for row in rows.values())
 
 
+@pytest.mark.parametrize(
+    ("ty", "one", "same"),
+    [
+        ("INT", 7, 7.0),
+        ("DECIMAL(4,2)", 1.5, "1.50"),
+        ("UUID", "abcdefab-0000-0000-0000-000000000000", "ABCDEFAB-0000-0000-0000-000000000000"),
+    ],
+)
+def test_two_spellings_of_a_key_keep_their_order(db, ty, one, same):
+    db.sql(f"CREATE TABLE t (id {ty} PRIMARY KEY, n INT)")
+    made = [event("c", after={"id": id, "n": n}) for n, id in enumerate([one, same, one])]
+    db["t"].apply(made, format="debezium")
+    assert [n for _, n in db["t"].rows()] == [2]
+    db["t"].apply([made[0], event("d", {"id": same})], format="debezium")
+    assert db["t"].rows() == []
+
+
+def test_without_a_key_an_old_row_must_be_there(db):
+    db.sql("CREATE TABLE t (id INT, name TEXT)")
+    gone, only_key = event("d", ONE["after"]), event("d", {"id": 1, "name": None})
+    for events, number in [([gone, ONE], 1), ([ONE, only_key], 2)]:
+        with pytest.raises(ev.DataError, match=f"event {number}: .* no row equal"):
+            db["t"].apply(events, format="debezium")
+    db["t"].apply([ONE, gone, ONE, ONE, gone], format="debezium")
+    assert db["t"].rows() == [(1, "a")]
+
+
 def test_a_large_value_that_an_update_leaves_out_is_kept(db):
     db.sql("CREATE TABLE t (id INT PRIMARY KEY, body TEXT, data BLOB, n INT)")
     absent = "__debezium_unavailable_value"
@@ -190,6 +217,19 @@ def test_a_bad_event_is_named_and_nothing_is_applied(table, bad, message):
     with pytest.raises(ev.DataError, match=f"(?s)^event 2: .*{message}"):
         table.apply([ONE, bad, TWO], format="debezium")
     assert table.rows() == []
+
+
+def test_each_event_is_read_by_its_own_schema(db):
+    db.sql("CREATE TABLE t (x TIMESTAMP)")
+    events = [
+        enveloped(
+            event("c", after={"x": count}), {"field": "x", "name": f"io.debezium.time.{name}"}
+        )
+        for name, count in [("Timestamp", 1), ("Timestamp", 1), ("MicroTimestamp", 1000)] * 2
+    ]
+    events.append(dict(reversed(events[0].items())))
+    db["t"].apply([json.dumps(each).encode() for each in events], format="debezium")
+    assert db["t"].rows() == [(datetime(1970, 1, 1, 0, 0, 0, 1000),)] * 7
 
 
 def test_a_table_with_no_key_needs_whole_old_rows(db):

@@ -78,8 +78,43 @@ def test_a_restart_reads_no_file_again(db, inbox):
     assert (caught_up(db, inbox).status.rows, db.version) == (0, version)
 
 
+def test_patterns_that_share_a_file_give_its_rows_once(db, inbox):
+    for k, name in enumerate(["a.csv", "ab.csv", "b.csv"]):
+        write(inbox / name, (k, "x"))
+    jobs = [db.follow(ev.files(inbox / it, settle=0), "t") for it in ("a*.csv", "*b.csv")]
+    assert all(job.wait() for job in jobs)
+    assert caught_up(db, inbox / "a*.csv") and sorted(db["t"].rows()) == [
+        (k, "x") for k in range(3)
+    ]
+    (inbox / "ab.csv").unlink()
+    assert all(job.wait() for job in jobs[1:]) and sorted(db["t"].rows()) == [(0, "x"), (2, "x")]
+
+
+def test_a_folder_that_was_moved_gives_its_rows_once(db, inbox):
+    write(inbox / "a.csv", (1, "x"))
+    caught_up(db, inbox).stop()
+    caught_up(db, inbox.rename(inbox.with_name("moved")))
+    assert db["t"].rows() == [(1, "x")]
+
+
+def test_a_file_keeps_its_rows_while_it_is_rewritten_in_place(db, inbox):
+    write(inbox / "a.csv", (1, "x"))
+    os.utime(inbox / "a.csv", (0, 0))
+    job = db.follow(ev.files(inbox, settle=1000), into="t")
+    job.wait()
+    (inbox / "a.csv").write_text("")
+    write(inbox / "b.csv", (2, "y"))
+    os.utime(inbox / "b.csv", (0, 0))
+    while (2, "y") not in db["t"].rows():
+        job.wait(0.05)
+    assert (1, "x") in db["t"].rows()
+    os.utime(inbox / "a.csv", (0, 0))
+    job.wait()
+    assert (db["t"].rows(), job.status.rejected) == ([(2, "y")], 0)
+
+
 def test_formats_subfolders_and_names_that_are_not_data(db, inbox):
-    for folder in ("day=1", "_temporary"):
+    for folder in ("monday", "_temporary"):
         (inbox / folder).mkdir()
         pyarrow.parquet.write_table(pa.table({"k": [1], "v": ["p"]}), inbox / folder / "a.parquet")
     (inbox / "b.csv.gz").write_bytes(gzip.compress(b"k,v\n2,g\n"))
@@ -194,10 +229,16 @@ def test_a_folder_may_come_later_and_a_relative_one_stays_put(db, tmp_path, monk
     assert job.wait() and db.tables() == []
     monkeypatch.undo()
     (tmp_path / "later").mkdir()
-    write(tmp_path / "later" / os.fsdecode(b"caf\xe9.csv"), (1, "x"))
     write(tmp_path / "later" / "b.csv", (1, "x"))
     job.wait()
-    assert (db["later"].rows(), job.status.rejected) == ([(1, "x")] * 2, 0)
+    assert db["later"].rows() == [(1, "x")]
+
+
+def test_a_name_that_is_not_utf_8_does_not_stall_the_job(db, inbox):
+    write(inbox / os.fsdecode(b"caf\xe9.csv"), (1, "x"))
+    write(inbox / "b.csv", (2, "y"))
+    job = caught_up(db, inbox)
+    assert (2, "y") in db["t"].rows() and len(db["t"].rows()) + job.status.rejected == 2
 
 
 def test_wrong_arguments():

@@ -287,6 +287,22 @@ until(lambda: len(db["t"].rows()) > 50)
         assert values(db["t"]) == list(range(int(db.offsets["follow log into t"])))
 
 
+def test_a_connector_can_stop_a_job_by_its_name(db):
+    following = db.follow(Log(), "t")
+    db._jobs.stop(following.name)
+    assert following.status.state == "stopped"
+
+
+def test_a_failed_job_has_a_status_after_its_database_is_closed():
+    with ev.connect() as db:
+        publishing = db.publish(copy_of(db)[1], Bag())
+        publishing.wait()
+        db.drop("v")
+        until(lambda: not publishing._thread.is_alive())
+        db.follow(Log(), "t")
+    assert (publishing.status.state, publishing.status.lag) == ("failed", None)
+
+
 def test_wrong_arguments_are_refused_at_once(db, tmp_path):
     table, view = copy_of(db)
     for call, message in [

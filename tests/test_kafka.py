@@ -1,5 +1,6 @@
 """Kafka as a source and a sink, against librdkafka's mock broker."""
 
+import itertools
 import json
 import logging
 import random
@@ -17,10 +18,10 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 import everview as ev
 from everview._connectors.events.changes import Target
-from everview._connectors.events.columnar import as_columns
+from everview._connectors.events.columnar import in_bulk
 from everview._connectors.events.decoding import Decoder
 from everview._connectors.events.values import Spelling
-from everview._connectors.kafka import writer
+from everview._connectors.kafka import client, reader, writer
 
 PARTITIONS = range(4)  # what the mock gives a new topic
 
@@ -125,6 +126,7 @@ VALUES = [
 ]
 VALUES += ['"1"', '"1.25"', '"1234"', '"x"', '""', '"\\ud800"', '"2024-02-29"', '"12:00:00"', "NaN"]
 VALUES += ['"2024-02-29T01:02:03Z"', "null", "[1,null]", '["1"]', '{"a":1}', '"1 day"', "1e999"]
+VALUES += ['"P1Y2M3DT4H5M6S"', "1709209815250", "-1", '["1234"]', '"AQ=="']
 SHAPES = [f'{{"k":1,"x":{value}}}' for value in VALUES]
 SHAPES += ['{"k":1}', '{"k":1,"X":1}', '{"x":null}', '{"y":1}', '{"k":1,"k":2}', '{"k":1,"y":[{}]}']
 SHAPES += [
@@ -142,27 +144,64 @@ SHAPES += [
     ["INT", "BIGINT DEFAULT 5", "FLOAT", "DOUBLE", "DECIMAL(6,2)", "TEXT", "BOOLEAN", "DATE"]
     + ["TIME", "TIMESTAMP", "TIMESTAMPTZ", "INTERVAL", "JSON", "BLOB", "INT[]", "STRUCT(a INT)"],
 )
-def test_parsing_many_at_once_agrees_with_one_at_a_time(db, ty):
+@pytest.mark.parametrize("format", ["json", "debezium"])
+def test_parsing_many_at_once_agrees_with_one_at_a_time(db, ty, format):
     db.sql(f"CREATE TABLE t (k INT, x {ty})")
-    target = Target(table := db["t"])
-    decoder = Decoder(target, "json", Spelling(decimals="string"))
-
-    def outcome(write):
-        db.sql("TRUNCATE t")
-        try:
-            write()
-        except ev.DataError:
-            return "refused"
-        return sorted(map(repr, table.rows()))
-
+    spellings = [Spelling(decimals="string"), Spelling("ms", "base64"), Spelling()]
+    wrapped = b"%b" if format == "json" else b'{"op":"c","after":%b}'
     taken = 0
-    for shape in SHAPES:
-        values = [b'{"k":0}', shape.encode()]
-        if (rows := as_columns(values, target)) is not None:
-            taken += 1
-            slowly = outcome(lambda values=values: target.write([*map(decoder.change, values)]))
-            assert outcome(lambda rows=rows: table.insert(rows)) == slowly, shape
+    for shape, spelling in itertools.product(SHAPES, spellings if "DEC" in ty else spellings[:2]):
+        decoder = Decoder(Target(db["t"]), format, spelling)
+        values = [wrapped % b'{"k":0}', wrapped % shape.encode()]
+        taken += agree(decoder, [None, None], values) + agree(decoder, [None, None], values[::-1])
     assert taken >= 2
+
+
+def agree(decoder, keys, values, start=()):
+    """Whether the messages were taken in bulk, which must do what each does in turn."""
+    table = decoder.target.table
+    if not (bulk := in_bulk(keys, values, decoder)):
+        return False
+    table.sync(list(start) or table.schema.empty_table())
+    try:
+        bulk.write(decoder.target)
+    except ev.DataError:
+        return False
+    at_once = bag(table)
+    table.sync(list(start) or table.schema.empty_table())
+    for key, value in zip(keys, values, strict=True):
+        if change := decoder.change(value, key):
+            decoder.target.write([change])
+    assert at_once == bag(table), values
+    return True
+
+
+@pytest.mark.parametrize("format", ["json", "debezium"])
+@pytest.mark.parametrize("envelope", [False, True])
+def test_updates_and_deletes_in_bulk_agree_with_one_at_a_time(db, format, envelope):
+    db.sql("CREATE TABLE t (k INT PRIMARY KEY, at_time TIMESTAMP, day DATE, price DECIMAL(9,2))")
+    decoder = Decoder(Target(db["t"]), format, Spelling(decimals="base64"))
+    price = {"name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "1"}}
+    fields = [{"field": "at_time", "name": "io.debezium.time.MicroTimestamp"}]
+    schema = {"type": "struct", "fields": [*fields, {"field": "price", **price}]}
+    if format == "debezium":
+        schema = {"type": "struct", "fields": [{"field": "after", **schema}]}
+    chance = random.Random(4)
+
+    def message():
+        key = {"k": chance.randrange(4)}
+        moment = chance.choice([1, 2, 3, 3000]) * 7 * 10**11
+        value = key | {"at_time": moment, "day": chance.randrange(3), "price": "1234"}
+        op = chance.choice(["c", "u", "u", "d", None])
+        if format == "debezium":
+            before = chance.choice([None, key] * 9 + [{"k": 9}, {"k": "1"}, {"K": 0}])
+            value = {"op": op, "before": before, "after": None if op == "d" else value}
+        value = {"schema": schema, "payload": value} if envelope else value
+        return json.dumps(key).encode(), op and json.dumps(value).encode()
+
+    batches = [zip(*(message() for _ in range(6)), strict=True) for _ in range(60)]
+    start = [{"k": k} for k in (0, 1, 9)]
+    assert sum(agree(decoder, *batch, start) for batch in batches) > 20
 
 
 def test_debezium_creates_its_table_from_the_schemas(db, topic):
@@ -230,6 +269,33 @@ def test_a_topic_is_waited_for(db, topic):
     assert job.status.error == 'topic "later" does not exist yet'
     Topic(topic.producer, "later").send({"n": 1})
     assert job.wait() and db["later"].rows() == [(1,)]
+
+
+def test_a_partition_that_is_added_is_read_from_its_start(db, topic, monkeypatch):
+    """The mock cannot add one, so one is hidden at first."""
+    layout, shown = client.Client.layout, [3]
+
+    def partial_layout(self, *patience):
+        cluster, partitions = layout(self, *patience)
+        return cluster, partitions[: shown[0]]
+
+    monkeypatch.setattr(client.Client, "layout", partial_layout)
+    monkeypatch.setattr(reader, "LAYOUT_SECONDS", 0.05)
+    for partition in PARTITIONS:
+        topic.send({"n": partition}, partition=partition)
+    db.follow(topic.end(), "t").wait()
+    feed = db.create_view("v", "FROM t").subscribe(snapshot=False)
+    shown[0] = 4
+    assert feed.poll(30).to_pylist() == [{"n": 3, "_weight": 1}]
+
+
+def test_a_broker_that_never_answers_does_not_hold_up_a_stop(db, monkeypatch):
+    monkeypatch.setattr(client, "REQUEST_SECONDS", 10**6)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        job = db.follow(ev.kafka("t", f"127.0.0.1:{silent.getsockname()[1]}"))
+        with silent.accept()[0]:
+            job.stop()
+    assert job.status.state == "stopped"
 
 
 def test_a_broker_that_is_down_is_retried_and_no_password_shows(db, caplog):
@@ -362,6 +428,16 @@ def test_a_reset_leaves_the_messages_of_others_alone(db, topic):
     assert sorted(value["k"] for _, value in topic.messages()) == [1, 9]
     with pytest.raises(ev.DataError, match="another format or use of keys"):
         db.publish("v", topic.end()).wait()
+
+
+@pytest.mark.parametrize("partitions", [(0, 3), (3, 0)])
+def test_a_reset_knows_the_last_message_of_a_key_that_has_moved(db, topic, partitions):
+    for n, partition in enumerate(partitions, 1):
+        row, marked = f'{{"k":1,"n":{n}}}', {"everview": "json"}
+        topic.producer.produce(topic.name, row, '{"k":1}', partition, headers=marked, timestamp=n)
+    topic.send()
+    db.publish(db.create_view("v", "SELECT 1 AS k, 1 AS n"), topic.end(key="k")).wait()
+    assert sorted(value["n"] for _, value in topic.messages()) == [1, 1, 2]
 
 
 def test_weights_are_not_guessed_once_the_start_of_the_topic_is_gone(db, topic):

@@ -70,6 +70,8 @@ class Following:
     """That of the last batch that was committed, or None to start from the beginning."""
     is_durable: bool
     """Whether the database outlives the process."""
+    check_stop: Callable[[], None]
+    """Unwinds the job if it has been stopped. A long wait should call it now and then."""
 
 
 @dataclass(frozen=True)

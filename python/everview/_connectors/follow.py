@@ -30,7 +30,7 @@ def follow(db: Database, source: Source, into: Table | str | None) -> Job:
     if name is not None and name in db:
         db.table(name)  # refuses a view
     job = Follow(db, source, name)
-    return db._jobs.start(job, (db._jobs.folder or db, job.name))
+    return db._jobs.start(job, (db._jobs.folder or db._jobs, job.name))
 
 
 class Follow(Job):
@@ -56,6 +56,7 @@ class Follow(Job):
             job=self._name,
             position=self._stored if self._has_table else None,
             is_durable=self._db._jobs.folder is not None,
+            check_stop=self._check_stop,
         )
         self._reader = self._source.open_reader(following)
         closing.callback(self._reader.close)

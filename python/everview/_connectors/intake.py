@@ -90,6 +90,13 @@ class Intake:
         self.rows += count - len(refused)
         return refused
 
+    def attempt(self, count: int, write: Callable[[], object]) -> bool:
+        """Has `write` write `count` items at once. If they are refused, nothing is written."""
+        if self.sift(1, lambda start, end: write()):
+            return False
+        self.rows += count - 1
+        return True
+
     def truncate(self, table: str) -> None:
         """Removes all of the table's rows."""
         self.check_stop()

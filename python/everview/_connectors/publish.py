@@ -194,7 +194,7 @@ class Publish(Job):
         return lambda: True  # a step takes all that came before it
 
     def _lag(self) -> int | None:
-        if (version := self._version) is None or self._stopping.is_set():
+        if (version := self._version) is None or self._stopping.is_set() or self._state == "failed":
             return None
         return max(0, self._db.version - version - (self._own_commit > version))
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
+from everview._connectors.quoting import quoted
 from everview._errors import DataError
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 Row: TypeAlias = dict[str, Any]
 
 _JSON = json.JSONDecoder(parse_float=Decimal)
+_PLAIN = {"VARCHAR": str, **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "BIGINT"), int)}
 
 
 class Change(NamedTuple):
@@ -34,7 +37,7 @@ class Change(NamedTuple):
 def parsed(text: str | bytes) -> Any:
     """JSON, with no digit of any number lost."""
     try:
-        return _JSON.decode(text if isinstance(text, str) else text.decode("utf-8-sig"))
+        return _JSON.decode(text if isinstance(text, str) else text.decode().removeprefix("\ufeff"))
     except (ValueError, ArithmeticError, RecursionError) as error:
         if text[:1] == b"\0":
             raise DataError(
@@ -49,18 +52,23 @@ class Target:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.schema: pa.Schema = table.schema
-        quoted = table.name.replace('"', '""')
         connection = table._sessions.current()
-        described = connection.read(connection.sql(f'DESCRIBE "{quoted}"', None)).tuples()
+        described = connection.read(connection.sql(f"DESCRIBE {quoted(table.name)}", None)).tuples()
         self.key = [name for name, _, _, key, _, _ in described if key == "PRI"]
         self.with_defaults = [name for name, *_, default, _ in described if default is not None]
         self.fields = {field.name.lower(): field for field in self.schema}
+        types = {name: ty for name, ty, *_ in described}
+        self._plain_key = [(name, _PLAIN.get(types[name])) for name in self.key]
 
     def key_of(self, row: Row) -> Row:
         for name in self.key:
             if row.get(name) is None:
                 raise DataError(f'there is no value for "{name}", which is in the primary key')
         return {name: row[name] for name in self.key}
+
+    def is_plain_key(self, row: Row) -> bool:
+        """Whether the key has no other spelling, as 7.0 is one of 7, and a UUID has two cases."""
+        return bool(self.key) and all(type(row[name]) is ty for name, ty in self._plain_key)
 
     def write(self, changes: Sequence[Change]) -> int:
         """Makes the changes, as if one at a time, and gives the number of rows affected."""
@@ -73,10 +81,34 @@ class Target:
             elif self.key:
                 affected += self._write_by_key(list(run))
             else:
-                olds, news, *_ = zip(*run, strict=True)
-                affected += self.table.insert(list(filter(None, news)))
-                affected += self.table.delete(list(filter(None, olds)))
+                affected += self._write_whole_rows(run)
         return affected
+
+    def _write_whole_rows(self, changes: Iterable[Change]) -> int:
+        """Inserts come first, except of a row that an earlier change must find without them."""
+        first: list[Row] = []
+        gone: list[Row] = []
+        after: dict[str, list[Row]] = {}
+
+        def identity(row: Row) -> str:
+            return repr([row.get(field.name) for field in self.fields.values()])
+
+        affected = 0
+        for old, new, _, _ in changes:
+            if old and (again := after.setdefault(identity(old), [])):
+                again.pop()
+                affected += 2
+            elif old:
+                gone.append(old)
+            if new:
+                (after.get(identity(new), first) if after else first).append(new)
+        affected += self.table.insert(first) + len(gone)
+        if self.table.delete(gone) < len(gone):
+            raise DataError(
+                f'table "{self.table.name}" has no row equal to the event\'s "before"\n'
+                "hint: Give the table a primary key, or have the source send whole old rows."
+            )
+        return affected + self.table.insert([row for rows in after.values() for row in rows])
 
     def _write_by_key(self, changes: list[Change]) -> int:
         last: dict[str, tuple[bool, Row]] = {}
@@ -91,10 +123,16 @@ class Target:
                 if not (row := known[1] if known and known[0] else next(iter(rows), None)):
                     raise DataError(f'the event leaves out "{unchanged[0]}", and its row is absent')
                 new = new | {name: row[name] for name in unchanged if name in row}
-            if old:
-                last[identity(old)] = (False, old)
-            if new:
-                last[identity(new)] = (True, new)
-        gone = [row for stays, row in last.values() if not stays]
-        staying = [row for stays, row in last.values() if stays]
-        return self.table.delete(gone) + self.table.upsert(staying)
+            for stays, row in ((False, old), (True, new)):
+                if row:
+                    last.pop(
+                        key := identity(row), None
+                    )  # so that the order is that of last changes
+                    last[key] = (stays, row)
+        steps = list(last.values())
+        if all(self.is_plain_key(row) for _, row in steps):
+            steps.sort(key=itemgetter(0))  # no two are of one row, so two statements will do
+        return sum(
+            (self.table.upsert if stays else self.table.delete)([row for _, row in run])
+            for stays, run in itertools.groupby(steps, itemgetter(0))
+        )

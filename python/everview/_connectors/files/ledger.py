@@ -1,4 +1,6 @@
-"""Which rows each file gave, kept in two ordinary tables so that it commits with them.
+"""Which rows each file gave a table, kept in two ordinary tables so that it commits with them.
+
+All jobs that feed a table share its ledger, so a file that two patterns match gives its rows once.
 
 A removed file cannot be read again, so its rows are kept a second time. In a table with a primary
 key, a key has the row that was read last, and the one before returns when that is retracted.
@@ -14,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from everview._connectors.intake import Intake
+from everview._connectors.quoting import quoted
 from everview._errors import PlanError
 
 if TYPE_CHECKING:
@@ -23,9 +26,9 @@ _FILE, _PLACE = "_everview_file", "_everview_place"
 
 
 class Ledger:
-    def __init__(self, db: Database, job: str, table: str) -> None:
+    def __init__(self, db: Database, table: str) -> None:
         self._db, self._table = db, table
-        self._files = f"_files_{hashlib.blake2b(job.encode(), digest_size=4).hexdigest()}"
+        self._files = f"_files_{hashlib.blake2b(table.lower().encode(), digest_size=4).hexdigest()}"
         self._rows = f"{self._files}_rows"
 
     def stamps(self) -> dict[str, str | None]:
@@ -44,7 +47,7 @@ class Ledger:
     def begin(self) -> None:
         """Makes an empty ledger for the table as it is."""
         columns = [
-            f"{_quoted(name)} {ty}" + ("" if default is None else f" DEFAULT {default}")
+            f"{quoted(name)} {ty}" + ("" if default is None else f" DEFAULT {default}")
             for name, ty, _, _, default, _ in self._described(self._table)
         ]
         self._db.sql(f"""
@@ -102,15 +105,11 @@ class Ledger:
 
     def _key(self) -> str:
         described = self._described(self._table)
-        return ", ".join(_quoted(name) for name, _, _, key, _, _ in described if key == "PRI")
+        return ", ".join(quoted(name) for name, _, _, key, _, _ in described if key == "PRI")
 
     def _described(self, table: str) -> list[tuple[str, ...]]:
-        return self._db.sql(f"DESCRIBE {_quoted(table)}").rows()
+        return self._db.sql(f"DESCRIBE {quoted(table)}").rows()
 
     def _parts(self, query: str) -> Iterator[pa.Table]:
         parts = self._db._sessions.current().read_in_parts(self._db.sql(query)._query)
         return (part.to_arrow() for part in parts)
-
-
-def _quoted(name: str) -> str:
-    return '"{}"'.format(name.replace('"', '""'))

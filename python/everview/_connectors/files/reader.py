@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import hashlib
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterator
@@ -48,7 +49,7 @@ class FolderReader(Reader):
     def __init__(self, source: Files, following: Following) -> None:
         assert following.into is not None
         self._source, self._db, self._table = source, following.db, following.into
-        self._ledger = Ledger(self._db, following.job, self._table)
+        self._ledger = Ledger(self._db, self._table)
         # A change of options makes every file count as rewritten.
         options = repr((source.format, sorted(source.options.items())))
         self._options = hashlib.blake2b(options.encode(), digest_size=4).hexdigest()
@@ -56,12 +57,15 @@ class FolderReader(Reader):
             self._has_ledger = self._ledger.is_in_force()
             if self._has_ledger:
                 self._ledger.require_same_columns()
-            self._read = self._ledger.stamps() if self._has_ledger else {}
-            self._number = self._ledger.last_number() if self._has_ledger else 0
-        if following.position is None:
-            self._read = dict.fromkeys(self._read)
+            stamps = self._ledger.stamps() if self._has_ledger else {}
         self._written: dict[str, str | None] = {}
         self._present: dict[str, _File] = {}
+        self._read: dict[str, str | None] = {}
+        self._scan()
+        for name, stamp in stamps.items():
+            # A file that is there, but that the pattern does not match, is another job's.
+            if name in self._present or not os.path.isfile(_path_of(name)):
+                self._read[name] = None if following.position is None else stamp
         self._next_scan = 0.0
 
     def read(self, timeout: float) -> Batch | None:
@@ -82,8 +86,8 @@ class FolderReader(Reader):
             size += file.size
         if not removed and not arrived:
             return None
-        first, self._number = self._number + 1, self._number + len(arrived)
-        return Batch(str(self._number), lambda intake: self._write(intake, removed, arrived, first))
+        # The ledger is the position.
+        return Batch("read", lambda intake: self._write(intake, removed, arrived))
 
     def goal(self) -> Callable[[], bool]:
         self._note_commit()
@@ -153,7 +157,7 @@ class FolderReader(Reader):
             facts = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if not stat.S_ISREG(facts.st_mode) or not facts.st_size:
+        if not stat.S_ISREG(facts.st_mode):
             return None
         stamp = f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns} {self._options}"
         return _File(path, stamp, facts.st_size, facts.st_mtime, time.monotonic())
@@ -163,10 +167,9 @@ class FolderReader(Reader):
         age = max(time.time() - file.modified, time.monotonic() - file.since)
         return age >= self._source.settle
 
-    def _write(
-        self, intake: Intake, removed: list[str], arrived: dict[str, _File], first: int
-    ) -> None:
-        self._written, has_ledger = dict.fromkeys(removed), self._has_ledger
+    def _write(self, intake: Intake, removed: list[str], arrived: dict[str, _File]) -> None:
+        self._written = dict.fromkeys(removed)
+        has_ledger = self._has_ledger or self._ledger.is_in_force()  # as another job may begin it
         if has_ledger:
             self._ledger.require_same_columns()
             for name in removed:
@@ -174,12 +177,14 @@ class FolderReader(Reader):
         elif self._table in self._db:
             self._ledger.begin()
             has_ledger = True
+        first = self._ledger.last_number() + 1 if has_ledger else 1
         for number, (name, file) in enumerate(arrived.items(), first):
             stamp: str | None = file.stamp
             try:
-                with self._db.transaction():
-                    self._ledger.keep(number, self._batches(intake, file))
-                has_ledger = True
+                if file.size:
+                    with self._db.transaction():
+                        self._ledger.keep(number, self._batches(intake, file))
+                    has_ledger = True
             except _StillWritten:
                 continue
             except REFUSALS as error:
@@ -208,3 +213,8 @@ class FolderReader(Reader):
     def _is_unchanged(self, file: _File) -> bool:
         now = self._look_at(file.path)
         return now is not None and now.stamp == file.stamp
+
+
+def _path_of(name: str) -> str:
+    """Undoes the escaping of bytes that are not UTF-8."""
+    return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda escape: chr(int(escape[1], 16)), name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -87,7 +87,7 @@ class Client:
             self.consumer.close()
             raise
 
-    def connect(self) -> tuple[str | None, list[int]]:
+    def connect(self, check_stop: Callable[[], None]) -> tuple[str | None, list[int]]:
         """The cluster's id and the topic's partitions, or a refusal without a long wait."""
         patience = 0.25
         while patience < REQUEST_SECONDS / 2:
@@ -98,6 +98,7 @@ class Client:
                 self.require_sound()
                 if error.args[0].code() not in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
                     raise
+            check_stop()
             patience *= 2
         return self.layout(REQUEST_SECONDS)
 
@@ -140,7 +141,7 @@ class Client:
         offsets |= {partition: offset + 1 for partition, offset in dict(last).items()}
         # The end lies past any markers of transactions, which have offsets but are not messages.
         for partition, end in ends:
-            offsets[partition] = max(offsets[partition], end)
+            offsets[partition] = max(offsets.get(partition, 0), end)
         return messages
 
     def _end_of_partition(self, notice: Any) -> tuple[int, int]:

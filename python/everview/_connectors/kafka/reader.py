@@ -5,28 +5,26 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
-from confluent_kafka import OFFSET_BEGINNING, Message
+from confluent_kafka import OFFSET_BEGINNING
 
 from everview._connectors.ends import Batch, Following, Reader
 from everview._connectors.events.changes import Target
-from everview._connectors.events.columnar import as_columns
+from everview._connectors.events.columnar import in_bulk
 from everview._connectors.events.decoding import Decoder
 from everview._connectors.events.inference import inferred
 from everview._connectors.intake import Intake
 from everview._connectors.kafka.client import Client
+from everview._connectors.kafka.fetcher import Chunk, Fetcher
 from everview._errors import DataError, PlanError
 
 if TYPE_CHECKING:
     from everview._connectors.kafka import Kafka
 
-MOST_MESSAGES, MOST_BYTES = 100_000, 64_000_000
 LAYOUT_SECONDS = 10.0
 """How often it looks for new partitions."""
-
-Chunk = tuple[list[Message], list[Any]]
-"""Messages, and their values."""
 
 
 class TopicReader(Reader):
@@ -37,12 +35,13 @@ class TopicReader(Reader):
         self._offsets: dict[int, int] = {}
         self._position = following.position
         with self._client.closed_on_failure():
-            self._cluster, partitions = self._client.connect()
+            self._cluster, partitions = self._client.connect(following.check_stop)
             if following.position is not None:
                 self._resume(following.position, following.job)
             elif kafka.settings.get("auto.offset.reset") in ("latest", "largest", "end"):
                 self._assign(self._client.ends(partitions))
             self._assign_new(partitions)
+        self._fetcher = Fetcher(self._client)
 
     def _resume(self, position: str, job: str) -> None:
         stored = json.loads(position)
@@ -68,17 +67,11 @@ class TopicReader(Reader):
         self._measure_lag()
         if time.monotonic() > self._next_look:
             self._assign_new(self._client.layout()[1])
-        chunks: list[Chunk] = []
-        count = size = 0
-        while count < MOST_MESSAGES and size < MOST_BYTES:
-            if not (messages := self._client.take(0 if chunks else timeout, self._offsets)):
-                break
-            values = list(map(Message.value, messages))
-            chunks.append((messages, values))
-            count += len(values)
-            size += sum(map(len, filter(None, values)))
+        chunks = self._fetcher.take(timeout)
+        for chunk in chunks:
+            self._offsets |= chunk.reached
         position = json.dumps({"cluster": self._cluster, "offsets": self._offsets})
-        if position == self._position and not chunks:
+        if position == self._position and not any(chunk.values for chunk in chunks):
             return None
         self._position = position
         return Batch(position, lambda intake: self._write(intake, chunks))
@@ -106,44 +99,46 @@ class TopicReader(Reader):
             self._client.consumer.commit(offsets=self._client.places(_offsets_in(position)))
 
     def close(self) -> None:
+        self._fetcher.close()
         self._client.consumer.close()
 
     def _write(self, intake: Intake, chunks: list[Chunk]) -> None:
-        messages = (message for chunk, _ in chunks for message in chunk)
-        if self._table not in intake.db:
-            schema, key = inferred(((it.key(), it.value()) for it in messages), self._kafka.format)
-            if not schema.names:
-                for message in (message for chunk, _ in chunks for message in chunk):
-                    self._reject(intake, message, "the message has no row to create a table from")
-                return
-            intake.create(self._table, schema, self._kafka.unique_key or key)
+        if self._table not in intake.db and not self._create(intake, chunks):
+            return
         target = Target(intake.db.table(self._table))
         decoder = Decoder(target, self._kafka.format, self._kafka.spelling)
-        for chunk, values in chunks:
-            is_plain = self._kafka.format == "json" and all(values)
-            if is_plain and (rows := as_columns(values, target)) is not None:
-                method = target.table.upsert if target.key else target.table.insert
-                self._sift(intake, chunk, rows, method)
-                continue
-            kept, changes = [], []
-            for message, value in zip(chunk, values, strict=True):
-                try:
-                    if change := decoder.change(value, message.key()):
-                        kept.append(message)
-                        changes.append(change)
-                except DataError as error:
-                    self._reject(intake, message, str(error))
-            self._sift(intake, kept, changes, target.write)
+        for chunk in chunks:
+            bulk = in_bulk(chunk.keys, chunk.values, decoder)
+            if not (bulk and intake.attempt(len(chunk.values), partial(bulk.write, target))):
+                self._write_each(intake, chunk, decoder)
 
-    def _sift(
-        self, intake: Intake, messages: list[Message], items: Any, write: Callable[[Any], object]
-    ) -> None:
-        for index, error in intake.sift(len(items), lambda start, end: write(items[start:end])):
-            self._reject(intake, messages[index], error)
+    def _create(self, intake: Intake, chunks: list[Chunk]) -> bool:
+        messages = (each for it in chunks for each in zip(it.keys, it.values, strict=True))
+        schema, key = inferred(messages, self._kafka.format)
+        if schema.names:
+            intake.create(self._table, schema, self._kafka.unique_key or key)
+            return True
+        for chunk in chunks:
+            for place in range(len(chunk.values)):
+                self._reject(intake, chunk, place, "the message has no row to create a table from")
+        return False
 
-    def _reject(self, intake: Intake, message: Message, error: str) -> None:
-        value = message.value()
-        origin = f"{self._kafka.topic}, partition {message.partition()}, offset {message.offset()}"
+    def _write_each(self, intake: Intake, chunk: Chunk, decoder: Decoder) -> None:
+        changes, places = [], []
+        for place, (key, value) in enumerate(zip(chunk.keys, chunk.values, strict=True)):
+            try:
+                if change := decoder.change(value, key):
+                    changes.append(change)
+                    places.append(place)
+            except DataError as error:
+                self._reject(intake, chunk, place, str(error))
+        refused = intake.sift(len(changes), lambda at, end: decoder.target.write(changes[at:end]))
+        for index, refusal in refused:
+            self._reject(intake, chunk, places[index], refusal)
+
+    def _reject(self, intake: Intake, chunk: Chunk, place: int, error: str) -> None:
+        partition, value = chunk.partitions[place], chunk.values[place]
+        origin = f"{self._kafka.topic}, partition {partition}, offset {chunk.offsets[place]}"
         intake.reject(origin, None if value is None else value.decode(errors="replace"), error)
 
 

@@ -41,7 +41,7 @@ class TopicWriter(Writer):
         reading = {"auto.offset.reset": "error", "allow.auto.create.topics": True}
         self._client = Client(kafka, f"everview.{kafka.topic}", reading)
         with self._client.closed_on_failure():
-            _, self._partitions = self._client.connect()
+            _, self._partitions = self._client.connect(self._check_stop)
             # Java's partitioner, so that a key lies where other producers would put it.
             defaults = {"partitioner": "murmur2_random", "message.timeout.ms": 60_000}
             required = {"enable.idempotence": True, "delivery.report.only.error": True}
@@ -169,11 +169,20 @@ class TopicWriter(Writer):
         ends = self._client.ends(self._partitions)
         offsets = {partition: at for partition, at in starts.items() if at < ends[partition]}
         self._client.consumer.assign(self._client.places(offsets))
+        latest: dict[bytes | None, tuple[int | None, int]] = {}
         while any(at < ends[partition] for partition, at in offsets.items()):
             self._check_stop()
             for message in self._client.take(_PATIENCE, offsets):
-                if format := dict(message.headers() or ()).get(_HEADER):
-                    yield self._held(message, format)
+                if not (format := dict(message.headers() or ()).get(_HEADER)):
+                    continue
+                if self._key:
+                    # Once partitions have been added, only its time tells a key's last message.
+                    place = message.partition(), message.timestamp()[1]
+                    partition, sent = latest.get(message.key(), place)
+                    if partition != place[0] and sent > place[1]:
+                        continue
+                    latest[message.key()] = place
+                yield self._held(message, format)
         self._client.consumer.unassign()
 
     def _held(self, message: Message, format: object) -> Held:
