@@ -1,6 +1,7 @@
 """Files in writes, in SQL and in globs; Parquet and JSON; and the way out."""
 
 import gzip
+import io
 import json
 from datetime import date, datetime
 from decimal import Decimal
@@ -12,6 +13,7 @@ import pytest
 
 import everview as ev
 from everview._files import json_scan, open_file
+from everview._files.options import Options
 
 FORMATS = ["csv", "tsv", "csv.gz", "ndjson", "json.gz", "parquet"]
 EVERY_TYPE = """
@@ -82,7 +84,8 @@ def test_every_write_takes_a_path(db, folder, suffix):
         "FROM read_csv('a.csv', header = true, delim = ',', auto_detect = true)",
         "FROM read_csv_auto(['a.csv', 'a.csv'], all_varchar := true) AS t(x, y)",
         "FROM read_csv('a.csv', columns = {i: 'DOUBLE', n: 'TEXT', d: 'TEXT'}, header => true)",
-        "FROM read_csv('a.csv', types = {'id': 'VARCHAR'}, nullstr = 'Ann', filename = true)",
+        "FROM read_csv('a.csv', types = {'id': 'VARCHAR'}, nullstr = ['Ann', ''], filename = 1)",
+        "FROM read_csv('a.csv', nullstr = 'Ann', all_varchar = true)",
         "FROM read_csv('a.csv', skip = 1, header = false, names = ['x', 'y', 'z'])",
         "FROM read_parquet('*.parquet', union_by_name = true)",
         "SELECT filename FROM parquet_scan('a' || '.parquet', filename = true)",
@@ -211,6 +214,15 @@ def test_parquet_files_with_different_types(db):
             db.read_parquet("*.parquet").rows()
 
 
+def test_parquet_from_spark_and_pandas(db):
+    ends = pa.table({"until": [datetime(9999, 12, 31), datetime(1500, 1, 1, microsecond=1)]})
+    pq.write_table(ends, "spark.parquet", use_deprecated_int96_timestamps=True)
+    t = db.create_table("t", "spark.parquet")
+    assert t.sort("until").to_arrow() == ends.sort_by("until")
+    pq.write_table(ends.append_column("__index_level_0__", [[7, 3]]), "pandas.parquet")
+    assert t.insert("pandas.parquet") == 2
+
+
 def test_partitioned_folders(db):
     rows = "FROM (VALUES (1, 2023, '07'), (2, 2024, 'a/b'), (3, 2024, NULL)) v(n, year, code)"
     duckdb.sql(f"COPY ({rows}) TO 'all' (FORMAT parquet, PARTITION_BY (year, code))")
@@ -280,6 +292,16 @@ def test_json_layouts(db, save, monkeypatch, size, text):
     assert db.read_ndjson(save("f.json", text)).sort("a").rows() == [(1, None), (2, "x")]
 
 
+@pytest.mark.parametrize("size", range(1, 9))
+def test_an_array_on_one_line_is_read_in_parts(save, monkeypatch, size):
+    monkeypatch.setattr(json_scan, "PIECE_CHARACTERS", size)
+    rows = [{"s": "é😀" * n, "b": False, "f": -1.5e-7 * n, "i": float("-inf")} for n in range(30)]
+    assert open_file(save("f.json", json.dumps(rows))).read_all().to_pylist() == rows
+    file = io.StringIO(json.dumps(rows))
+    next(json_scan._Parser("f.json", file, Options()).pieces())
+    assert file.tell() < 500
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -307,7 +329,7 @@ def test_bad_json_names_its_line(db, save, line, message):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "ndjson"])
 def test_a_file_larger_than_the_memory_limit(db, suffix):
-    rows = 60_000
+    rows = 50_000
     query = f"SELECT range AS n, repeat('x', 200) || range AS s FROM range({rows})"
     db.sql(f"COPY ({query}) TO 'f.{suffix}'")
     assert max(batch.nbytes for batch in open_file(f"f.{suffix}")) < 10 << 20

@@ -131,6 +131,7 @@ def _title_rows(rows: list[Record], known: Names) -> int:
         return 0
     is_set_apart = header.line > titles[-1].line + 1
     is_prose = all(len(_filled(it)) == 1 and re.search(r"^#|\w \w", it.text) for it in titles)
+    is_prose &= ", " not in header.text  # as in a single column of "Smith, John"
     names_values = any(header.fields[each].strip() for each in _typed_columns(rows[at:]))
     return at if is_set_apart or is_prose or names_values else 0
 

@@ -111,6 +111,8 @@ class CsvScan(Scan):
         texts = {name: fields[at] for name, at in zip(layout.names, layout.positions, strict=True)}
         for name, column in self._by_name.items():
             values = texts.get(name, pa.nulls(rows, pa.string()))
+            if name in texts and not self.options.empty_is_null:
+                values = values.fill_null("")
             if markers := self.options.null_values:
                 values = pc.if_else(pc.is_in(values, pa.array(markers)), None, values)
             try:
@@ -151,7 +153,8 @@ class CsvScan(Scan):
         if not layout.quoted_nulls and None in cells:
             for at, is_quoted in enumerate(layout.dialect.quoted_empties(record)):
                 cells[at] = "" if is_quoted else cells[at]
-        return cells[:width] + [None] * (width - len(cells))
+        padding = next(iter(self.options.null_values), None)
+        return cells[:width] + [padding] * (width - len(cells))
 
 
 def _without_blank_rows(fields: list[pa.Array]) -> list[pa.Array]:

@@ -113,7 +113,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class _Parser:
-    """Reads one file's objects through a buffer of whole lines."""
+    """Reads one file's objects through a buffer that grows to hold the largest."""
 
     def __init__(self, path: str, file: TextIO, options: Options) -> None:
         self._path, self._file, self._options = path, file, options
@@ -145,7 +145,8 @@ class _Parser:
                 record, end = self._decode(self._text, self._at)
                 break
             except json.JSONDecodeError as error:
-                if error.pos >= len(self._text) and self._read_more():
+                is_cut = error.pos >= len(self._text) - len("-Infinity")
+                if (is_cut or error.msg.startswith("Unterminated")) and self._read_more():
                     continue
                 if "\0" in self._text[self._at : self._at + 2]:
                     raise not_text(self._path, self._line, self._options) from None
@@ -183,7 +184,8 @@ class _Parser:
 
     def _read_more(self) -> bool:
         rest = self._text[self._at :]
-        more = self._file.read(max(PIECE_CHARACTERS, len(rest))) + self._file.readline()
+        size = max(PIECE_CHARACTERS, len(rest))
+        more = self._file.read(size) + self._file.readline(size)  # an array is often one line
         if more:
             self._text, self._at = rest + more, 0
         return bool(more)

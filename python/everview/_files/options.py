@@ -22,6 +22,7 @@ class Options:
     names: list[str] | None = None
     null_padding: bool = False
     null_values: list[str] = field(default_factory=list)
+    empty_is_null: bool = True
     allow_quoted_nulls: bool | None = None
     all_varchar: bool = False
     decimal: str | None = None
@@ -85,9 +86,11 @@ def parsed_options(verb: str, format: str, given: Mapping[str, Any]) -> Options:
             values[name] = check(value)
         except (ValueError, LookupError) as error:
             raise PlanError(f"the option {spelled} must be {wanted}, not {value!r}") from error
+    if "null_values" in values and given.get("null_values") is None:
+        values.setdefault("empty_is_null", False)  # DuckDB's marker replaces the empty field
     options = Options(**values)
-    if options.delimiter == options.quote:
-        raise PlanError("the delimiter and the quote must differ")
+    if options.delimiter and options.delimiter in (options.quote, options.escape):
+        raise PlanError("the delimiter must differ from the quote and the escape")
     return options
 
 
@@ -112,7 +115,9 @@ def _texts(value: Any) -> list[str]:
 def _mark(value: Any) -> str:
     """One character, or none."""
     mark = "\t" if value == r"\t" else _text(value)
-    return str(_required(mark, len(mark) <= 1 and mark.isascii() and mark not in ("\r", "\n")))
+    return str(
+        _required(mark, len(mark) <= 1 and mark.isascii() and mark not in ("\r", "\n", "\0"))
+    )
 
 
 def _types(value: Any) -> dict[str, str]:

@@ -34,9 +34,14 @@ class ParquetScan(Scan):
         self._unified: dict[str, pa.Field] = {}
         for path, names, schema in zip(request.paths, self._names, schemas, strict=True):
             for name, field in zip(names, schema, strict=True):
-                if self._is_wanted(name):
+                if self._is_wanted(name) and not self._is_spare_index(field):
                     self._widen(field.with_name(name).with_nullable(True), path)
         self._partitions = self._partition_values() if self.options.hive_partitioning else {}
+
+    def _is_spare_index(self, field: pa.Field) -> bool:
+        """Whether it is the row numbers of pandas, for which the table has no column."""
+        is_index = field.name == "__index_level_0__" and pa.types.is_integer(field.type)
+        return is_index and self.request.table is not None and field.name not in self._table_names
 
     def _partition_values(self) -> dict[str, pa.Array]:
         """For each key of folders such as `year=2024` that all files are in, each file's value."""
@@ -100,7 +105,11 @@ class ParquetScan(Scan):
 
 def _opened(path: str) -> pq.ParquetFile:
     return pq.ParquetFile(
-        pa.OSFile(path), buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
+        pa.OSFile(path),
+        buffer_size=1 << 18,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # as nanoseconds, Spark's 9999-12-31 wraps around
     )
 
 

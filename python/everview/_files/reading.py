@@ -106,6 +106,8 @@ class Column:
             return self._by(TEXT, texts)
         if left[0] in self._used and (values := _attempt(left[0], texts)) is not None:
             return values
+        if self._has_values and left[0].convention and left[-1] is not TEXT:
+            left = left[:1]  # earlier values proved it, so one that differs is the misfit
         tidy = pc.utf8_trim_whitespace(texts)
         tidy = pc.if_else(pc.equal(tidy, ""), None, tidy)
         if tidy.null_count == len(tidy):
