@@ -12,7 +12,7 @@ use everview_plan::{ColumnDefinition, TableDefinition};
 use everview_store::{BATCH_ROWS, Batch, Spool, Workers};
 
 use crate::catalog::folded;
-use crate::data::{WEIGHT, default_of};
+use crate::data::{WEIGHT, default_of, schema_of};
 use crate::{Connection, Data};
 
 /// Rows to write: some [`Data`], or what an [`Intake`] has read.
@@ -74,6 +74,15 @@ impl Intake {
         }
         let types = fields.into_iter().map(|field| field.ty).collect();
         Ok(Input { schema, rows: Rows::Staged(staged, types) })
+    }
+
+    /// `input` as whole rows of `table`, so that no value of it can be refused later.
+    #[doc(hidden)]
+    pub fn conform(&self, input: &Input, table: &TableDefinition) -> Result<Input> {
+        let fields = Vec::from_iter(table.columns.iter().map(|column| column.field.clone()));
+        let rows = input.whole_rows(&table.columns, &input.locate(&fields)?, self.0)?;
+        let types = fields.iter().map(|field| field.ty.clone()).collect();
+        Ok(Input { schema: schema_of(&fields), rows: Rows::Staged(rows, types) })
     }
 }
 

@@ -70,7 +70,11 @@ struct Receiver {
 impl Receiver {
     fn __call__(&self, data: &Bound<'_, PyAny>) -> PyResult<()> {
         let incoming = Incoming::take(data)?;
-        let input = run(data.py(), || incoming.read(&self.intake, || Some(self.table.clone())))?;
+        let input = run(data.py(), || {
+            let given = incoming.read(&self.intake, || Some(self.table.clone()))?;
+            // Only the caller can tell in which file and line a refused value is.
+            self.intake.conform(&given, &self.table)
+        })?;
         *self.input.lock().unwrap_or_else(PoisonError::into_inner) = Some(input);
         Ok(())
     }
