@@ -1,9 +1,12 @@
 """What the benchmarks share: their size, timing in turns, and a ratio beside its target."""
 
 import argparse
+import resource
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 
 def command_line(description: str | None) -> argparse.ArgumentParser:
@@ -21,6 +24,17 @@ def seconds(call: Callable[[], object]) -> float:
     started = time.perf_counter()
     call()
     return time.perf_counter() - started
+
+
+def peak_megabytes() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def resident_megabytes() -> float:
+    """On Linux."""
+    pages = int(Path("/proc/self/statm").read_text(encoding="ascii").split()[1])
+    return pages * resource.getpagesize() / 1e6
 
 
 def in_turns(*trials: Callable[[], float], rounds: int = 15) -> list[float]:

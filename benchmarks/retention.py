@@ -2,11 +2,9 @@
 
 import argparse
 import datetime as dt
-import resource
 import time
-from pathlib import Path
 
-from measure import report
+from measure import report, resident_megabytes
 
 import everview as ev
 
@@ -21,10 +19,6 @@ VIEWS = {
     "sessions": ("100ms", "SELECT session, sum(amount) FROM events GROUP BY session"),
     "never_refreshed": ("manual", "SELECT count(DISTINCT amount) FROM events"),
 }
-
-
-def resident_megabytes() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
 def main() -> None:

@@ -9,7 +9,6 @@ one-row change may cost at most 10 times what it does in memory.
 import argparse
 import multiprocessing
 import random
-import resource
 import statistics
 import sys
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from measure import report, seconds
+from measure import peak_megabytes, report, seconds
 
 import everview as ev
 
@@ -64,11 +63,6 @@ def order_batches(orders: int, customers: int) -> Iterator[pa.RecordBatch]:
                 "note": pc.binary_join_element_wise(NOTE, ids.cast(pa.string()), ""),
             }
         )
-
-
-def peak_megabytes() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
 def run(orders: int, memory_limit: str | int) -> tuple[Run, float]:
