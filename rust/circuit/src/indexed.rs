@@ -87,8 +87,14 @@ impl Indexed {
         Ok(Some((Batch::new(columns, sample.weights), passed.len())))
     }
 
-    /// The way to search by `key` and then, if the index is `ordered`, by ranges.
-    pub fn probe(&self, key: &[KeyColumn], ordered: Option<OrderedBy>) -> Probe {
+    /// The way to search by `key` and then, if the index is `ordered`, by ranges. It gives
+    /// the columns that are `wanted`.
+    pub fn probe(
+        &self,
+        key: &[KeyColumn],
+        ordered: Option<OrderedBy>,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Probe {
         let exprs: Vec<Expr> = key.iter().map(|key| self.project[key.column].clone()).collect();
         let index = match ordered {
             None => IndexKey::new(&self.names, &self.filter, &exprs),
@@ -113,7 +119,9 @@ impl Indexed {
                 )
             }
         };
-        let projection = Projection::new(&self.project);
+        let wanted = (0..self.width()).filter(|&column| wanted(column));
+        let projection =
+            Projection::new(&Vec::from_iter(wanted.map(|it| self.project[it].clone())));
         Probe {
             store: self.store,
             index: Arc::new(index),

@@ -35,7 +35,8 @@ struct Side {
 
 impl Side {
     fn new(input: &Indexed, key: &[KeyColumn]) -> Self {
-        let (types, probe) = (input.types().cloned().collect(), Arc::new(input.probe(key, None)));
+        let (types, probe) =
+            (input.types().cloned().collect(), Arc::new(input.probe(key, None, |_| true)));
         Self { types, key: key.iter().map(|key| key.column).collect(), probe }
     }
 

@@ -172,6 +172,9 @@ impl Operator for Join {
 pub(super) fn paired(left: &Batch, probes: &[u32], found: Batch) -> Result<Batch> {
     let mut columns = take_all(&left.columns, probes)?;
     columns.extend(found.columns);
+    if left.weights.len() <= 4 * probes.len() && left.weights.iter().all(|&weight| weight == 1) {
+        return Ok(Batch::new(columns, found.weights));
+    }
     let mut weights = Vec::with_capacity(probes.len());
     for (&probe, &weight) in probes.iter().zip(&found.weights) {
         weights.push(multiply_weights(left.weights[probe as usize], weight)?);

@@ -12,7 +12,8 @@ use crate::failures::Reporter;
 use crate::indexed::Probe;
 use crate::stream::{Sink, Stream};
 
-/// Rows gain each input's columns as they go, and are put in the join's order at the end.
+/// Rows gain each input's columns as they go, lose those that have served, and are put in the join's
+/// order at the end.
 pub(super) struct Path {
     /// Conditions on the first input alone.
     filter: Arc<[Expr]>,
@@ -26,6 +27,8 @@ struct Stage {
     /// The columns so far that the probe's key is made of.
     key: Vec<usize>,
     seek: Option<Seek>,
+    /// The columns so far that are needed afterwards.
+    carried: Vec<usize>,
     /// The conditions that can be checked once the input's columns are there.
     filter: Vec<Expr>,
     fanout: f64,
@@ -79,9 +82,10 @@ impl Stage {
             let search = self.probe.open(probed, keep_index, workers)?;
             return rows.flat_map(self.fanout, workers, move |rows, sink| {
                 reporter.count(rows.len());
+                let carried = rows.project(&self.carried);
                 search.each(&rows.project(&self.key).columns, rows.len(), &mut |probes, found| {
                     reporter.count(found.len());
-                    sink(filtered(paired(&rows, &probes, found)?, &self.filter)?)
+                    sink(filtered(paired(&carried, &probes, found)?, &self.filter)?)
                 })
             });
         };
@@ -92,7 +96,7 @@ impl Stage {
         let join = move |rows: Batch, sink: Sink| {
             reporter.count(rows.len());
             self.seek.iter().try_for_each(|seek| {
-                seek.join(rows.clone(), &self.key, &search, &mut |pairs| {
+                seek.join(rows.clone(), &self.key, &self.carried, &search, &mut |pairs| {
                     reporter.count(pairs.len());
                     sink(filtered(pairs, &self.filter)?)
                 })
@@ -160,8 +164,21 @@ impl<'a> PathBuilder<'a> {
             limits.all().for_each(|limit| self.checked[limit.residual] = true);
             Seek::new(&limits, &self.positions, required, self.still_needed())
         });
-        let filter = self.place(input, links);
-        self.stages.push(Arc::new(Stage { input, probe, key, seek, filter, fanout }));
+        let (earlier, filter) = (self.width, self.place(input, links));
+        let mut carried = self.still_needed();
+        carried.extend(Expr::columns_of(&filter));
+        carried.retain(|&position| position < earlier);
+        carried.sort_unstable();
+        carried.dedup();
+        let moved = |position: usize| {
+            carried.partition_point(|&kept| kept < position) + position.saturating_sub(earlier)
+        };
+        let filter = filter.iter().map(|condition| condition.remap(moved)).collect();
+        let values = self.class_values.iter_mut().flatten();
+        for position in self.positions.iter_mut().chain(values).chain([&mut self.width]) {
+            *position = moved(*position);
+        }
+        self.stages.push(Arc::new(Stage { input, probe, key, seek, carried, filter, fanout }));
     }
 
     pub fn finish(self) -> Path {
@@ -175,26 +192,30 @@ impl<'a> PathBuilder<'a> {
         let unchecked =
             conditions.residuals.iter().zip(&self.checked).filter(|(_, checked)| !**checked);
         let mut columns = Expr::columns_of(unchecked.map(|(residual, _)| &residual.condition));
-        columns.extend(
-            conditions.classes.iter().flat_map(|class| &class.columns).chain(&conditions.output),
-        );
-        let joined = columns.into_iter().filter(|&column| self.joined[conditions.input_of(column)]);
-        joined.map(|column| self.positions[column]).collect()
+        columns.extend(&conditions.output);
+        let is_joined = |column: &usize| self.joined[conditions.input_of(*column)];
+        let classes = conditions.classes.iter().zip(&self.class_values);
+        let open = classes.filter(|(class, _)| !class.columns.iter().all(is_joined));
+        let positions = columns.into_iter().filter(is_joined).map(|column| self.positions[column]);
+        positions.chain(open.filter_map(|(_, value)| *value)).collect()
     }
 
     /// Appends the columns of `input`, found through `links`, and gives the conditions now due.
     fn place(&mut self, input: usize, links: &[(usize, usize)]) -> Vec<Expr> {
         let Conditions { starts, types, classes, memberships, residuals, .. } = self.conditions;
         for column in starts[input]..starts[input + 1] {
-            self.positions[column] = self.width;
-            self.width += 1;
+            // A column of the key is identical to the one that found it, so the probe leaves it out.
+            let link = links.iter().find(|(linked, _)| starts[input] + linked == column);
+            let twin = link.and_then(|&(_, class)| self.class_values[class]);
+            self.positions[column] = twin.unwrap_or(self.width);
+            self.width += usize::from(twin.is_none());
         }
         self.joined[input] = true;
         let mut due = Vec::new();
         for &(class, column) in &memberships[input] {
             let position = self.positions[column];
             let value = *self.class_values[class].get_or_insert(position);
-            if value != position && !links.contains(&(column - starts[input], class)) {
+            if value != position {
                 let comparison =
                     if classes[class].nulls_match { Comparison::Identical } else { Comparison::Eq };
                 let operands = [value, position].map(|at| Expr::column(at, types[column].clone()));

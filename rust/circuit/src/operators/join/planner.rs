@@ -78,7 +78,7 @@ impl<'a> Planner<'a> {
             let (mut cost, mut rows) = (self.statistics[first].stored, self.statistics[first].rows);
             for turn in self.order_from(first)? {
                 let search = if turn.limits.is_some() { SCATTERED_ROW } else { 1.0 };
-                let found = SCATTERED_ROW * paging_cost(&relations[turn.input], workers);
+                let found = SCATTERED_ROW * distance(&relations[turn.input], workers);
                 cost += rows * (search + found * turn.fanout);
                 rows *= turn.fanout;
                 if !indexes_exist && !relations[turn.input].has_index(&self.probe(&turn).0.index) {
@@ -165,15 +165,18 @@ impl<'a> Planner<'a> {
         let entry =
             self.probes.entry((turn.input, links.iter().map(key_column).collect(), ordered));
         let probe = entry.or_insert_with_key(|(input, key, _)| {
-            Arc::new(self.inputs[*input].probe(key, ordered))
+            let is_outside_key = |column| key.iter().all(|key| key.column != column);
+            Arc::new(self.inputs[*input].probe(key, ordered, is_outside_key))
         });
         (probe.clone(), links)
     }
 }
 
-/// How many times as much it costs to fetch a row of `relation` as if that fitted in memory. The
-/// larger it is, the likelier each row is to need a page of its own from a file.
-fn paging_cost(relation: &Relation, workers: Workers) -> f64 {
+/// How many times as much it costs to fetch a row of `relation` as if that were small. The larger
+/// it is, the likelier each row is to miss the processor's caches, and then to need a page of its
+/// own from a file.
+fn distance(relation: &Relation, workers: Workers) -> f64 {
+    const CACHED_ROWS: f64 = 250_000.0;
     let halves_of_limit = relation.bytes() / workers.working_bytes() / 4;
-    1.0 + 8.0 * halves_of_limit.min(8) as f64
+    (relation.entries() as f64 / CACHED_ROWS).clamp(1.0, 4.0) + 8.0 * halves_of_limit.min(8) as f64
 }

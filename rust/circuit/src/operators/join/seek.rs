@@ -131,11 +131,12 @@ impl Seek {
         self.net_by.is_some()
     }
 
-    /// Passes `sink` each of `rows` beside each row that it finds.
+    /// Passes `sink` the `carried` columns of each of `rows` beside each row that it finds.
     pub fn join(
         &self,
         mut rows: Batch,
         key: &[usize],
+        carried: &[usize],
         search: &RangeSearch,
         sink: Sink,
     ) -> Result<()> {
@@ -154,7 +155,8 @@ impl Seek {
         if let Some(columns) = &self.net_by {
             ranges = ranges.net(&rows.project(columns).columns, rows.len())?;
         }
-        let searches = Batch::new(take_all(&rows.columns, &ranges.rows)?, ranges.weights.clone());
+        let carried = take_all(&rows.project(carried).columns, &ranges.rows)?;
+        let searches = Batch::new(carried, ranges.weights.clone());
         search.each(&ranges, &mut |probes, found| sink(super::paired(&searches, &probes, found)?))
     }
 }
