@@ -18,7 +18,7 @@ use crate::merging::GROWTH;
 use crate::{Folder, Store, damaged};
 
 /// Changes with the layout of runs and indexes, the hash of rows, or the encoding of keys.
-pub const CACHE_VERSION: u32 = 1;
+pub const CACHE_VERSION: u32 = 2;
 
 /// Up to this many files of one role, small ones are left alone.
 const FEW_FILES: usize = 12;

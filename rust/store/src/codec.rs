@@ -7,7 +7,9 @@
 
 use std::borrow::Cow;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, make_array};
+use arrow_buffer::{BooleanBuffer, MutableBuffer, NullBuffer};
+use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use everview_expr::{Result, Type, cancel};
 
@@ -66,6 +68,16 @@ impl Part {
     fn has_exact_suffix(&self) -> bool {
         matches!(self.form, Form::Float | Form::Interval)
     }
+
+    /// The bytes that it takes in every key. An escaped value takes more.
+    fn least_bytes(&self) -> usize {
+        1 + self.width * (1 + usize::from(self.has_exact_suffix()))
+    }
+
+    /// The `mask` for a whole number.
+    fn wide_mask(&self) -> u128 {
+        u128::from_ne_bytes([self.mask; 16])
+    }
 }
 
 /// An encoding for rows of given types and directions.
@@ -73,6 +85,8 @@ pub struct Codec {
     parts: Vec<Part>,
     /// The position and type of each nested column.
     nested: Vec<(usize, Type)>,
+    /// The length of every key, if none can differ.
+    width: Option<usize>,
 }
 
 impl Codec {
@@ -93,7 +107,8 @@ impl Codec {
             parts.push(part((ty, direction)));
         }
         parts.extend(nested.iter().map(|_| part((Type::Blob, Direction::default()))));
-        Self { parts, nested }
+        let width = |part: &Part| (part.form != Form::Escaped).then(|| part.least_bytes());
+        Self { width: parts.iter().map(width).sum(), parts, nested }
     }
 
     /// One array for each part.
@@ -137,7 +152,7 @@ impl Codec {
         for (part, column) in
             sections.iter().flat_map(|(codec, columns)| codec.parts.iter().zip(*columns))
         {
-            fixed += 1 + part.width * (1 + usize::from(part.has_exact_suffix()));
+            fixed += part.least_bytes();
             if part.form == Form::Escaped {
                 let column = Column::of(column)?;
                 let lengths = offsets[1..].iter_mut().enumerate();
@@ -160,50 +175,53 @@ impl Codec {
             for (part, column) in
                 codec.parts.iter().zip(&columns).filter(|(p, _)| p.has_exact_suffix())
             {
-                for (row, at) in offsets[1..].iter_mut().enumerate() {
-                    let exact = column.get(row).unwrap_or_default();
-                    bytes[*at..][..exact.len()].copy_from_slice(exact);
-                    *at += part.width;
-                }
+                write_exact(part, column, &mut bytes, &mut offsets[1..]);
             }
         }
-        Ok(Keys { bytes, offsets })
+        Ok(Keys::between(offsets, bytes))
     }
 
     /// The start of `key` that this codec wrote.
+    #[inline]
     pub fn prefix<'k>(&self, key: &'k [u8]) -> &'k [u8] {
-        let (mut rest, mut value, mut suffix) = (key, Vec::new(), 0);
+        &key[..self.width.unwrap_or_else(|| self.prefix_len(key))]
+    }
+
+    fn prefix_len(&self, key: &[u8]) -> usize {
+        let (mut rest, mut suffix) = (key, 0);
         for part in &self.parts {
-            match part.form {
-                Form::Escaped => _ = read_ordered(part, &mut rest, &mut value),
-                _ => rest = &rest[1 + part.width..],
+            let is_valid = rest[0] == VALID;
+            rest = &rest[1 + part.width..];
+            if part.form == Form::Escaped && is_valid {
+                while next_piece(part, &mut rest).1 {}
             }
             suffix += part.width * usize::from(part.has_exact_suffix());
         }
-        &key[..key.len() - rest.len() + suffix]
+        key.len() - rest.len() + suffix
     }
 
     /// Decodes the start of each of `keys`, and leaves in its place what follows.
     pub fn decode(&self, keys: &mut [&[u8]]) -> Result<Vec<ArrayRef>> {
-        let mut builders: Vec<_> =
-            self.parts.iter().map(|p| ColumnBuilder::new(p.ty.arrow())).collect();
-        let (mut value, mut valid) = (Vec::new(), vec![false; self.parts.len()]);
-        for (turn, key) in keys.iter_mut().enumerate() {
-            cancel::check_at(turn)?;
-            for ((part, builder), valid) in self.parts.iter().zip(&mut builders).zip(&mut valid) {
-                *valid = read_ordered(part, key, &mut value);
-                if !part.has_exact_suffix() {
-                    builder.push(valid.then_some(&value));
-                }
+        let (mut columns, mut suffixed) = (Vec::with_capacity(self.parts.len()), Vec::new());
+        for (position, part) in self.parts.iter().enumerate() {
+            cancel::check_after(keys.len())?;
+            if part.form == Form::Escaped || matches!(part.ty, Type::Null | Type::Bool) {
+                columns.push(read_one_by_one(part, keys)?);
+                continue;
             }
-            for ((part, builder), valid) in self.parts.iter().zip(&mut builders).zip(&valid) {
-                if part.has_exact_suffix() {
-                    builder.push(key.split_off(..part.width).filter(|_| *valid));
-                }
+            let has_nulls = keys.iter().any(|key| key[0] != VALID);
+            let valid = || BooleanBuffer::collect_bool(keys.len(), |row| keys[row][0] == VALID);
+            let nulls = has_nulls.then(|| NullBuffer::new(valid()));
+            if part.has_exact_suffix() {
+                keys.iter_mut().for_each(|key| *key = &key[1 + part.width..]);
+                suffixed.push((position, part, nulls));
+            } else {
+                columns.push(read_numbers(part, keys, nulls)?);
             }
         }
-        let mut columns =
-            builders.into_iter().map(ColumnBuilder::finish).collect::<Result<Vec<_>>>()?;
+        for (position, part, nulls) in suffixed {
+            columns.insert(position, read_numbers(part, keys, nulls)?);
+        }
         let packed = columns.split_off(columns.len() - self.nested.len());
         for ((position, ty), packed) in self.nested.iter().zip(packed) {
             columns[*position] = unpack(&packed, &ty.arrow())?;
@@ -221,17 +239,18 @@ fn escaped_len(value: &[u8]) -> usize {
 }
 
 fn write_ordered(part: &Part, column: &Column, bytes: &mut [u8], cursors: &mut [usize]) {
-    if let (Form::Signed, Values::Fixed { width, bytes: values }, None) =
-        (part.form, column.values, column.validity)
-    {
+    if let Values::Fixed { width, bytes: values } = column.values {
         return with_width!(width, values = values => {
-            for (value, at) in values.iter().zip(cursors) {
-                let mut ordered = value.map(|byte| byte ^ part.mask);
-                ordered.reverse();
-                ordered[0] ^= 0x80;
-                bytes[*at] = VALID;
-                bytes[*at + 1..][..ordered.len()].copy_from_slice(&ordered);
-                *at += 1 + ordered.len();
+            for (row, (value, at)) in values.iter().zip(cursors).enumerate() {
+                let target = &mut bytes[*at..][..1 + value.len()];
+                *at += target.len();
+                if column.is_valid(row) {
+                    let ordered = ordered_number(part.form, value) ^ part.wide_mask();
+                    target[0] = VALID;
+                    target[1..].copy_from_slice(&ordered.to_be_bytes()[16 - value.len()..]);
+                } else {
+                    target[0] = part.null;
+                }
             }
         });
     }
@@ -256,7 +275,21 @@ fn write_ordered(part: &Part, column: &Column, bytes: &mut [u8], cursors: &mut [
     }
 }
 
+fn write_exact(part: &Part, column: &Column, bytes: &mut [u8], cursors: &mut [usize]) {
+    if let Values::Fixed { width, bytes: values } = column.values {
+        with_width!(width, values = values => {
+            for (row, (value, &at)) in values.iter().zip(&*cursors).enumerate() {
+                if column.is_valid(row) {
+                    bytes[at..][..value.len()].copy_from_slice(value);
+                }
+            }
+        });
+    }
+    cursors.iter_mut().for_each(|at| *at += part.width);
+}
+
 /// An unsigned number, as wide as `value`, that sorts as `value` does.
+#[inline(always)]
 pub(crate) fn ordered_number(form: Form, value: &[u8]) -> u128 {
     let mut bytes = [0; 16];
     bytes[..value.len()].copy_from_slice(value);
@@ -284,26 +317,68 @@ pub(crate) fn ordered_number(form: Form, value: &[u8]) -> u128 {
     }
 }
 
-/// Moves one value from the start of `key` into `value`, and says whether it is not NULL.
-fn read_ordered(part: &Part, key: &mut &[u8], value: &mut Vec<u8>) -> bool {
-    let valid = key.split_off_first() == Some(&VALID);
-    value.clear();
-    if part.form != Form::Escaped {
-        let ordered = key.split_off(..part.width).unwrap_or_default();
-        value.extend(ordered.iter().rev().map(|byte| byte ^ part.mask));
-        if let (Form::Signed, Some(highest)) = (part.form, value.last_mut()) {
-            *highest ^= 0x80;
-        }
-    } else if valid {
-        let mut next = || key.split_off_first().map_or(0, |byte| byte ^ part.mask);
-        loop {
-            match next() {
-                0 if next() == 0 => break,
-                byte => value.push(byte),
+/// Takes a number from the start of each of `keys`: its exact suffix, or else its ordered form.
+fn read_numbers(part: &Part, keys: &mut [&[u8]], nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    #[inline(always)]
+    fn read<const WIDTH: usize>(part: &Part, keys: &mut [&[u8]], values: &mut [u8]) {
+        let sign = u128::from(part.form == Form::Signed) << (8 * WIDTH - 1);
+        let pairs = values.as_chunks_mut::<WIDTH>().0.iter_mut().zip(keys);
+        if part.has_exact_suffix() {
+            for (value, key) in pairs {
+                value.copy_from_slice(&key[..WIDTH]);
+                *key = &key[WIDTH..];
             }
+            return;
+        }
+        for (value, key) in pairs {
+            let mut ordered = [0; 16];
+            ordered[16 - WIDTH..].copy_from_slice(&key[1..][..WIDTH]);
+            let number = u128::from_be_bytes(ordered) ^ part.wide_mask() ^ sign;
+            let number = if key[0] == VALID { number } else { 0 };
+            value.copy_from_slice(&number.to_le_bytes()[..WIDTH]);
+            *key = &key[1 + WIDTH..];
         }
     }
-    valid
+    let mut values = MutableBuffer::from_len_zeroed(keys.len() * part.width);
+    match part.width {
+        1 => read::<1>(part, keys, &mut values),
+        2 => read::<2>(part, keys, &mut values),
+        4 => read::<4>(part, keys, &mut values),
+        8 => read::<8>(part, keys, &mut values),
+        _ => read::<16>(part, keys, &mut values),
+    }
+    let data = ArrayData::builder(part.ty.arrow()).len(keys.len()).nulls(nulls);
+    Ok(make_array(data.add_buffer(values.into()).build()?))
+}
+
+/// Takes a value that is not a number from the start of each of `keys`.
+fn read_one_by_one(part: &Part, keys: &mut [&[u8]]) -> Result<ArrayRef> {
+    let (mut builder, mut value) = (ColumnBuilder::new(part.ty.arrow()), Vec::new());
+    for (turn, key) in keys.iter_mut().enumerate() {
+        cancel::check_at(turn)?;
+        let is_valid = key[0] == VALID;
+        value.clear();
+        value.extend(key[1..][..part.width].iter().map(|byte| byte ^ part.mask));
+        *key = &key[1 + part.width..];
+        let mut goes_on = is_valid && part.form == Form::Escaped;
+        while goes_on {
+            let piece;
+            (piece, goes_on) = next_piece(part, key);
+            value.extend(piece.iter().map(|byte| byte ^ part.mask));
+        }
+        builder.push(is_valid.then_some(&value));
+    }
+    builder.finish()
+}
+
+/// Takes an escaped value's bytes up to its end or through its next zero, and says if more follow.
+#[inline]
+fn next_piece<'k>(part: &Part, key: &mut &'k [u8]) -> (&'k [u8], bool) {
+    let zero = memchr::memchr(part.mask, key).expect("an escaped value ends with zeros");
+    let goes_on = key[zero + 1] != part.mask;
+    let piece = &key[..zero + usize::from(goes_on)];
+    *key = &key[zero + 2..];
+    (piece, goes_on)
 }
 
 #[cfg(test)]

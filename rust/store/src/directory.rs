@@ -3,7 +3,13 @@
 //! It never sees keys: callers check what it returns a column at a time, which keeps this loop
 //! free of types. A slot's position follows the hash's top bits, so growing copies in order.
 
+use everview_expr::Result;
+
+use crate::Workers;
+
 const FEWEST_SLOTS: usize = 8;
+/// More than so many do not stay in the nearest caches.
+const CACHED_SLOTS: usize = 1 << 16;
 
 pub(crate) struct Directory {
     /// The hash above the value, or zero.
@@ -16,10 +22,18 @@ impl Directory {
         Self { slots: vec![0; (hashes * 2).max(FEWEST_SLOTS)], len: 0 }
     }
 
+    pub fn bytes_for(hashes: usize) -> usize {
+        2 * hashes * size_of::<u64>()
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     /// The slot that holds `hash`, or else the free one where it belongs.
     #[inline]
     fn position(&self, hash: u32) -> usize {
-        let mut position = ((u64::from(hash) * self.slots.len() as u64) >> 32) as usize;
+        let mut position = home(hash, self.slots.len());
         loop {
             let slot = self.slots[position];
             if slot == 0 || (slot >> 32) as u32 == hash {
@@ -57,12 +71,26 @@ impl Directory {
     /// Reads the slots of `hashes` without depending on them, so that their cache misses overlap.
     #[inline]
     pub fn warm(&self, hashes: &[u32]) {
-        const CACHED_SLOTS: usize = 1 << 16;
         if self.slots.len() > CACHED_SLOTS {
-            let slots = self.slots.len() as u64;
-            let home = |&hash: &u32| self.slots[((u64::from(hash) * slots) >> 32) as usize];
-            std::hint::black_box(hashes.iter().map(home).fold(0, |all, slot| all ^ slot));
+            let slot = |&hash: &u32| self.slots[home(hash, self.slots.len())];
+            std::hint::black_box(hashes.iter().map(slot).fold(0, |all, slot| all ^ slot));
         }
+    }
+
+    /// Cuts it, while it is empty, into `count` regions, for threads to `fill` side by side.
+    pub fn in_regions<T: Send>(
+        &mut self,
+        count: usize,
+        workers: Workers,
+        fill: impl Fn(&mut Region) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let (total, step) = (self.slots.len(), self.slots.len().div_ceil(count));
+        let regions = (0..).step_by(step).zip(self.slots.chunks_mut(step));
+        let regions = regions.map(|(first, slots)| Region { slots, first, total, len: 0 });
+        let filled =
+            workers.each(regions.collect(), |mut region| Ok((fill(&mut region)?, region.len)))?;
+        self.len = filled.iter().map(|(_, len)| len).sum();
+        Ok(filled.into_iter().map(|(result, _)| result).collect())
     }
 
     #[cold]
@@ -83,9 +111,53 @@ impl Directory {
         slots.sort_unstable();
         slots.into_iter().map(|slot| ((slot >> 32) as u32, slot as u32))
     }
+}
 
-    pub fn bytes(&self) -> usize {
-        size_of_val(&self.slots[..])
+#[inline]
+fn home(hash: u32, slots: usize) -> usize {
+    ((u64::from(hash) * slots as u64) >> 32) as usize
+}
+
+/// Consecutive slots of a directory, which cannot grow.
+pub(crate) struct Region<'a> {
+    slots: &'a mut [u64],
+    first: usize,
+    total: usize,
+    len: usize,
+}
+
+impl Region<'_> {
+    #[inline]
+    fn home(&self, hash: u32) -> usize {
+        home(hash, self.total).wrapping_sub(self.first)
+    }
+
+    #[inline]
+    pub fn owns(&self, hash: u32) -> bool {
+        self.home(hash) < self.slots.len()
+    }
+
+    /// As [`Directory::warm`], for hashes that it owns.
+    #[inline]
+    pub fn warm(&self, hashes: impl Iterator<Item = u32>) {
+        if self.total > CACHED_SLOTS {
+            std::hint::black_box(hashes.fold(0, |all, hash| all ^ self.slots[self.home(hash)]));
+        }
+    }
+
+    /// As [`Directory::update`], unless it has no room for `hash`. Then it never will have.
+    #[inline]
+    pub fn update(&mut self, hash: u32, update: impl FnOnce(u32) -> u32) -> bool {
+        let (home, is_full) = (self.home(hash), 4 * (self.len + 1) > 3 * self.slots.len());
+        let is_its_place = |slot: &&mut u64| **slot == 0 || (**slot >> 32) as u32 == hash;
+        match self.slots[home..].iter_mut().find(is_its_place) {
+            Some(slot) if *slot != 0 || !is_full => {
+                self.len += usize::from(*slot == 0);
+                *slot = u64::from(hash) << 32 | u64::from(update(*slot as u32));
+                true
+            }
+            _ => false,
+        }
     }
 }
 

@@ -8,9 +8,10 @@ use everview_expr::{Result, Type, cancel};
 use foldhash::HashMap;
 
 use crate::batch::require_addressable;
+use crate::coding::{KeyRange, Offsets};
 use crate::column::{Column, ColumnBuilder};
 use crate::directory::{Directory, WARM_HASHES};
-use crate::hash_rows;
+use crate::hash::hash_columns;
 use crate::packing::{flattened, unpack};
 
 /// The groups within one set of columns.
@@ -28,7 +29,8 @@ impl Groups {
             return Ok(Self { of_row: vec![0], first_rows: vec![0] });
         }
         let columns = &flattened(columns)?;
-        let (hashes, columns) = (hash_rows(columns, rows)?, Column::all(columns)?);
+        let columns = Column::all(columns)?;
+        let hashes = hash_columns(&columns, rows);
         let mut directory = Directory::with_capacity(rows.min(crate::BATCH_ROWS));
         let (mut of_row, mut first_rows) = guess(&mut directory, 0, &hashes)?;
         if first_rows.len() == rows {
@@ -73,6 +75,10 @@ impl Groups {
 /// Groups that carry over from one batch to the next. It keeps a copy of each key.
 pub struct Grouper {
     directory: Directory,
+    /// In its place while the key is one integer and they lie close: each code's group plus one.
+    by_offset: Option<(Offsets, Vec<u32>)>,
+    /// The number of groups at which hashed keys are next looked at for that.
+    next_review: usize,
     types: Vec<Type>,
     /// Nested keys are packed.
     keys: Vec<ColumnBuilder>,
@@ -88,6 +94,8 @@ impl Grouper {
         let keys = flat.map(|ty| ColumnBuilder::new(ty.arrow())).collect();
         Self {
             directory: Directory::with_capacity(0),
+            by_offset: None,
+            next_review: 0,
             types: types.to_vec(),
             keys,
             collided: HashMap::default(),
@@ -108,7 +116,13 @@ impl Grouper {
         }
         require_addressable(self.groups + rows)?;
         let keys = &flattened(keys)?;
-        let (hashes, keys) = (hash_rows(keys, rows)?, Column::all(keys)?);
+        let keys = Column::all(keys)?;
+        if let [key] = &keys[..]
+            && let Some(of_row) = self.assign_by_offset(key, rows)
+        {
+            return Ok(of_row);
+        }
+        let hashes = hash_columns(&keys, rows);
         let (mut of_row, new_rows) = guess(&mut self.directory, self.groups as u32, &hashes)?;
         self.groups += new_rows.len();
         let mut same = vec![true; rows];
@@ -123,6 +137,56 @@ impl Grouper {
             }
         }
         Ok(of_row)
+    }
+
+    /// Like [`assign`](Self::assign), unless the keys are better hashed.
+    fn assign_by_offset(&mut self, key: &Column, rows: usize) -> Option<Vec<u32>> {
+        const FEW_ROWS: usize = 64;
+        let covered = |by_offset: &Option<(Offsets, _)>| {
+            let &(offsets, _) = by_offset.as_ref()?;
+            Some(offsets.codes(key, rows)).filter(|codes| !codes.contains(&offsets.outside()))
+        };
+        let is_due = self.by_offset.is_some() || self.groups >= self.next_review && rows > FEW_ROWS;
+        let mut of_row = covered(&self.by_offset).or_else(|| {
+            is_due.then(|| self.review(key, rows))?;
+            covered(&self.by_offset)
+        })?;
+        let (_, groups) = self.by_offset.as_mut()?;
+        for (row, code) in of_row.iter_mut().enumerate() {
+            let group = &mut groups[*code as usize];
+            if *group == 0 {
+                self.keys[0].push(key.get(row));
+                self.groups += 1;
+                *group = self.groups as u32;
+            }
+            *code = *group - 1;
+        }
+        Some(of_row)
+    }
+
+    /// Chooses how to find the groups so far and those of the `rows` of `key`. Between two reviews
+    /// the groups or their range grow by some share, so all of them together cost little.
+    fn review(&mut self, key: &Column, rows: usize) {
+        let known = self.keys[0].view();
+        let range = KeyRange::of_column(key).union(KeyRange::of_column(&known));
+        self.next_review = 2 * self.groups + 1;
+        if let Some(offsets) = Offsets::covering(range, 8 * (self.groups + 2 * rows)) {
+            let offsets = offsets.widened();
+            let mut groups = vec![0; offsets.len()];
+            for (code, group) in offsets.codes(&known, self.groups).into_iter().zip(1..) {
+                groups[code as usize] = group;
+            }
+            self.by_offset = Some((offsets, groups));
+            (self.directory, self.collided) = (Directory::with_capacity(0), HashMap::default());
+        } else if self.by_offset.take().is_some() {
+            self.directory = Directory::with_capacity(self.groups);
+            for (hash, group) in hash_columns(&[known], self.groups).into_iter().zip(0..) {
+                match self.directory.get(hash) {
+                    0 => drop(self.directory.update(hash, |_| group + 1)),
+                    _ => self.collided.entry(hash).or_default().push(group),
+                }
+            }
+        }
     }
 
     fn settle(&mut self, keys: &[Column], row: usize, hash: u32) -> u32 {
@@ -172,10 +236,32 @@ fn guess(directory: &mut Directory, known: u32, hashes: &[u32]) -> Result<(Vec<u
 mod tests {
     use std::sync::Arc;
 
-    use arrow_array::StringArray;
+    use arrow_array::{Int64Array, StringArray};
     use foldhash::HashSet;
 
     use super::*;
+    use crate::hash_rows;
+
+    #[test]
+    fn integers_keep_their_groups_as_they_spread_out_and_fill_in() {
+        for least in [i64::MIN, -70_000, i64::MAX - 400_000] {
+            let (mut grouper, mut model) = (Grouper::new(&[Type::Int64]), HashMap::default());
+            let mut forms = Vec::new();
+            for (span, rows) in
+                [(100, 200), (3000, 900), (400_000, 500), (400_000, 60_000), (400_000, 100)]
+            {
+                let key = |i: i64| (i % 97 != 0).then(|| least + i * 7919 % span);
+                let keys = Int64Array::from_iter((0..rows).map(key));
+                let groups = grouper.assign(&[Arc::new(keys.clone())], rows as usize).unwrap();
+                for (key, group) in keys.iter().zip(groups) {
+                    assert_eq!(*model.entry(key).or_insert(group), group);
+                }
+                assert_eq!(grouper.groups(), model.len());
+                forms.push(grouper.by_offset.is_some());
+            }
+            assert_eq!(forms, [true, true, false, false, true]);
+        }
+    }
 
     #[test]
     fn keys_that_share_a_hash_stay_apart() {

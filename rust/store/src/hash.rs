@@ -12,11 +12,13 @@ const NULL: u64 = 0x1319_8a2e_0370_7344;
 
 /// A hash for each of the `rows` rows of `columns`.
 pub fn hash_rows(columns: &[ArrayRef], rows: usize) -> Result<Vec<u32>> {
+    Ok(hash_columns(&Column::all(&flattened(columns)?)?, rows))
+}
+
+pub(crate) fn hash_columns(columns: &[Column], rows: usize) -> Vec<u32> {
     let mut hashes = vec![SEED; rows];
-    for column in flattened(columns)?.iter() {
-        mix_column(&Column::of(column)?, &mut hashes);
-    }
-    Ok(hashes.into_iter().map(|hash| (hash.wrapping_mul(MULTIPLIER) >> 32) as u32).collect())
+    columns.iter().for_each(|column| mix_column(column, &mut hashes));
+    hashes.iter().map(|hash| (hash.wrapping_mul(MULTIPLIER) >> 32) as u32).collect()
 }
 
 fn mix_column(column: &Column, hashes: &mut [u64]) {

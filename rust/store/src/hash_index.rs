@@ -1,23 +1,23 @@
-//! A hash index over one segment: from the hash of a key to the rows that have it.
+//! An index for equality over one segment: from the [code](crate::coding) of a key to its rows.
 
-use arrow_array::ArrayRef;
-use everview_expr::{Result, cancel};
+use everview_expr::Result;
 
+use crate::coding::{KeyRange, Offsets, Sought};
 use crate::directory::{Directory, WARM_HASHES};
-use crate::paged_hash_index::{EntrySorter, KeyRange};
-use crate::piece::Piece;
-use crate::rows::Rows;
-use crate::{BATCH_ROWS, IndexKey, Workers, hash_rows};
+use crate::ranks::Ranks;
 
-/// An index in either form: for each hash, a chain of rows from the newest to the oldest.
+/// An index in either form: for each code, a chain of rows from the newest to the oldest.
 pub(crate) trait Chains {
     /// Where a walk has got to.
     type Place: Copy + Into<u64> + From<u64>;
     /// The places of one form mean nothing to the other.
     const IS_PAGED: bool;
 
-    /// The start of the chain for each of the `hashes` of `keys` that has one, with its position.
-    fn starts(&self, keys: &[ArrayRef], hashes: &[u32]) -> Result<Vec<(u32, Self::Place)>>;
+    /// The start of the chain for each of the `sought` keys that has one, with its position.
+    fn starts(&self, sought: &Sought) -> Result<Vec<(u32, Self::Place)>>;
+
+    /// Whether all the rows of a chain have the key that found it, and not just its hash.
+    fn is_exact(&self) -> bool;
 
     /// The row at `place`, unless the chain has ended.
     fn row(place: Self::Place) -> Option<u32>;
@@ -25,10 +25,10 @@ pub(crate) trait Chains {
     fn next(&self, place: Self::Place) -> Result<Self::Place>;
 }
 
-/// A place in a chain of rows: zero at its end, else the row plus one and whether more follow.
+/// A place in a chain of rows: zero at its end, else the row plus one and whether more may follow.
 /// The flag saves a unique key the cache miss of reading its link.
 #[derive(Clone, Copy)]
-pub(crate) struct Link(u32);
+pub(crate) struct Link(pub u32);
 
 const MORE: u32 = 1 << 31;
 
@@ -63,134 +63,183 @@ impl From<u64> for Link {
     }
 }
 
-/// Chains run from the newest row to the oldest, so expired rows gather where few walks reach.
-pub(crate) struct HashIndex {
-    directory: Directory,
-    links: Vec<u32>,
+/// What decides the layout of an index. It follows from the segment alone, so an index that is built
+/// again or read from a file has the same chains, and [shortcuts](crate::shortcuts) hold for it.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    /// Those of the segment.
+    pub rows: usize,
+    /// The rows that are in the index.
+    pub entries: usize,
+    /// Their distinct codes.
+    pub codes: usize,
     pub range: KeyRange,
+    /// Whether the key is a single column.
+    pub is_single: bool,
 }
 
-/// The entries for one stretch of a segment.
-struct Hashed {
-    start: u32,
-    /// Counted from `start`. `None` means every row.
-    kept: Option<Vec<u32>>,
-    hashes: Vec<u32>,
-    range: KeyRange,
+impl Shape {
+    /// `None` if keys are hashed. A set of offsets is never larger than the links.
+    pub fn offsets(&self) -> Option<Offsets> {
+        Offsets::covering(self.range, 16 * self.rows).filter(|_| self.is_single)
+    }
+
+    /// Whether there are so many entries that it can afford a head for each of `offsets`.
+    pub fn is_crowded(&self, offsets: Offsets) -> bool {
+        2 * offsets.len() <= self.entries
+    }
+
+    /// Whether only the `offsets` that are in use have a head.
+    pub fn is_ranked(&self, offsets: Offsets) -> bool {
+        !self.is_crowded(offsets) && offsets.len() > 2 * self.codes + 2
+    }
+
+    pub fn links(&self) -> usize {
+        if self.codes < self.entries { self.rows } else { 0 }
+    }
+
+    /// The size of the index in memory.
+    pub fn bytes(&self) -> usize {
+        let heads = match self.offsets() {
+            None => Directory::bytes_for(self.codes),
+            Some(offsets) if self.is_ranked(offsets) => {
+                Ranks::bytes_for(offsets.len()) + self.codes * size_of::<u32>()
+            }
+            Some(offsets) => offsets.len() * size_of::<u32>(),
+        };
+        heads + self.links() * size_of::<u32>()
+    }
+}
+
+/// The start of each code's chain.
+pub(crate) enum Heads {
+    Hashed(Directory),
+    /// By offset or, if there is a set of those in use, by rank in that.
+    Listed(Offsets, Option<Ranks>, Vec<u32>),
+}
+
+/// Chains run from the newest row to the oldest, so expired rows gather where few walks reach.
+pub(crate) struct HashIndex {
+    pub shape: Shape,
+    pub heads: Heads,
+    /// What follows each row. Empty if no chain has a second.
+    pub links: Vec<u32>,
 }
 
 impl HashIndex {
-    /// The index of `rows` for `key`, whose columns are at `columns`.
-    pub fn build(
-        key: &IndexKey,
-        rows: &Rows,
-        columns: &[usize],
-        workers: Workers,
-    ) -> Result<Piece<Self>> {
-        let hashed = |stretch: usize| {
-            let stretch = rows.stretch(stretch);
-            let (start, len) = (stretch.start as u32, stretch.len());
-            let (kept, keys) = key.entries(&rows.values(stretch, columns)?, len)?;
-            let hashes = hash_rows(&keys, kept.as_ref().map_or(len, Vec::len))?;
-            Ok(Hashed { start, kept, hashes, range: KeyRange::of(&keys) })
+    /// The index of `entries`, which are as [`sorted`](Self::sorted) gives them.
+    pub fn of_sorted(
+        shape: Shape,
+        entries: impl Iterator<Item = Result<(u32, Link)>>,
+    ) -> Result<Self> {
+        let mut heads = match shape.offsets() {
+            None => Heads::Hashed(Directory::with_capacity(shape.codes)),
+            Some(offsets) if shape.is_ranked(offsets) => {
+                let in_use = Some(Ranks::new(offsets.len()));
+                Heads::Listed(offsets, in_use, Vec::with_capacity(shape.codes))
+            }
+            Some(offsets) => Heads::Listed(offsets, None, vec![0; offsets.len()]),
         };
-        let store = workers.store();
-        if !store.fits(Self::bytes_for(rows.len, rows.len)) {
-            let mut sorter = EntrySorter::new(&store);
-            for stretch in 0..rows.stretches() {
-                cancel::check()?;
-                let Hashed { start, kept, hashes, range } = hashed(stretch)?;
-                sorter.range = sorter.range.union(range);
-                match kept {
-                    Some(kept) => sorter.extend(&hashes, kept.iter().map(|row| start + row))?,
-                    None => sorter.extend(&hashes, start..)?,
+        let (mut links, mut previous) = (vec![0; shape.links()], Link::END);
+        for entry in entries {
+            let (code, link) = entry?;
+            match (previous.row().filter(|_| previous.has_more()), &mut heads) {
+                (Some(row), _) => links[row as usize] = link.0,
+                (None, Heads::Hashed(directory)) => drop(directory.update(code, |_| link.0)),
+                (None, Heads::Listed(_, None, heads)) => heads[code as usize] = link.0,
+                (None, Heads::Listed(_, Some(in_use), heads)) => {
+                    in_use.insert(code);
+                    heads.push(link.0);
                 }
             }
-            return sorter.finish(rows.len);
+            previous = link;
         }
-        let parts = workers.map(rows.stretches(), hashed)?;
-        let distinct = estimate_distinct(parts.iter().map(|part| &part.hashes[..]));
-        let mut index = Self::empty(rows.len, distinct);
-        for Hashed { start, kept, hashes, range } in parts {
-            cancel::check_after(hashes.len())?;
-            index.range = index.range.union(range);
-            match kept {
-                Some(kept) => index.insert(&hashes, kept.iter().map(|row| start + row)),
-                None => index.insert(&hashes, start..),
-            }
+        if let Heads::Listed(_, Some(in_use), _) = &mut heads {
+            in_use.count();
         }
-        let bytes = index.directory.bytes() + size_of_val(&index.links[..]);
-        Piece::new(index, bytes, false, &store)
+        Ok(Self { shape, heads, links })
     }
 
-    /// No entries, and room for so many `rows` with so many `hashes`.
-    pub fn empty(rows: usize, hashes: usize) -> Self {
-        let directory = Directory::with_capacity(hashes);
-        Self { directory, links: vec![0; rows], range: KeyRange::NONE }
-    }
-
-    /// The size of [`empty`](Self::empty).
-    pub fn bytes_for(rows: usize, hashes: usize) -> usize {
-        rows * size_of::<u32>() + 2 * hashes * size_of::<u64>()
-    }
-
-    /// The number of rows in its segment.
-    pub fn rows(&self) -> usize {
-        self.links.len()
-    }
-
-    fn insert(&mut self, hashes: &[u32], mut rows: impl Iterator<Item = u32>) {
-        for hashes in hashes.chunks(WARM_HASHES) {
-            self.directory.warm(hashes);
-            for (&hash, row) in hashes.iter().zip(&mut rows) {
-                self.directory.update(hash, |head| {
-                    self.links[row as usize] = head;
-                    Link::to(row, head != 0).0
-                });
-            }
-        }
-    }
-
-    /// Adds `link` after `previous` or, if that ends its chain, as the start of the one for `hash`.
-    pub fn link(&mut self, hash: u32, previous: Link, link: Link) {
-        match previous.row().filter(|_| previous.has_more()) {
-            Some(row) => self.links[row as usize] = link.0,
-            None => drop(self.directory.update(hash, |_| link.0)),
-        }
-    }
-
-    /// Each hash and row, in order of hash and then of its chain.
+    /// Each code and row, in order of code and then of its chain.
     pub fn sorted(&self) -> impl Iterator<Item = (u32, u32)> {
-        self.directory.sorted().flat_map(|(hash, head)| {
+        let heads: Box<dyn Iterator<Item = (u32, u32)>> = match &self.heads {
+            Heads::Hashed(directory) => Box::new(directory.sorted()),
+            Heads::Listed(_, in_use, heads) => {
+                let has_head = |&code: &u32| in_use.as_ref().is_none_or(|it| it.contains(code));
+                let pairs = heads.iter().copied().zip((0..).filter(has_head));
+                Box::new(pairs.map(|(head, code)| (code, head)))
+            }
+        };
+        heads.flat_map(|(code, head)| {
             let chain = std::iter::successors(Some(Link(head)), |&link| Some(self.after(link)));
-            chain.map_while(Link::row).map(move |row| (hash, row))
+            chain.map_while(Link::row).map(move |row| (code, row))
         })
+    }
+
+    /// The rows that share their code with another, unless they are far more than chance makes.
+    pub fn few_rivals(&self) -> Option<Vec<u32>> {
+        let Shape { entries, codes, .. } = self.shape;
+        if entries - codes > entries / 32 {
+            return None;
+        }
+        let linked = (0..).zip(&self.links).filter_map(|(row, &it)| Some([row, Link(it).row()?]));
+        let mut rivals = Vec::from_iter(linked.flatten());
+        rivals.sort_unstable();
+        rivals.dedup();
+        Some(rivals)
     }
 
     #[inline]
     fn after(&self, link: Link) -> Link {
-        Link(if link.has_more() { self.links[(link.0 & !MORE) as usize - 1] } else { 0 })
+        let row = link.row().filter(|_| link.has_more());
+        Link(row.and_then(|row| self.links.get(row as usize)).copied().unwrap_or(0))
     }
+}
+
+/// The position and value of each of `codes` that `value` does not give zero for.
+#[inline]
+fn nonzero(codes: &[u32], mut value: impl FnMut(usize, u32) -> u32) -> Vec<(u32, Link)> {
+    let (mut found, mut count) = (vec![(0, Link::END); codes.len()], 0);
+    for (position, &code) in codes.iter().enumerate() {
+        let value = value(position, code);
+        found[count] = (position as u32, Link(value));
+        count += usize::from(value != 0);
+    }
+    found.truncate(count);
+    found
 }
 
 impl Chains for HashIndex {
     type Place = Link;
     const IS_PAGED: bool = false;
 
-    fn starts(&self, _: &[ArrayRef], hashes: &[u32]) -> Result<Vec<(u32, Link)>> {
-        let mut chains = vec![(0, Link::END); hashes.len()];
-        let (mut position, mut found) = (0, 0);
-        for hashes in hashes.chunks(WARM_HASHES) {
-            self.directory.warm(hashes);
-            for &hash in hashes {
-                let head = self.directory.get(hash);
-                chains[found] = (position, Link(head));
-                found += usize::from(head != 0);
-                position += 1;
+    fn starts(&self, sought: &Sought) -> Result<Vec<(u32, Link)>> {
+        Ok(match &self.heads {
+            Heads::Hashed(directory) => {
+                let hashes = &*sought.codes(None)?;
+                nonzero(hashes, |position, hash| {
+                    if position.is_multiple_of(WARM_HASHES) {
+                        directory.warm(&hashes[position..hashes.len().min(position + WARM_HASHES)]);
+                    }
+                    directory.get(hash)
+                })
             }
-        }
-        chains.truncate(found);
-        Ok(chains)
+            Heads::Listed(offsets, None, heads) => {
+                nonzero(&sought.codes(Some(*offsets))?, |_, code| heads[code as usize])
+            }
+            Heads::Listed(offsets, Some(in_use), heads) => {
+                let codes = &*sought.codes(Some(*offsets))?;
+                let mut found = nonzero(codes, |_, code| in_use.contains(code).into());
+                for (position, head) in &mut found {
+                    *head = Link(heads[in_use.rank(codes[*position as usize]) as usize]);
+                }
+                found
+            }
+        })
+    }
+
+    fn is_exact(&self) -> bool {
+        matches!(self.heads, Heads::Listed(..))
     }
 
     #[inline]
@@ -202,17 +251,4 @@ impl Chains for HashIndex {
     fn next(&self, link: Link) -> Result<Link> {
         Ok(self.after(link))
     }
-}
-
-/// Slightly more than the number of distinct hashes, from those in a small part of their range.
-fn estimate_distinct<'a>(chunks: impl Iterator<Item = &'a [u32]> + Clone) -> usize {
-    const PARTS: u32 = 256;
-    let total: usize = chunks.clone().map(<[u32]>::len).sum();
-    if total <= BATCH_ROWS {
-        return total;
-    }
-    let mut sample: Vec<u32> = chunks.flatten().copied().filter(|hash| hash % PARTS == 0).collect();
-    sample.sort_unstable();
-    sample.dedup();
-    total.min((sample.len() + sample.len() / 8 + 16) * PARTS as usize)
 }

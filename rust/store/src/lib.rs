@@ -10,8 +10,10 @@
 
 mod batch;
 mod cache;
+mod chaining;
 mod checkpoint;
 mod codec;
+mod coding;
 mod column;
 mod compact;
 mod deletions;
@@ -36,12 +38,14 @@ mod piece;
 mod pile;
 mod platform;
 mod range_lookup;
+mod ranks;
 mod regroup;
 mod relation;
 mod rows;
 mod run;
 mod segment;
 mod shortcuts;
+mod sort;
 mod sorter;
 mod spill;
 mod spool;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use everview_expr::{Result, project};
 
+use crate::coding::Sought;
 use crate::column::{compare_arrays, pairs};
 use crate::hash_index::{Chains, HashIndex};
 use crate::paged_hash_index::PagedHashIndex;
 use crate::piece::{Form, Piece};
-use crate::{BATCH_ROWS, Batch, IndexKey, Relation, Workers, hash_rows, rows_identical};
+use crate::{BATCH_ROWS, Batch, Groups, IndexKey, Relation, Workers, rows_identical};
 
 /// Rows of one segment, each with the position of the key that found it.
 pub struct Matches {
@@ -65,10 +66,10 @@ impl Lookup {
         count: usize,
         found: &mut dyn FnMut(Matches) -> Result<()>,
     ) -> Result<()> {
-        let hashes = hash_rows(keys, count)?;
+        let sought = Sought::new(keys, count);
         for (segment, piece) in self.indexes.iter().enumerate() {
             with_chains!(index = piece => {
-                self.each_in(segment, index, keys, index.starts(keys, &hashes)?, found)?;
+                self.each_in(segment, index, keys, index.starts(&sought)?, found)?;
             });
         }
         Ok(())
@@ -92,13 +93,13 @@ impl Lookup {
         wanted: &mut [i64],
         found: &mut dyn FnMut(Matches, &mut [i64]) -> Result<()>,
     ) -> Result<()> {
-        let hashes = hash_rows(keys, wanted.len())?;
+        let sought = Sought::new(keys, wanted.len());
         for (segment, piece) in self.indexes.iter().enumerate().rev() {
             if wanted.iter().all(|&wanted| wanted <= 0) {
                 break;
             }
             with_chains!(index = piece => {
-                let mut chains = index.starts(keys, &hashes)?;
+                let mut chains = index.starts(&sought)?;
                 chains.retain(|(probe, _)| wanted[*probe as usize] > 0);
                 self.each_in(segment, index, keys, chains, &mut |matches| found(matches, wanted))?;
             });
@@ -117,7 +118,7 @@ impl Lookup {
         let room = chains.len().min(BATCH_ROWS);
         let (mut probes, mut rows) = (Vec::with_capacity(room), Vec::with_capacity(room));
         let mut flush =
-            |probes, rows| match self.verified(keys, Matches { probes, segment, rows })? {
+            |probes, rows| match self.verified(index, keys, Matches { probes, segment, rows })? {
                 matches if matches.rows.is_empty() => Ok(()),
                 matches => found(matches),
             };
@@ -160,11 +161,11 @@ impl Lookup {
         count: usize,
         accept: &dyn Fn(Matches) -> Result<Vec<u32>>,
     ) -> Result<Vec<bool>> {
-        let hashes = hash_rows(keys, count)?;
+        let sought = Sought::new(keys, count);
         let mut exists = vec![false; count];
         for (segment, piece) in self.indexes.iter().enumerate().rev() {
             with_chains!(index = piece => {
-                let mut chains = index.starts(keys, &hashes)?;
+                let mut chains = index.starts(&sought)?;
                 loop {
                     let mut matches = Matches { probes: Vec::new(), segment, rows: Vec::new() };
                     for at in 0..chains.len() {
@@ -181,12 +182,23 @@ impl Lookup {
                     if chains.is_empty() {
                         break;
                     }
-                    let accepted = accept(self.verified(keys, matches)?)?;
+                    let accepted = accept(self.verified(index, keys, matches)?)?;
                     accepted.into_iter().for_each(|probe| exists[probe as usize] = true);
                 }
             });
         }
         Ok(exists)
+    }
+
+    /// Whether no two rows agree in the key's columns. It says no if that is not cheap to tell.
+    pub fn is_surely_unique(&self) -> Result<bool> {
+        let ([piece], [segment]) = (&self.indexes[..], self.relation.segments()) else {
+            return Ok(self.indexes.is_empty());
+        };
+        let Form::Memory(index) = piece.form() else { return Ok(false) };
+        let Some(rivals) = index.few_rivals() else { return Ok(false) };
+        let keys = segment.gather(&rivals, &self.columns)?;
+        Ok(Groups::of(&keys.columns, keys.len())?.first_rows.len() == keys.len())
     }
 
     /// The `columns` of the rows found, with their weights.
@@ -195,7 +207,15 @@ impl Lookup {
     }
 
     /// Drops the rows that only share a hash with their key.
-    fn verified(&self, keys: &[ArrayRef], mut matches: Matches) -> Result<Matches> {
+    fn verified(
+        &self,
+        index: &impl Chains,
+        keys: &[ArrayRef],
+        mut matches: Matches,
+    ) -> Result<Matches> {
+        if index.is_exact() {
+            return Ok(matches);
+        }
         let segment = &self.relation.segments()[matches.segment];
         let count = matches.rows.len();
         let same = if self.key.key.iter().all(|expr| expr.as_column().is_some()) {

@@ -11,6 +11,7 @@ use everview_expr::{Result, Type, cancel};
 use crate::piece::Piece;
 use crate::rows::Rows;
 use crate::run::first_failing;
+use crate::sort::{Order, sort};
 use crate::{Codec, Direction, IndexKey, Keys, Workers, paged_ordered_index};
 
 /// What sorting an entry takes, beyond copies of its values.
@@ -51,6 +52,37 @@ pub(crate) struct Entries {
     pub reaches: Keys,
 }
 
+impl Entries {
+    fn sorted(parts: &[Self], workers: Workers) -> Result<Self> {
+        let keys = Vec::from_iter(parts.iter().map(|part| &part.keys));
+        let len: usize = keys.iter().map(|keys| keys.len()).sum();
+        let bytes: usize = keys.iter().map(|keys| keys.bytes.len()).sum();
+        let arrange = |order: Order| {
+            let keys = Keys::with_capacity(order.len() * bytes.div_ceil(len.max(1)));
+            let rows = order.places().map(|place| parts[place.part].rows[place.row]).collect();
+            let mut sorted = Self { keys, rows, reaches: Keys::default() };
+            order.each(|key, place| {
+                sorted.keys.push(key);
+                let reaches = &parts[place.part].reaches;
+                if !reaches.is_empty() {
+                    sorted.reaches.push(reaches.get(place.row));
+                }
+                Ok(())
+            })?;
+            Ok(sorted)
+        };
+        let mut all = Self { rows: Vec::with_capacity(len), ..Self::default() };
+        sort(&keys, workers, arrange, |more| {
+            all.keys.expect(bytes);
+            all.keys.append(more.keys);
+            all.rows.extend(more.rows);
+            all.reaches.append(more.reaches);
+            Ok(())
+        })?;
+        Ok(all)
+    }
+}
+
 pub(crate) struct OrderedIndex {
     /// Ascending.
     pub entries: Entries,
@@ -83,19 +115,8 @@ impl OrderedIndex {
             let parts = (0..rows.stretches()).map(|stretch| entries(rows.stretch(stretch)));
             return paged_ordered_index::build(parts, workers);
         }
-        let unsorted = entries(0..rows.len)?;
-        let order = unsorted.keys.sorted_positions(workers)?;
-        let arranged = |keys: Keys| {
-            let mut arranged = Keys::with_capacity(keys.len(), keys.bytes.len());
-            let order = order.iter().take(keys.len());
-            order.for_each(|&position| arranged.push(keys.get(position as usize)));
-            arranged
-        };
-        let index = Self::new(Entries {
-            keys: arranged(unsorted.keys),
-            rows: order.iter().map(|&position| unsorted.rows[position as usize]).collect(),
-            reaches: arranged(unsorted.reaches),
-        });
+        let parts = workers.map(rows.stretches(), |stretch| entries(rows.stretch(stretch)))?;
+        let index = Self::new(Entries::sorted(&parts, workers)?);
         let Entries { keys, rows, reaches } = &index.entries;
         let bytes = keys.bytes()
             + reaches.bytes()

@@ -1,6 +1,6 @@
-//! A hash index in pages: an entry for each row, sorted by hash and then from the newest row on.
+//! A hash index in pages: an entry for each row, sorted by code and then from the newest row on.
 //!
-//! The footer has the last hash of each page, so a key costs one read. It also has the range of the
+//! The footer has the last code of each page, so a key costs one read. It also has the range of the
 //! keys, if they are numbers: ascending keys are then looked for in one segment, and new ones in none.
 
 use std::cmp::Reverse;
@@ -8,29 +8,28 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
 use arrow_buffer::{ScalarBuffer, ToByteSlice};
 use everview_expr::{Result, cancel};
 
-use crate::column::{Column, Values};
+use crate::coding::{KeyRange, Sought, first_column};
 use crate::extent::{Extent, Footer, PageWriter, number_at};
-use crate::hash_index::{Chains, HashIndex, Link};
+use crate::hash_index::{Chains, HashIndex, Link, Shape};
 use crate::piece::{Paged, Piece};
 use crate::{BATCH_ROWS, Store};
 
-/// The least and greatest key, and the numbers of rows and of hashes, with which the summary starts.
-const HEAD_BYTES: usize = 32;
+/// The index's [`Shape`], with which the summary starts.
+const HEAD_BYTES: usize = 48;
 
-/// The hash, then the row's complement, then whether the next entry has the same hash.
+/// The code, then the row's complement, then whether the next entry has the same code.
 #[derive(Clone, Copy)]
 struct Entry(u64);
 
 impl Entry {
-    fn new(hash: u32, row: u32) -> Self {
-        Self(u64::from(hash) << 32 | u64::from(!row << 1))
+    fn new(code: u32, row: u32) -> Self {
+        Self(u64::from(code) << 32 | u64::from(!row << 1))
     }
 
-    fn hash(self) -> u32 {
+    fn code(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
@@ -39,70 +38,43 @@ impl Entry {
     }
 }
 
-/// The least and the greatest of some keys' first columns, read as integers.
-#[derive(Clone, Copy)]
-pub(crate) struct KeyRange(i64, i64);
-
-impl KeyRange {
-    pub const ANY: Self = Self(i64::MIN, i64::MAX);
-    pub const NONE: Self = Self(i64::MAX, i64::MIN);
-
-    /// What lies under a NULL can only widen it.
-    pub fn of(keys: &[ArrayRef]) -> Self {
-        let range = |range: Self, value: i64| range.union(Self(value, value));
-        match first_column(keys).map(|column| column.values) {
-            Some(Values::Fixed { width: 4, bytes }) => {
-                let values = bytes.as_chunks().0.iter().map(|it| i32::from_ne_bytes(*it).into());
-                values.fold(Self::NONE, range)
-            }
-            Some(Values::Fixed { width: 8, bytes }) => {
-                bytes.as_chunks().0.iter().map(|it| i64::from_ne_bytes(*it)).fold(Self::NONE, range)
-            }
-            _ => Self::ANY,
-        }
-    }
-
-    pub fn union(self, other: Self) -> Self {
-        Self(self.0.min(other.0), self.1.max(other.1))
-    }
-
-    fn may_hold(self, key: Option<&[u8]>) -> bool {
-        let wide = key.and_then(|key| key.try_into().ok()).map(i64::from_ne_bytes);
-        let narrow = || key.and_then(|key| key.try_into().ok()).map(i32::from_ne_bytes);
-        wide.or_else(|| narrow().map(i64::from)).is_none_or(|key| (self.0..=self.1).contains(&key))
-    }
-
-    fn in_summary(summary: &[u8]) -> Self {
-        Self(number_at(summary, 0) as i64, number_at(summary, 8) as i64)
+fn shape_in(summary: &[u8]) -> Shape {
+    let [least, greatest, rows, entries, codes, is_single] =
+        std::array::from_fn(|at| number_at(summary, 8 * at));
+    Shape {
+        rows: rows as usize,
+        entries: entries as usize,
+        codes: codes as usize,
+        range: KeyRange(least as i64, greatest as i64),
+        is_single: is_single == 1,
     }
 }
 
-fn first_column(keys: &[ArrayRef]) -> Option<Column<'_>> {
-    Column::of(keys.first().filter(|key| key.data_type().is_primitive())?).ok()
-}
-
-/// Writes the ascending `entries` of a segment of `rows` rows, and gives their number of hashes.
+/// Writes ascending `entries`, and gives `shape` with their counts.
 fn write_entries(
     entries: impl Iterator<Item = Result<Entry>>,
-    range: KeyRange,
-    rows: usize,
+    mut shape: Shape,
     output: &mut PageWriter,
-) -> Result<usize> {
-    let (mut entries, mut page, mut hashes) = (entries.peekable(), Vec::new(), 0);
-    let mut last_hashes = Vec::new();
+) -> Result<Shape> {
+    (shape.entries, shape.codes) = (0, 0);
+    let (mut entries, mut page) = (entries.peekable(), Vec::new());
+    let mut last_codes = Vec::new();
     while let Some(entry) = entries.next().transpose()? {
-        let has_more = matches!(entries.peek(), Some(Ok(next)) if next.hash() == entry.hash());
-        hashes += usize::from(!has_more);
+        let has_more = matches!(entries.peek(), Some(Ok(next)) if next.code() == entry.code());
+        shape.entries += 1;
+        shape.codes += usize::from(!has_more);
         page.push(entry.0 | u64::from(has_more));
         if size_of_val(&page[..]) >= output.page_bytes / 2 || entries.peek().is_none() {
             output.page(page.to_byte_slice(), page.len())?;
-            last_hashes.extend(entry.hash().to_le_bytes());
+            last_codes.extend(entry.code().to_le_bytes());
             page.clear();
         }
     }
-    let head = [range.0, range.1, rows as i64, hashes as i64].map(i64::to_le_bytes);
-    output.summary = [head.as_flattened(), &last_hashes].concat();
-    Ok(hashes)
+    let Shape { rows, entries, codes, range: KeyRange(least, greatest), is_single } = shape;
+    let head = [least, greatest, rows as i64, entries as i64, codes as i64, is_single.into()];
+    let head = head.map(i64::to_le_bytes);
+    output.summary = [head.as_flattened(), &last_codes].concat();
+    Ok(shape)
 }
 
 fn read_entries(extent: &Extent) -> Result<impl Iterator<Item = Result<Entry>>> {
@@ -122,21 +94,13 @@ fn read_entries(extent: &Extent) -> Result<impl Iterator<Item = Result<Entry>>> 
 
 impl Paged for HashIndex {
     fn write(&self, output: &mut PageWriter) -> Result<()> {
-        let entries = self.sorted().map(|(hash, row)| Ok(Entry::new(hash, row)));
-        write_entries(entries, self.range, self.rows(), output).map(drop)
+        let entries = self.sorted().map(|(code, row)| Ok(Entry::new(code, row)));
+        write_entries(entries, self.shape, output).map(drop)
     }
 
     fn read(extent: &Extent) -> Result<Self> {
-        let summary = extent.footer()?.summary();
-        let (rows, hashes) = (number_at(summary, 16) as usize, number_at(summary, 24) as usize);
-        let (mut index, mut previous) = (Self::empty(rows, hashes), Link::END);
-        index.range = KeyRange::in_summary(summary);
-        for entry in read_entries(extent)? {
-            let entry = entry?;
-            index.link(entry.hash(), previous, entry.link());
-            previous = entry.link();
-        }
-        Ok(index)
+        let entries = read_entries(extent)?.map(|entry| entry.map(|it| (it.code(), it.link())));
+        Self::of_sorted(shape_in(extent.footer()?.summary()), entries)
     }
 }
 
@@ -145,7 +109,6 @@ pub(crate) struct EntrySorter<'a> {
     store: &'a Store,
     entries: Vec<u64>,
     parts: Vec<Arc<Extent>>,
-    pub range: KeyRange,
 }
 
 impl<'a> EntrySorter<'a> {
@@ -153,11 +116,11 @@ impl<'a> EntrySorter<'a> {
     const FAN_IN: usize = 128;
 
     pub fn new(store: &'a Store) -> Self {
-        Self { store, entries: Vec::new(), parts: Vec::new(), range: KeyRange::NONE }
+        Self { store, entries: Vec::new(), parts: Vec::new() }
     }
 
-    pub fn extend(&mut self, hashes: &[u32], rows: impl Iterator<Item = u32>) -> Result<()> {
-        self.entries.extend(hashes.iter().zip(rows).map(|(&hash, row)| Entry::new(hash, row).0));
+    pub fn extend(&mut self, codes: &[u32], rows: impl Iterator<Item = u32>) -> Result<()> {
+        self.entries.extend(codes.iter().zip(rows).map(|(&code, row)| Entry::new(code, row).0));
         let is_full = size_of_val(&self.entries[..]) >= self.store.working_bytes() / 2;
         if is_full { self.end_part() } else { Ok(()) }
     }
@@ -165,22 +128,22 @@ impl<'a> EntrySorter<'a> {
     fn end_part(&mut self) -> Result<()> {
         self.entries.sort_unstable();
         let entries = self.entries.drain(..).map(|entry| Ok(Entry(entry)));
-        let write = |output: &mut PageWriter| write_entries(entries, KeyRange::ANY, 0, output);
+        let unknown = shape_in(&[0; HEAD_BYTES]);
+        let write = |output: &mut PageWriter| write_entries(entries, unknown, output);
         self.parts.push(self.store.spill(|output| write(output).map(drop))?);
         Ok(())
     }
 
-    pub fn finish(mut self, rows: usize) -> Result<Piece<HashIndex>> {
+    pub fn finish(mut self, mut shape: Shape) -> Result<Piece<HashIndex>> {
         self.end_part()?;
         self.entries = Vec::new();
         loop {
             let parts: Vec<_> = self.parts.drain(..self.parts.len().min(Self::FAN_IN)).collect();
-            let mut hashes = 0;
             let extent = self.store.spill(|output| {
-                write_entries(merged(&parts)?, self.range, rows, output).map(|count| hashes = count)
+                write_entries(merged(&parts)?, shape, output).map(|counted| shape = counted)
             })?;
             if self.parts.is_empty() {
-                return Ok(Piece::paged(extent, HashIndex::bytes_for(rows, hashes), self.store));
+                return Ok(Piece::paged(extent, shape.bytes(), self.store));
             }
             self.parts.push(extent);
         }
@@ -228,11 +191,13 @@ impl From<u64> for Position {
 pub(crate) struct PagedHashIndex<'a> {
     extent: &'a Extent,
     footer: &'a Footer,
+    shape: Shape,
 }
 
 impl<'a> PagedHashIndex<'a> {
     pub fn open(extent: &'a Extent) -> Result<Self> {
-        Ok(Self { extent, footer: extent.footer()? })
+        let footer = extent.footer()?;
+        Ok(Self { extent, footer, shape: shape_in(footer.summary()) })
     }
 
     fn page(&self, page: usize) -> Result<Arc<ScalarBuffer<u64>>> {
@@ -244,25 +209,25 @@ impl Chains for PagedHashIndex<'_> {
     type Place = Position;
     const IS_PAGED: bool = true;
 
-    fn starts(&self, keys: &[ArrayRef], hashes: &[u32]) -> Result<Vec<(u32, Position)>> {
-        let (summary, first) = (self.footer.summary(), first_column(keys));
-        let range = KeyRange::in_summary(summary);
+    fn starts(&self, sought: &Sought) -> Result<Vec<(u32, Position)>> {
+        let (summary, first) = (self.footer.summary(), first_column(sought.keys));
+        let (range, codes) = (self.shape.range, sought.codes(self.shape.offsets())?);
         let is_wanted = |&(_, probe): &(u32, u32)| {
             first.is_none_or(|column| range.may_hold(column.get(probe as usize)))
         };
         let mut wanted: Vec<(u32, u32)> =
-            hashes.iter().copied().zip(0..).filter(is_wanted).collect();
+            codes.iter().copied().zip(0..).filter(is_wanted).collect();
         wanted.sort_unstable();
-        let last_hashes = summary[HEAD_BYTES..].as_chunks().0;
+        let last_codes = summary[HEAD_BYTES..].as_chunks().0;
         let (mut rest, mut starts) = (&wanted[..], Vec::new());
         while let Some(&(least, _)) = rest.first() {
-            let page = last_hashes.partition_point(|last| u32::from_le_bytes(*last) < least);
-            let Some(last) = last_hashes.get(page).copied().map(u32::from_le_bytes) else { break };
+            let page = last_codes.partition_point(|last| u32::from_le_bytes(*last) < least);
+            let Some(last) = last_codes.get(page).copied().map(u32::from_le_bytes) else { break };
             let (entries, first) = (self.page(page)?, self.footer.first_item(page));
-            let (here, later) = rest.split_at(rest.partition_point(|&(hash, _)| hash <= last));
-            for &(hash, probe) in here {
-                let at = entries.partition_point(|&entry| Entry(entry).hash() < hash);
-                if Entry(entries[at]).hash() == hash {
+            let (here, later) = rest.split_at(rest.partition_point(|&(code, _)| code <= last));
+            for &(code, probe) in here {
+                let at = entries.partition_point(|&entry| Entry(entry).code() < code);
+                if Entry(entries[at]).code() == code {
                     starts.push((probe, Position(Entry(entries[at]).link(), (first + at) as u32)));
                 }
             }
@@ -270,6 +235,10 @@ impl Chains for PagedHashIndex<'_> {
         }
         starts.sort_unstable_by_key(|&(probe, _)| probe);
         Ok(starts)
+    }
+
+    fn is_exact(&self) -> bool {
+        self.shape.offsets().is_some()
     }
 
     fn row(place: Position) -> Option<u32> {

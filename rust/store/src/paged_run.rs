@@ -16,7 +16,7 @@ use crate::{BATCH_ROWS, Keys, Run, Store, add_weights};
 
 /// However long the keys are, so that the fences are far fewer.
 const FEWEST_KEYS: usize = 8;
-/// A key's cumulative weight and its end, in memory and in a page.
+/// A key's cumulative weight and its end, in a page and at most in memory.
 pub(crate) const ENTRY_BYTES: usize = 16;
 
 pub(crate) type RunPiece = Piece<Arc<Run>>;
@@ -51,7 +51,7 @@ impl<'a, 'o> RunWriter<'a, 'o> {
 
     fn add(&mut self, key: &[u8], weight: i64) -> Result<()> {
         self.page.push(key, weight)?;
-        let is_full = self.page.bytes() >= self.output.page_bytes / 2;
+        let is_full = encoded_bytes(&self.page) >= self.output.page_bytes / 2;
         if is_full && self.page.len() >= FEWEST_KEYS { self.end_page() } else { Ok(()) }
     }
 
@@ -79,12 +79,16 @@ impl<'a, 'o> RunWriter<'a, 'o> {
     }
 }
 
+fn encoded_bytes(run: &Run) -> usize {
+    run.keys.bytes.len() + (run.len() + 1) * ENTRY_BYTES
+}
+
 /// The number of keys, then their cumulative weights, their offsets and their bytes.
 pub(crate) fn encode(run: &Run) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(8 + run.bytes());
+    let mut bytes = Vec::with_capacity(8 + encoded_bytes(run));
     bytes.extend((run.len() as u64).to_le_bytes());
     run.cumulative.iter().for_each(|weight| bytes.extend_from_slice(&weight.to_le_bytes()));
-    run.keys.offsets.iter().for_each(|&end| bytes.extend_from_slice(&(end as u64).to_le_bytes()));
+    run.keys.offsets().for_each(|end| bytes.extend_from_slice(&(end as u64).to_le_bytes()));
     bytes.extend_from_slice(&run.keys.bytes);
     bytes
 }
@@ -94,7 +98,7 @@ pub(crate) fn decode(page: &[u8]) -> Run {
     let numbers =
         |at| page[at..][..list_bytes].as_chunks().0.iter().map(|n| i64::from_le_bytes(*n));
     let offsets = numbers(8 + list_bytes).map(|offset| offset as usize).collect();
-    let keys = Keys { offsets, bytes: page[8 + 2 * list_bytes..].to_vec() };
+    let keys = Keys::between(offsets, page[8 + 2 * list_bytes..].to_vec());
     Run { keys, cumulative: numbers(8).collect() }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use everview_expr::{Result, cancel};
 
+use crate::sort::{Order, sort};
 use crate::{Keys, Workers, add_weights};
 
 /// Distinct keys in ascending order, each with a nonzero weight.
@@ -19,39 +20,54 @@ impl Run {
     pub(crate) fn with_capacity(keys: usize, bytes: usize) -> Self {
         let mut cumulative = Vec::with_capacity(keys + 1);
         cumulative.push(0);
-        Self { keys: Keys::with_capacity(keys, bytes), cumulative }
+        Self { keys: Keys::with_capacity(bytes), cumulative }
     }
 
     /// Sorts `keys`, adding up the weights of equal ones.
     pub fn sorted(keys: &Keys, weights: &[i64], workers: Workers) -> Result<Self> {
-        let mut run = Self::with_capacity(keys.len(), keys.bytes.len());
-        let mut current: Option<(&[u8], i64)> = None;
-        for (turn, position) in keys.sorted_positions(workers)?.into_iter().enumerate() {
-            cancel::check_at(turn)?;
-            let (key, weight) = (keys.get(position as usize), weights[position as usize]);
-            match &mut current {
-                Some((same, sum)) if *same == key => *sum = add_weights(*sum, weight)?,
-                _ => {
-                    if let Some((key, sum)) = current.replace((key, weight)) {
-                        run.push(key, sum)?;
-                    }
-                }
-            }
-        }
-        current.map_or(Ok(()), |(key, sum)| run.push(key, sum))?;
-        Ok(run)
+        Self::of_parts(&[keys], &[weights], workers)
     }
 
-    /// Like [`sorted`](Self::sorted), for the keys and weights that several threads gathered.
-    pub fn of_parts(parts: Vec<(Keys, Vec<i64>)>, workers: Workers) -> Result<Self> {
-        let whole =
-            parts.into_iter().reduce(|(mut keys, mut weights), (more_keys, more_weights)| {
-                keys.append(more_keys);
-                weights.extend(more_weights);
-                (keys, weights)
-            });
-        let (keys, weights) = whole.unwrap_or_default();
-        Self::sorted(&keys, &weights, workers)
+    /// Like [`sorted`](Self::sorted), for the keys of several parts, each with its `weights`.
+    pub fn of_parts(parts: &[&Keys], weights: &[&[i64]], workers: Workers) -> Result<Self> {
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        let bytes: usize = parts.iter().map(|part| part.bytes.len()).sum();
+        let arrange = |order: Order| {
+            let mut run =
+                Self::with_capacity(order.len(), order.len() * bytes.div_ceil(len.max(1)));
+            let mut current: (&[u8], i64) = (&[], 0);
+            order.each(|key, place| {
+                let weight = weights[place.part][place.row];
+                if place.repeats {
+                    current.1 = add_weights(current.1, weight)?;
+                    return Ok(());
+                }
+                let (key, sum) = std::mem::replace(&mut current, (key, weight));
+                run.push(key, sum)
+            })?;
+            run.push(current.0, current.1).map(|()| run)
+        };
+        let mut all: Option<Self> = None;
+        sort(parts, workers, arrange, |more| {
+            let Some(all) = &mut all else {
+                all = Some(more);
+                return Ok(());
+            };
+            all.keys.expect(bytes);
+            all.cumulative.reserve_exact(len - all.len());
+            let before = all.cumulative[all.len()];
+            for &weight in &more.cumulative[1..] {
+                all.cumulative.push(add_weights(before, weight)?);
+            }
+            all.keys.append(more.keys);
+            Ok(())
+        })?;
+        let mut all = all.unwrap_or_else(|| Self::with_capacity(0, 0));
+        if 2 * all.len() < len {
+            all.keys.bytes.shrink_to_fit();
+            all.cumulative.shrink_to_fit();
+        }
+        Ok(all)
     }
 
     /// The sum of two runs.

@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use arrow_array::LargeBinaryArray;
 use arrow_array::cast::AsArray;
+use arrow_buffer::ScalarBuffer;
 use everview_expr::{Result, cancel};
 use parking_lot::Mutex;
 
 use crate::rows::Rows;
-use crate::{Batch, Codec, Keys, Run, Spool, Trace, Workers};
+use crate::{BATCH_ROWS, Batch, Codec, Keys, Run, Spool, Trace, Workers};
 
 /// How many sequences are merged at once, and how many pieces begin in one range.
 const FAN_IN: usize = 32;
@@ -23,14 +24,24 @@ const PIECES: usize = 8 * FAN_IN;
 /// Weighted keys that one thread has gathered, in no order.
 #[derive(Default)]
 pub struct Wave {
+    /// Large batches stay as they came.
+    batches: Vec<(Keys, ScalarBuffer<i64>)>,
     keys: Keys,
     weights: Vec<i64>,
+    /// Of all that was added.
+    bytes: usize,
 }
 
 impl Wave {
     /// The keys of all `waves`, in order.
     fn sorted(waves: Vec<Self>, workers: Workers) -> Result<Run> {
-        Run::of_parts(waves.into_iter().map(|wave| (wave.keys, wave.weights)).collect(), workers)
+        let (mut parts, mut weights) = (Vec::new(), Vec::<&[i64]>::new());
+        for wave in &waves {
+            parts.extend(wave.batches.iter().map(|(keys, _)| keys).chain([&wave.keys]));
+            weights.extend(wave.batches.iter().map(|(_, weights)| &weights[..]));
+            weights.push(&wave.weights);
+        }
+        Run::of_parts(&parts, &weights, workers)
     }
 }
 
@@ -88,10 +99,16 @@ impl Sorter {
     }
 
     /// Adds keys to the calling thread's `wave`, and parks that if it is full.
-    pub fn add(&self, wave: &mut Wave, keys: Keys, weights: &[i64]) -> Result<()> {
-        wave.keys.append(keys);
-        wave.weights.extend_from_slice(weights);
-        if self.workers.can_each_hold(wave.keys.bytes() + size_of_val(&wave.weights[..])) {
+    pub fn add(&self, wave: &mut Wave, keys: Keys, weights: &ScalarBuffer<i64>) -> Result<()> {
+        // Sorting a key takes about as much again as its weight.
+        wave.bytes += keys.bytes() + 2 * size_of_val(&weights[..]);
+        if keys.len() >= BATCH_ROWS / 8 {
+            wave.batches.push((keys, weights.clone()));
+        } else {
+            wave.keys.append(keys);
+            wave.weights.extend_from_slice(weights);
+        }
+        if self.workers.can_each_hold(wave.bytes) {
             return Ok(());
         }
         self.park(Wave::sorted(vec![std::mem::take(wave)], Workers::ONE)?)

@@ -4,11 +4,13 @@
 //! job does not notice, and leaves nothing behind for `fork` or interpreter exit to trip over.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use everview_expr::Result;
 use everview_expr::cancel::{self, CHECK_INTERVAL, Cancellation};
+use parking_lot::Mutex;
 
 use crate::store::{Anchor, Store};
 
@@ -62,6 +64,11 @@ impl Workers {
         self.threads
     }
 
+    /// The number of threads that a job would get if it began here and now.
+    pub fn at_hand(self) -> usize {
+        if SHARING.get() { 1 } else { self.threads }
+    }
+
     /// Where state goes.
     pub fn store(self) -> Store {
         self.store.and_then(Anchor::store).unwrap_or_default()
@@ -101,8 +108,8 @@ impl Workers {
                 done.inspect_err(|_| next.store(tasks, Ordering::Relaxed))?;
             }
         };
-        let threads = self.threads.min(tasks);
-        if threads <= 1 || SHARING.get() {
+        let threads = self.at_hand().min(tasks);
+        if threads <= 1 {
             return Ok(vec![work()?]);
         }
         let share = || {
@@ -154,6 +161,50 @@ impl Workers {
         let mut done: Vec<_> = done.into_iter().flatten().collect();
         done.sort_unstable_by_key(|(task, _)| *task);
         Ok(done.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// Like [`map`](Self::map), for tasks that each take one of `inputs`.
+    pub fn each<I: Send, T: Send>(
+        self,
+        inputs: Vec<I>,
+        run: impl Fn(I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        if self.threads.min(inputs.len()) <= 1 {
+            let tasks = inputs.into_iter().enumerate();
+            return tasks.map(|(task, it)| check_before(task).and_then(|()| run(it))).collect();
+        }
+        let inputs = Vec::from_iter(inputs.into_iter().map(|input| Mutex::new(Some(input))));
+        self.map(inputs.len(), |task| {
+            let input = inputs[task].lock().take();
+            run(input.expect("a task is handed out once"))
+        })
+    }
+
+    /// Passes `append` the results of the tasks `0..tasks` in order, while later ones still run.
+    pub fn in_order<T: Send>(
+        self,
+        tasks: usize,
+        run: impl Fn(usize) -> Result<T> + Sync,
+        append: impl FnMut(T) -> Result<()> + Send,
+    ) -> Result<()> {
+        // The task whose turn it is, and the results that wait.
+        let (queue, append) = (Mutex::new((0, BTreeMap::new())), Mutex::new(append));
+        let run = |(): &mut (), task| {
+            let result = run(task)?;
+            let mut waiting = queue.lock();
+            waiting.1.insert(task, result);
+            // The turn passes on only afterwards, so meanwhile other threads just leave their results.
+            while let (turn, results) = &mut *waiting
+                && let Some(result) = results.remove(turn)
+            {
+                drop(waiting);
+                append.lock()(result)?;
+                waiting = queue.lock();
+                waiting.0 += 1;
+            }
+            Ok(())
+        };
+        self.fold(tasks, || (), run).map(drop)
     }
 }
 

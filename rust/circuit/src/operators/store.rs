@@ -33,6 +33,15 @@ pub(crate) fn stored(
     workers: Workers,
 ) -> Result<Relation> {
     let (mut relation, mut rows) = (Relation::new(fields, Vec::new()), rows.spooled(workers)?);
+    if will_change && rows.fits(workers) {
+        // Most rows have no copies, which the index that they need anyway can tell.
+        relation.extend(rows, workers)?;
+        if relation.by_identity(workers)?.is_surely_unique()? {
+            return Ok(relation);
+        }
+        rows = relation.read(relation.every_column())?.into();
+        relation = relation.emptied();
+    }
     if will_change {
         // Copies that are in different waves stay apart, which only costs space.
         rows = Spool::of(rows.waves(workers).map(|wave| wave?.consolidated()), workers)?;

@@ -129,7 +129,9 @@ impl TopK {
             Ok(())
         };
         let parts = rows.fold(workers, Leaders::default, add)?;
-        Run::of_parts(parts.into_iter().map(|part| (part.keys, part.weights)).collect(), workers)
+        let (keys, weights): (Vec<_>, Vec<_>) =
+            parts.iter().map(|part| (&part.keys, &part.weights[..])).unzip();
+        Run::of_parts(&keys, &weights, workers)
     }
 
     fn sorted(&self, rows: Stream, reporter: Reporter, workers: Workers) -> Result<Sorted> {
@@ -149,19 +151,43 @@ impl TopK {
     fn take_in(&self, step: &Step, trace: &mut Trace, change: Arc<Run>) -> Result<Stream<'static>> {
         let old = trace.clone();
         trace.add(change.clone(), step.workers)?;
-        let (old, new) = (old.reader(), trace.reader());
-        let (mut output, mut position) = (Output::default(), 0);
-        while position < change.len() {
+        if change.len() <= BATCH_ROWS {
+            let output = self.follow([&old, trace], &change, 0..change.len(), step.reporter)?;
+            return Ok(output.map(Stream::from).unwrap_or_default());
+        }
+        let end_of_partition = |position: usize| match position.min(change.len()).checked_sub(1) {
+            Some(last) => change.end_of_prefix(last, self.partition_codec.prefix(change.key(last))),
+            None => 0,
+        };
+        let (traces, reporter) = ([&old, &*trace], step.reporter);
+        let outputs = step.workers.map(change.len().div_ceil(BATCH_ROWS), |part| {
+            let [start, end] = [part, part + 1].map(|part| end_of_partition(part * BATCH_ROWS));
+            self.follow(traces, &change, start..end, reporter)
+        })?;
+        Ok(Stream::of(outputs.into_iter().flatten().collect()))
+    }
+
+    /// The change of the output, if any, for the whole partitions at some `positions` of `change`.
+    fn follow(
+        &self,
+        old_and_new: [&Trace; 2],
+        change: &Run,
+        positions: std::ops::Range<usize>,
+        reporter: Reporter,
+    ) -> Result<Option<Batch>> {
+        let [old, new] = old_and_new.map(Trace::reader);
+        let (mut output, mut position) = (Output::default(), positions.start);
+        while position < positions.end {
             let prefix = self.partition_codec.prefix(change.key(position));
             let changed = position..change.end_of_prefix(position, prefix);
             position = changed.end;
             let (old, new) = (old.with_prefix(prefix)?, new.with_prefix(prefix)?);
-            let partition = Partition { old, new, change: &change, changed };
+            let partition = Partition { old, new, change, changed };
             partition.change_of_first(self.end, 1, &mut output)?;
             partition.change_of_first(self.start, -1, &mut output)?;
         }
-        step.reporter.count(output.keys.len());
-        if output.keys.is_empty() { Ok(Stream::default()) } else { Ok(self.decode(output)?.into()) }
+        reporter.count(output.keys.len());
+        (!output.keys.is_empty()).then(|| self.decode(output)).transpose()
     }
 
     /// The next batch of the whole output. `first` is the rank at which a partition begins, and

@@ -26,6 +26,9 @@ impl<'k> Output<'k> {
     /// Adds the values at `ranks`, which are loaded.
     pub fn extend(&mut self, call: &Call, rows: &mut Rows<'k>, ranks: Range<i64>) -> Result<()> {
         let mut frames = Vec::new();
+        if let Function::Aggregate(..) = call.function {
+            frames.reserve((ranks.end - ranks.start) as usize);
+        }
         for rank in ranks {
             rows.enter(rank)?;
             let Range { start, end } = rows.partition;
@@ -179,14 +182,22 @@ fn summarize<'k>(
     }
     cuts.sort();
     cuts.dedup();
-    let cells = cuts.windows(2).map(|ends| rows.summary(counted, ends[0]..ends[1]));
-    let cells = cells.collect::<Result<Vec<_>>>()?;
-    let cell = |rank| cuts.partition_point(|&cut| cut < rank);
+    let mut cells = Vec::with_capacity(cuts.len());
+    for ends in cuts.windows(2) {
+        cells.push(rows.summary(counted, ends[0]..ends[1])?);
+    }
+    // A border is most often where it was for the row before, or at the next cut.
+    let cell = |rank, last: usize| match cuts[last..] {
+        [cut, ..] if cut == rank => last,
+        [_, cut, ..] if cut == rank => last + 1,
+        _ => cuts.partition_point(|&cut| cut < rank),
+    };
     let mut sliders: [Slider; 3] = Default::default();
     output.extend(frames.iter().map(|parts| {
         let mut total = Summary::default();
         for (ranks, slider) in parts.iter().zip(&mut sliders).filter(|(it, _)| !it.is_empty()) {
-            slider.add(&cells, cell(ranks.start)..cell(ranks.end), &mut total);
+            let run = cell(ranks.start, slider.start)..cell(ranks.end, slider.end);
+            slider.add(&cells, run, &mut total);
         }
         total
     }));
@@ -196,6 +207,8 @@ fn summarize<'k>(
 /// Sums up runs of cells, at a constant cost each as long as both their ends move forwards.
 #[derive(Default)]
 struct Slider<'k> {
+    /// Of the last run.
+    start: usize,
     pivot: usize,
     /// The summaries of the last cell before the pivot, the last two, and so on.
     before: Vec<Summary<'k>>,
@@ -216,7 +229,7 @@ impl<'k> Slider<'k> {
             self.before.push(longer);
         }
         cells[self.end..run.end].iter().for_each(|cell| self.after.merge(cell));
-        self.end = run.end;
+        (self.start, self.end) = (run.start, run.end);
         total.merge(&self.after);
         if run.start < self.pivot {
             total.merge(&self.before[self.pivot - 1 - run.start]);

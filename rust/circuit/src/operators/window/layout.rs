@@ -160,8 +160,13 @@ fn ascending(columns: &[usize]) -> Vec<SortKey> {
 /// The integer or unscaled decimal in a slot: after the byte that places NULLs, it is big-endian
 /// with its sign flipped.
 pub(super) fn integer(value: &[u8]) -> i128 {
-    let highest = i128::from((value[1] ^ 0x80) as i8);
-    value[2..].iter().fold(highest, |number, &byte| number << 8 | i128::from(byte))
+    match value[1..].try_into() {
+        Ok(narrow) => (i64::from_be_bytes(narrow) ^ i64::MIN).into(),
+        Err(_) => {
+            let highest = i128::from((value[1] ^ 0x80) as i8);
+            value[2..].iter().fold(highest, |number, &byte| number << 8 | i128::from(byte))
+        }
+    }
 }
 
 /// The `DOUBLE` in a slot, whose exact bits come last.

@@ -93,14 +93,16 @@ impl Window {
     }
 
     /// Builds what the trees lack, which the next small change would otherwise pay for.
-    fn grow_trees(&self, version: &Version) -> Result<()> {
+    fn grow_trees(&self, version: &Version, workers: Workers) -> Result<()> {
         for (tree, reach) in self.calls.iter().flat_map(Call::trees) {
             // A reader holds all that it takes from files, so each part has its own.
             let (root, mut parts) = (&version.trees[tree], Vec::new());
             root.unsummed(0, 4 * BATCH_ROWS as i64, &mut parts);
-            for (start, part) in parts.into_iter().chain([(0, root)]) {
-                self.rows(version, &version.trace.reader())?.grow(tree, start, part, reach)?;
-            }
+            let grow = |(start, part)| {
+                self.rows(version, &version.trace.reader())?.grow(tree, start, part, reach)
+            };
+            workers.each(parts, grow)?;
+            grow((0, root))?;
         }
         Ok(())
     }
@@ -117,7 +119,7 @@ impl Window {
         let new = self.version(state);
         let changed = edits.iter().map(|it| it.removed.end - it.removed.start + it.inserted);
         if changed.sum::<i64>() >= new.trace.weight() / ROWS_PER_LARGE_CHANGE {
-            self.grow_trees(&new)?;
+            self.grow_trees(&new, workers)?;
         }
 
         let readers = (old.trace.reader(), new.trace.reader());
@@ -216,7 +218,7 @@ impl Operator for Window {
         rows.add_to(&mut state.traces[0], fill.workers())?;
         let version = self.version(state);
         if fill.keeps_state() {
-            self.grow_trees(&version)?;
+            self.grow_trees(&version, fill.workers())?;
         }
         state.summaries = version.trees;
         self.replay(fill, state)
