@@ -6,6 +6,7 @@ import io
 import json
 import os
 import select
+import signal
 import subprocess
 import sys
 
@@ -75,6 +76,7 @@ def test_text_stays_text(everview):
     assert everview(*formula)[1].split() == ['"a"', '"\'=1+1"']
     assert everview(*formula, "--keep-formulas")[1].split() == ['"a"', '"=1+1"']
     assert "\x1b" not in everview("sql", ":memory:", "SELECT chr(27) || '[2J' AS a")[1]
+    assert r"'\x1b[2J'" in everview("sql", ":memory:", "SELECT (chr(27) || '[2J')::INT")[2]
 
 
 def test_a_query_that_fails_prints_no_rows(everview):
@@ -99,7 +101,10 @@ def test_scripts_as_editors_save_them(everview, encoding, newline):
 @pytest.mark.parametrize(
     ("script", "message", "rows"),
     [
-        (b"DELETE FROM sales WHERE id = 1;\n\nFROM sale;\nTRUNCATE sales", "at line 3: ", 3),
+        (b"DELETE FROM sales WHERE id = 1;\n\nFROM sale;\nTRUNCATE sales", "(line 3, column 6)", 3),
+        (b"SELECT 1;\nSELECT 2; FROM sale", "(line 2, column 16)", 4),
+        (b"SELECT 1;\n SELECT\n  idd FROM sales", "(line 3, column 3)", 4),
+        (b"SELECT 1;\nINSERT INTO sales FROM sales", "in the statement at line 2: ", 4),
         (b"BEGIN; TRUNCATE sales;", "had no COMMIT", 4),
         (b"TRUNCATE sales; SELECT 'open", "unterminated", 4),
         (b"TRUNCATE sales;\nSELECT '\xe9'", "line 2 of the SQL is not UTF-8", 4),
@@ -111,9 +116,44 @@ def test_a_script_stops_at_its_first_error(everview, script, message, rows):
     assert (status, tally()) == (2, rows) and message in err
 
 
-def test_sql_is_not_taken_for_a_path(everview):
-    status, _, err = everview("sql", "SELECT 1")
-    assert status == 2 and ":memory:" in err and os.listdir() == ["shop.ev"]
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        *(([it], ":memory:") for it in ["SELECT 1", "(select 1)", "FROM'a.csv'", "-- a\nFROM t"]),
+        (["SELECT 1", "shop.ev"], ":memory:"),
+        (["setup.sql"], "standard input"),
+        (["new.ev", "setup.sql"], "standard input"),
+    ],
+)
+def test_sql_is_not_taken_for_a_path(everview, arguments, hint):
+    status, _, err = everview("sql", *arguments)
+    assert status == 2 and hint in err and os.listdir() == ["shop.ev"]
+
+
+def test_a_path_may_begin_like_sql(everview):
+    assert everview("sql", "update-log.ev", "SELECT 1 -- from a.sql")[0] == 0
+
+
+def test_an_option_may_stand_anywhere(everview):
+    for place in range(3):
+        words = ["shop.ev", "FROM tally"]
+        words[place:place] = ["-f", "ndjson"]
+        assert everview("sql", *words) == (0, '{"n":4}\n', "")
+    assert everview("sql", "-f", "ndjson", "--", "shop.ev", "--\nFROM tally")[1] == '{"n":4}\n'
+
+
+@pytest.mark.parametrize("format", ["json", "ndjson"])
+def test_json_is_strict(everview, format):
+    text = r"""SELECT 'nan'::FLOAT AS "NaN", ['inf'::DOUBLE, '-inf', 1] AS l, '\" NaN\' AS s"""
+    out = everview("sql", ":memory:", text, "-f", format)[1]
+    row = {"NaN": "NaN", "l": ["Infinity", "-Infinity", 1.0], "s": '\\" NaN\\'}
+    assert json.loads(out, parse_constant=pytest.fail) == ([row] if format == "json" else row)
+
+
+def test_memory_is_no_folder():
+    with ev.connect(":memory:") as db, ev.connect(":memory:") as other:
+        db.sql("CREATE TABLE t (a INT)")
+        assert (other.tables(), os.listdir()) == ([], ["shop.ev"])
 
 
 def test_reading_beside_a_writer():
@@ -135,10 +175,10 @@ def test_a_reader_that_leaves_early_causes_no_traceback():
 class Terminal:
     """The shell in a pseudo-terminal."""
 
-    def __init__(self):
+    def __init__(self, db="shop.ev"):
         self.screen, its_end = os.openpty()
         streams = {"stdin": its_end, "stdout": its_end, "stderr": its_end}
-        self.process = subprocess.Popen([*COMMAND, "sql", "shop.ev"], **streams)
+        self.process = subprocess.Popen([*COMMAND, "sql", db], **streams)
         os.close(its_end)
         self.type("")
 
@@ -181,6 +221,45 @@ def test_the_shell(monkeypatch):
         assert shell.leave() == 0
     with Terminal() as shell:
         assert "1 row × 1 column" in shell.type("\x10\x10\n")  # two lines back in the history
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+def test_the_history_keeps_whole_statements_of_shells_that_are_killed(monkeypatch):
+    monkeypatch.setenv("TERM", "dumb")
+    with Terminal() as first, Terminal(":memory:") as second:
+        first.type("SELECT 40 -- and\n", until="...> ")
+        first.type("+ 2 AS n;\n")
+        second.type(".timer on\n")
+    with Terminal() as shell:
+        assert " 42 │" in shell.type("\x10\x10\n", until="column\r\neverview> ")
+    assert os.stat(".everview_history").st_mode & 0o077 == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+def test_habits_from_other_shells(monkeypatch, tmp_path):
+    monkeypatch.setenv("TERM", "dumb")
+    (tmp_path / "a b.sql").write_text("SELECT chr(27) || chr(155) AS a")
+    with Terminal() as shell:
+        shell.type(".mode csv\n")
+        assert r'"\x1b\x9b"' in shell.type(".read 'a b.sql'\n")
+        assert "No such file" in shell.type(".read absent.sql\n")
+        assert "timer is off" in shell.type(".timer off\n")
+        endless = "SELECT count(*) FROM range(1000000) a, range(1000000) b WHERE a.range % b.range"
+        shell.type(f"SELECT 'be' || 'gun' AS a; {endless} = 7;\n", until='"begun"\r\n')
+        shell.process.send_signal(signal.SIGINT)
+        assert "interrupted" in shell.type("")
+        os.write(shell.screen, b"exit\n")
+        assert shell.process.wait(60) == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU readline")
+def test_a_paste_keeps_its_tabs_and_stops_at_an_error(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    lines = [".format ndjson", "SELECT\tn", "\tFROM tally;", "FROM sale;", "TRUNCATE sales;", ""]
+    with Terminal() as shell:
+        keys = "\x1b[200~" + "\r".join(lines) + "\x1b[201~\n"
+        shown = shell.type(keys, until="1 line after it\r\n\x1b[?2004heverview> ")
+        assert '{"n":4}' in shown and tally() == 4
 
 
 @pytest.mark.parametrize("rows", ["1", "3000"])

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from everview._project.plan import Plan
     from everview._udf import Udf
 
+IN_MEMORY = ":memory:"
+"""The path that means no files, as in DuckDB and SQLite."""
+
 
 class Database:
     """Tables, and the views that follow them. Threads may share it; `connect` opens one."""
@@ -72,6 +75,11 @@ class Database:
         """
         if replace and if_not_exists:
             raise PlanError("replace and if_not_exists exclude each other")
+        if not (replace or if_not_exists) and name in self.tables():
+            raise PlanError(
+                f'table "{name}" already exists\n'
+                "hint: Pass if_not_exists=True to keep it, or replace=True to give it these rows."
+            )
         key = [] if primary_key is None else list(flattened([primary_key]))
 
         def create(rows: Data) -> None:
@@ -344,6 +352,8 @@ def connect(
     """
     if threads is not None and threads < 1:
         raise PlanError(f"threads must be at least 1, not {threads}")
+    if path == IN_MEMORY:
+        path = None
     limit = None if memory_limit is None else str(memory_limit)
     return Database(
         Engine(

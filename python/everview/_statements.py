@@ -14,6 +14,7 @@ QUERY_VERBS = frozenset(
 class Statement(NamedTuple):
     text: str
     line: int
+    column: int
     verb: str
     """Its first word in lower case, or the one that follows its common tables."""
     is_ended: bool
@@ -31,6 +32,6 @@ def statements(text: str) -> list[Statement]:
     starts = [line_starts[line - 1] + column - 1 for line, column, _, _ in found]
     spans = pairwise([*starts, len(text)])
     return [
-        Statement(text[start:end].rstrip(), line, verb, is_ended)
-        for (start, end), (line, _, verb, is_ended) in zip(spans, found, strict=True)
+        Statement(text[start:end].rstrip(), line, column, verb, is_ended)
+        for (start, end), (line, column, verb, is_ended) in zip(spans, found, strict=True)
     ]

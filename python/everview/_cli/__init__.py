@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import everview
+from everview._cli.terminal import report
 from everview._errors import Error
 
 FORMATS = ("table", "csv", "json", "ndjson")
@@ -23,7 +24,8 @@ exit status:
   0    success
   1    plan --check found a change
   2    an error, which is described on standard error
-  130  interrupted"""
+  130  interrupted
+  141  the reader of the output left"""
 _SQL_EXAMPLES = """\
 examples:
   everview sql                                 a shell, on a database in memory
@@ -34,8 +36,13 @@ examples:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and gives its exit status."""
-    parser = _parser()
-    arguments = parser.parse_args(argv)
+    parser, commands = _parsers()
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0] in commands and "--" not in words:
+        # Only so can an option stand between two optional arguments, as in `sql DB -f csv TEXT`.
+        arguments = commands[words[0]].parse_intermixed_args(words[1:])
+    else:
+        arguments = parser.parse_args(words)
     if "run" not in arguments:
         parser.print_help(sys.stderr)
         return _FAILED
@@ -46,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = getattr(importlib.import_module(f"{__name__}.{module}"), function)(arguments)
         sys.stdout.flush()
     except Error as error:
-        print(f"error: {error}", file=sys.stderr)
+        report(error)
         return _FAILED
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
@@ -56,12 +63,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
-        print(f"error: {error}", file=sys.stderr)
+        report(error)
         return _FAILED
     return status
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """That of the whole command line, and each command's."""
     as_written = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
         prog="everview",
@@ -86,9 +94,12 @@ def _parser() -> argparse.ArgumentParser:
     sql = command("sql", "sql.run", "run SQL, or start a shell", _SQL_EXAMPLES)
     about = "the path of the database, or :memory: (the default)"
     sql.add_argument("db", nargs="?", default=":memory:", metavar="DB", help=about)
-    sql.add_argument("text", nargs="?", metavar="TEXT", help="by default, standard input")
-    sql.add_argument("-f", "--format", choices=FORMATS, default="table", help="of the results")
-    sql.add_argument("--read-only", action="store_true", help="works beside a live writer")
+    about = "the statements to run; by default, standard input or a shell"
+    sql.add_argument("text", nargs="?", metavar="TEXT", help=about)
+    about = "how results are printed (default: %(default)s)"
+    sql.add_argument("-f", "--format", choices=FORMATS, default="table", help=about)
+    about = "refuse writes, and so work while another process has the database open"
+    sql.add_argument("--read-only", action="store_true", help=about)
     about = "in CSV, put no apostrophe before text that a spreadsheet would run"
     sql.add_argument("--keep-formulas", action="store_true", help=about)
 
@@ -100,7 +111,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--prune", action="store_true", help="drop views that no file declares")
         each.add_argument("--json", action="store_true", help="print the changes as JSON")
     plan.add_argument("--check", action="store_true", help="exit with 1 if anything would change")
-    return parser
+    return parser, commands.choices
 
 
 def _positive(text: str) -> int:

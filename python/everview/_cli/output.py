@@ -1,20 +1,29 @@
 """Printing what a statement gives."""
 
+import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
+from everview._cli.terminal import printable_lines
 from everview._display.excerpt import counted, excerpt
-from everview._display.text import printable, text_table
+from everview._display.text import text_table
 from everview._frame import Frame
 from everview._statements import Statement
 
 _SHELL_ROWS = 40
 _SHELL_CELL_WIDTH = 60
-_PAST_TENSES = {"insert": "inserted", "update": "updated", "delete": "deleted", "copy": "copied"}
+_PAST_TENSES = {
+    "insert": "inserted",
+    "update": "updated",
+    "delete": "deleted",
+    "truncate": "deleted",
+    "copy": "copied",
+}
+_STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|(NaN|-?Infinity)')
 
 
 @dataclass
@@ -31,7 +40,7 @@ class Output:
                 self._write_data(result)
         elif statement.verb == "explain":
             for (plan,) in result.rows():
-                print("\n".join(map(printable, plan.split("\n"))))
+                print(printable_lines(plan))
         elif statement.is_query:
             self._print_table(result)
         else:
@@ -56,12 +65,23 @@ class Output:
             else:
                 result.write_ndjson(path)
             with path.open("rb") as file:
-                copy = _copy_as_array if self.format == "json" else shutil.copyfileobj
-                copy(file, sys.stdout.buffer)
+                lines: Iterable[bytes] = file if self.format == "csv" else map(_strict_json, file)
+                if self.format == "json":
+                    lines = _as_array(lines)
+                if sys.stdout.isatty():
+                    lines = (printable_lines(line.decode()).encode() for line in lines)
+                sys.stdout.buffer.writelines(lines)
 
 
-def _copy_as_array(lines: BinaryIO, out: BinaryIO) -> None:
-    out.write(b"[")
+def _strict_json(line: bytes) -> bytes:
+    """JSON has no number for NaN or an infinity, so they become text."""
+    if b"NaN" not in line and b"Infinity" not in line:
+        return line
+    return _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or b'"%s"' % found[2], line)
+
+
+def _as_array(lines: Iterable[bytes]) -> Iterator[bytes]:
+    yield b"["
     for number, line in enumerate(lines):
-        out.write((b",\n " if number else b"") + line.rstrip(b"\n"))
-    out.write(b"]\n")
+        yield (b",\n " if number else b"") + line.rstrip(b"\n")
+    yield b"]\n"

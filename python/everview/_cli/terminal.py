@@ -1,0 +1,13 @@
+"""Text for a terminal, which must not obey the data that it quotes."""
+
+import sys
+
+from everview._display.text import printable
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def report(error: Exception) -> None:
+    print(f"error: {printable_lines(str(error))}", file=sys.stderr)
