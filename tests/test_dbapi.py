@@ -158,3 +158,34 @@ def test_pandas_and_polars_read_through_it(connection):
     assert [len(it) for it in pd.read_sql(query, connection, params=[9], chunksize=2)] == [2, 1]
     found = pl.read_database(query, connection, execute_options={"parameters": [3]})
     assert found.to_dict(as_series=False) == expected
+
+
+@pytest.mark.parametrize("text", ["SELEC 1", "INSERT INTO t VALUES (1, 'taken')", "RELEASE s"])
+def test_a_first_statement_that_fails_holds_up_no_writer(connection, db, text):
+    with pytest.raises(dbapi.DatabaseError):
+        connection.execute(text)
+    with db.transaction(timeout=0):
+        db.sql("DELETE FROM t WHERE id = 3")
+    connection.execute("DELETE FROM t WHERE id = 2")
+    with pytest.raises(dbapi.DatabaseError):
+        connection.execute(text)
+    connection.commit()
+    assert db["n"].rows() == [(1,)]
+
+
+@pytest.mark.parametrize("start", ["", "BEGIN;", "SELECT 1; BEGIN;"])
+def test_a_write_after_a_commit_in_one_text_can_be_rolled_back(connection, db, start):
+    text = f"{start} DELETE FROM t WHERE id = 1; COMMIT; TRUNCATE t"
+    assert connection.execute(text).rowcount == 2
+    connection.rollback()
+    assert db["n"].rows() == [(2,)]
+    with pytest.raises(dbapi.ProgrammingError, match="one by one"):
+        connection.execute("DELETE FROM t WHERE id = ?; COMMIT", [2])
+
+
+def test_habits_from_sqlite(connection):
+    cursor = connection.executemany("DELETE FROM t WHERE id = ?", [(1,), (2,)])
+    assert (cursor.rowcount, cursor.lastrowid) == (2, None)
+    assert next(cursor.execute("FROM n")) == (1,) and list(cursor) == []
+    with pytest.raises(dbapi.ProgrammingError, match="cannot fetch -1 rows"):
+        cursor.fetchmany(-1)

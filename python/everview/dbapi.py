@@ -12,7 +12,7 @@ import datetime
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any, Self
 
 from everview import _database, _errors, _everview
@@ -200,6 +200,10 @@ class Connection:
         """Runs SQL on a new cursor, and gives that."""
         return self.cursor().execute(operation, parameters)
 
+    def executemany(self, operation: str, seq_of_parameters: Iterable[_Parameters]) -> Cursor:
+        """Runs `executemany` on a new cursor, and gives that."""
+        return self.cursor().executemany(operation, seq_of_parameters)
+
     def commit(self) -> None:
         """Commits the transaction, if there is one."""
         self._require_open()
@@ -233,21 +237,40 @@ class Connection:
     def _run(self, text: str, found: list[Statement], parameters: _Parameters | None) -> Frame:
         if all(it.is_query for it in found):
             return self._db.sql(text, parameters)
-        if any(it.verb in _TRANSACTION_VERBS for it in found):
-            if found[0].verb not in ("begin", "start"):
-                self._begin_unless_autocommit()
+        if not any(it.verb in _TRANSACTION_VERBS for it in found):
+            with self._writing():
+                return self._db.sql(text, parameters)
+        if len(found) > 1:
+            if parameters is not None and len(parameters) > 0:
+                raise ProgrammingError(
+                    "a text with parameters cannot also begin or end a transaction\n"
+                    "hint: Execute its statements one by one."
+                )
+            # One by one, so that a write after a COMMIT begins the next transaction.
+            return [self._run(it.text, [it], None) for it in found][-1]
+        if found[0].verb in ("begin", "start"):
             return self._db.sql(text, parameters)
-        with self._writing():
+        with self._begun():
             return self._db.sql(text, parameters)
 
-    def _begin_unless_autocommit(self) -> None:
-        if not (self._autocommit or self._session.in_transaction()):
+    @contextmanager
+    def _begun(self) -> Iterator[None]:
+        """Begins a transaction if one is due. If the block then fails, it holds up no writer."""
+        if self._autocommit or self._session.in_transaction():
+            yield
+            return
+        try:
             self._session.begin(False, self._timeout)
+            yield
+        except BaseException:
+            self._session.abandon()
+            raise
 
-    def _writing(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         """A block that happens whole or not at all."""
-        self._begin_unless_autocommit()
-        return self._db.transaction(timeout=self._timeout)
+        with self._begun(), self._db.transaction(timeout=self._timeout):
+            yield
 
 
 class Cursor:
@@ -258,6 +281,7 @@ class Cursor:
         self.arraysize = 1
         self.description: list[tuple[str, str, None, None, None, None, None]] | None = None
         self.rowcount = -1
+        self.lastrowid = None
         self._rows: Iterator[_Row] | None = None
         self._is_closed = False
 
@@ -311,8 +335,13 @@ class Cursor:
         """Frees the remaining rows."""
         self._rows, self._is_closed = None, True
 
-    def __iter__(self) -> Iterator[_Row]:
-        return iter(self.fetchone, None)
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> _Row:
+        if (row := self.fetchone()) is None:
+            raise StopIteration
+        return row
 
     def __enter__(self) -> Self:
         return self
@@ -333,6 +362,8 @@ class Cursor:
         self._require_open()
         if self._rows is None:
             raise ProgrammingError("there are no rows to fetch: the last statement was no query")
+        if size is not None and size < 0:
+            raise ProgrammingError(f"cannot fetch {size} rows")
         with _translated():
             return list(itertools.islice(self._rows, size))
 
