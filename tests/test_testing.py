@@ -3,6 +3,9 @@
 import math
 from collections import Counter
 
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import everview as ev
@@ -24,7 +27,30 @@ def test_rows_are_compared_as_a_bag(sales):
     with pytest.raises(AssertionError, match="the columns are"):
         assert_rows(sales, [{"shop": "a"}])
     with pytest.raises(TypeError, match="a row is a tuple or a dict"):
-        assert_rows(sales, {"shop": ["a"], "amount": [1]})
+        assert_rows(sales, ["a", 1])
+
+
+@pytest.mark.parametrize("make", [dict, pa.table, pl.DataFrame, pd.DataFrame])
+def test_dataframes_are_compared_by_row_and_name(db, make):
+    frame = db.sql("FROM (VALUES (1, 2), (3, 4)) AS t(a, b)")
+    assert_rows(frame, make({"b": [2, 4], "a": [1, 3]}))
+    with pytest.raises(AssertionError, match="the rows differ"):
+        assert_rows(frame, make({"a": [1, 2], "b": [3, 4]}))
+    with pytest.raises(AssertionError, match="the columns are"):
+        assert_rows(frame, make({"a": [1, 3], "c": [2, 4]}))
+
+
+def test_frames_are_compared_by_name(db):
+    assert_rows(db.sql("SELECT 1 AS a, 2 AS b"), db.sql("SELECT 2 AS b, 1 AS a"))
+    with pytest.raises(AssertionError, match="the rows differ"):
+        assert_rows(db.sql("SELECT 1 AS a, 2 AS b"), db.sql("SELECT 1 AS b, 2 AS a"))
+
+
+def test_decimals_are_compared_as_they_are_written(db):
+    assert_rows(db.sql("SELECT 1.10, 'inf'::DOUBLE, 2e0 ** 63"), [(1.1, math.inf, 2**63)])
+    assert_rows(db.sql("SELECT 1.104"), [(1.1,)], decimals=2)
+    with pytest.raises(AssertionError):
+        assert_rows(db.sql("SELECT 1.1000000000000000000000000000001"), [(1.1,)])
 
 
 def test_floats_and_nested_values(db):
@@ -74,7 +100,7 @@ def test_it_finds_a_view_that_is_wrong_on_some_rows(db, sales):
 def test_it_finds_a_view_that_fails_on_some_rows(db, sales):
     view = db.create_view("v", "SELECT 1 // (sum(amount) - 3) FROM sales")
     with pytest.raises(ev.DataError, match="division by zero") as raised:
-        check_view(view)
+        check_view(view, tables=["sales"])
     assert "('a', 2)" in raised.value.__notes__[0]
 
 

@@ -35,6 +35,11 @@ def _from_polars(data: Data, polars: ModuleType) -> Data:
     for name, dtype in zip(data.columns, data.dtypes, strict=True):
         if dtype == polars.Object:  # Polars would export their addresses
             raise DataError(f'column "{name}" holds Python objects\nhint: Give it a type.')
+        if dtype.is_integer() and str(dtype).endswith("128"):  # exported in a form of its own
+            raise DataError(
+                f'column "{name}" holds 128-bit integers, which Arrow lacks\n'
+                "hint: Cast it to Int64 or Decimal(38, 0)."
+            )
     return data
 
 

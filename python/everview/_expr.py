@@ -418,9 +418,21 @@ class Naming:
         return Expr(self._term.affix("", suffix))
 
 
+def is_from_polars(value: object) -> bool:
+    """Whether it is an expression of Polars, which looks just like one of these."""
+    return type(value).__module__.startswith(("polars.expr", "polars.selectors"))
+
+
 def value_term(value: IntoExpr) -> Term:
     """Reads a string as text."""
-    return value._term if isinstance(value, Expr) else Term.literal(value)
+    if isinstance(value, Expr):
+        return value._term
+    if is_from_polars(value):
+        raise PlanError(
+            "a Polars expression cannot be used here\n"
+            "hint: Build it from everview's col, lit and when, as in `from everview import col`."
+        )
+    return Term.literal(value)
 
 
 def column(value: IntoExpr) -> Expr:

@@ -72,6 +72,8 @@ class Readable:
         for position, column in enumerate(table.columns):
             if column.null_count and pa.types.is_integer(column.type):
                 frame.isetitem(position, column.to_pandas(types_mapper=_nullable_integer).array)
+            elif pa.types.is_nested(column.type):
+                frame.isetitem(position, column.to_pandas(integer_object_nulls=True).array)
         return frame
 
     def rows(self) -> list[tuple[Any, ...]]:

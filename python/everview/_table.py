@@ -4,7 +4,7 @@ from typing import Literal
 
 from everview._data import READABLE, Data, readable
 from everview._errors import PlanError
-from everview._expr import Expr, IntoExpr, conjunction, value_term
+from everview._expr import Expr, IntoExpr, conjunction, is_from_polars, value_term
 from everview._frame import Frame
 from everview._named import NamedFrame
 
@@ -44,7 +44,7 @@ class Table(NamedFrame):
 
         With no primary key, give whole rows: one copy goes for each. Absent rows are ignored.
         """
-        if isinstance(which, Expr):
+        if isinstance(which, Expr) or is_from_polars(which):
             return self._sessions.current().delete_where(self._name, conjunction([which], {}))
         return self._write("delete", which)
 

@@ -10,14 +10,18 @@
 >>> testing.check_view(total, lambda: [(sum(n for (n,) in sales.rows()) or None,)])
 """
 
+import math
 import random
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, Protocol
 
 import pyarrow as pa
 
+from everview._database import connect
 from everview._errors import PlanError
 from everview._frame import Frame
 from everview._table import Table
@@ -25,7 +29,12 @@ from everview._view import View
 
 __all__ = ["assert_change", "assert_rows", "check_view"]
 
-Rows = Frame | Iterable[Sequence[Any] | Mapping[str, Any]]
+
+class _Dataframe(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Rows = _Dataframe | Mapping[str, Any] | Iterable[Sequence[Any] | Mapping[str, Any]]
 _Bag = Counter["_Row"]
 _ROWS_LISTED = 10
 
@@ -55,8 +64,8 @@ def assert_rows(frame: Frame, expected: Rows, *, decimals: int | None = None) ->
     """Asserts that `frame` has just these rows, as often as they are given, in any order.
 
     Args:
-        expected: Tuples, dicts or another frame.
-        decimals: Round floats to so many places before comparing them.
+        expected: Tuples or dicts, a dict of columns, or a frame of any library. Names must match.
+        decimals: Round floats and decimals to so many places before comparing them.
     """
     __tracebackhide__ = True
     _require_equal("rows", *(_bag(it, frame.columns, decimals) for it in (frame, expected)))
@@ -83,7 +92,7 @@ def check_view(
     view: View,
     expected: Callable[[], Rows] | None = None,
     *,
-    tables: Sequence[Table] | None = None,
+    tables: Sequence[Table | str] | None = None,
     steps: int = 50,
     seed: int = 0,
     decimals: int | None = None,
@@ -95,15 +104,15 @@ def check_view(
 
     Args:
         expected: Gives the rows that the view should have, from the tables as they then are.
-        tables: Those to change; by default all.
+        tables: Those to change, or their names; by default all.
         steps: The number of random changes.
     """
     __tracebackhide__ = True
     sessions = view._sessions
-    if tables is None:
-        tables = [Table(sessions, name) for name in sessions.current().tables()]
+    given = sessions.current().tables() if tables is None else tables
+    chosen = [Table(sessions, it) if isinstance(it, str) else it for it in given]
     with suppress(_Undo), sessions.transaction():
-        samples = [sample for table in tables if (sample := _Sample(table)).present]
+        samples = [sample for table in chosen if (sample := _Sample(table)).present]
         if not samples:
             raise PlanError("check_view needs tables with rows to change\nhint: Insert a few.")
         for step in _steps(samples, steps, random.Random(seed)):
@@ -157,20 +166,33 @@ def _bag(rows: Rows, columns: list[str], decimals: int | None) -> _Bag:
             raise TypeError(f"a row is a tuple or a dict, not {row!r}")
         if not isinstance(row, Mapping):
             return row
-        if set(row) != set(columns):
-            raise AssertionError(f"the columns are {columns}, but {list(row)} were expected")
+        _require_columns(row, columns)
         return [row[name] for name in columns]
 
-    given = rows.rows() if isinstance(rows, Frame) else rows
-    return Counter(_Row(values(row), decimals) for row in given)
+    if isinstance(rows, Frame):
+        _require_columns(rows.columns, columns)
+        positions = [rows.columns.index(name) for name in columns]
+        return Counter(_Row((row[it] for it in positions), decimals) for row in rows.rows())
+    if isinstance(rows, Mapping) or hasattr(rows, "__arrow_c_stream__"):
+        # Through a table, so that its values take the same Python types as a frame's.
+        with connect() as db:
+            return _bag(db.create_table("expected", rows), columns, decimals)
+    return Counter(_Row(values(row), decimals) for row in rows)
+
+
+def _require_columns(given: Iterable[str], columns: list[str]) -> None:
+    if set(given) != set(columns):
+        raise AssertionError(f"the columns are {columns}, but {list(given)} were expected")
 
 
 def _comparable(value: Any, decimals: int | None) -> Hashable:
     match value:
-        case float() if value != value:
+        case float() | Decimal() if math.isnan(value):
             return (float, "nan")
-        case float() if decimals is not None:
-            return round(value, decimals)
+        case float() | Decimal() if math.isfinite(value):
+            # As it is written, so that the float 1.1 equals the decimal 1.10.
+            exact = Fraction(value if value == int(value) else str(value))
+            return exact if decimals is None else round(exact, decimals)
         case list() | tuple():
             return tuple(_comparable(it, decimals) for it in value)
         case dict():
