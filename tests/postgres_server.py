@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -66,12 +67,13 @@ class PostgresServer:
         shutil.rmtree(self.folder)
 
     def database(self):
-        """A new, empty one."""
-        name = f"test{next(self._numbers)}"
-        unused = "pg_replication_slots WHERE NOT (active OR temporary)"
-        Upstream(self, "postgres").sql(
-            f"SELECT pg_drop_replication_slot(slot_name) FROM {unused}", f"CREATE DATABASE {name}"
-        )
+        """A new, empty one, in the place of the last: files are slow to delete once on the disk."""
+        number, admin = next(self._numbers), Upstream(self, "postgres")
+        readers = "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE active"
+        while admin.sql(readers):
+            time.sleep(0.01)
+        name = f"test{number}"
+        admin.sql(f'DROP DATABASE IF EXISTS "test{number - 1}" (FORCE)', f"CREATE DATABASE {name}")
         return Upstream(self, name)
 
 

@@ -16,9 +16,11 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 @each_page
-def test_examples_run(db, page):
+def test_examples_run(db, page, request):
     """A page's blocks run in order and share their variables. SQL runs on `db`."""
     text, variables = page.read_text(encoding="utf-8"), {"db": db}
+    if page.name == "postgres.md":
+        variables["dsn"] = request.getfixturevalue("upstream").dsn
     for block in BLOCK.finditer(text):
         (language, code), line = block.groups(), text.count("\n", 0, block.start(2))
         if language == "sql":

@@ -1,5 +1,6 @@
 """Following a real PostgreSQL: its changes, its slots, and what is refused."""
 
+import json
 import logging
 import random
 import time
@@ -7,9 +8,11 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from postgres_server import PASSWORD
+from postgres_server import PASSWORD, PostgresServer
 
 import everview as ev
+from everview._connectors import follow as following
+from everview._connectors.ends import Following
 from everview._connectors.postgres import changes, reader
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 10), (2, 20)"
@@ -116,6 +119,38 @@ def test_wait_covers_asynchronous_commits(db, upstream):
         assert_equal(job, db, upstream)
 
 
+def test_a_goal_is_not_met_by_what_is_read_but_not_committed(db, upstream, monkeypatch):
+    """The awaited transaction is followed at once by another, in the midst of which it stalls."""
+    upstream.sql(TABLE)
+    purpose = Following(
+        db=db, into=None, job="job", position=None, is_durable=False, check_stop=lambda: None
+    )
+    receive, arrived, stalled = reader.Stream.receive, [], []
+
+    def receive_until_stalled(stream):
+        if not stalled and (data := receive(stream)):
+            arrived.append(data)
+            stalled.extend([data] * (b"777777" in data))
+            return data
+
+    with closing(ev.postgres(upstream.dsn, tables="t").open_reader(purpose)) as source:
+        is_copied = source.goal()
+        while not is_copied():
+            source.read(0)
+        upstream.sql("DELETE FROM t")
+        is_met = source.goal()
+        upstream.sql("INSERT INTO t VALUES (777777, 0)")
+        [(end,)] = upstream.sql("SELECT pg_current_wal_flush_lsn()")
+        until(lambda: upstream.sql(f"SELECT 1 FROM pg_stat_replication WHERE sent_lsn >= '{end}'"))
+        monkeypatch.setattr(reader.Stream, "receive", lambda stream: None)
+        source.read(0)  # which checks the catalog
+        monkeypatch.setattr(reader.Stream, "receive", receive_until_stalled)
+        is_committed = False
+        while not stalled:
+            is_committed |= source.read(0) is not None and len(arrived) > 1
+            assert is_committed or not is_met()
+
+
 def test_quoted_names_and_generated_columns(db, upstream):
     upstream.sql(
         'CREATE SCHEMA "a.b"',
@@ -176,6 +211,24 @@ def test_a_schema_change_stops_it_until_it_is_followed_again(durable, upstream, 
     assert (job.status.state, ids.rows()) == ("failed", [(3,)])
     assert_equal(follow(durable, upstream), durable, upstream)
     assert (ids.rows(), len(upstream.slots())) == ([(6,)], 1)
+
+
+def test_a_schema_change_while_it_is_cut_off_stops_it_too(durable, upstream):
+    upstream.sql(TABLE)
+    job, (slot,) = follow(durable, upstream), upstream.slots()
+    its_own = f"pg_stat_activity WHERE application_name = '{slot}'"
+    upstream.sql(f"ALTER TABLE t DROP n; SELECT pg_terminate_backend(pid) FROM {its_own}")
+    with pytest.raises(ev.PlanError, match="has changed"):
+        job.wait(30)
+    assert durable["t"].columns == ["id", "n"]
+
+
+def test_a_table_that_gains_an_heir_stops_it(db, upstream):
+    upstream.sql(TABLE)
+    job = follow(db, upstream)
+    upstream.sql("CREATE TABLE heir () INHERITS (t); INSERT INTO heir VALUES (3, 30)")
+    with pytest.raises(ev.PlanError, match="other tables inherit from it"):
+        job.wait(30)
 
 
 @pytest.mark.parametrize("is_running", [True, False])
@@ -303,6 +356,62 @@ def test_an_idle_slot_moves_on_but_never_past_what_is_stored(durable, upstream, 
         time.sleep(0.4)
         assert not upstream.sql(passed.rpartition(">=")[0] + f">= '{end}'")
     assert_equal(job, durable, upstream)
+
+
+def test_a_late_acknowledgement_does_not_pass_what_is_stored(tmp_path, upstream, monkeypatch):
+    """Or else the next start would have to take a new snapshot."""
+    monkeypatch.setattr(reader, "IDLE_SECONDS", 0.3)
+    monkeypatch.setattr(following, "CHECKPOINT_SECONDS", 0.15)
+    upstream.sql(TABLE, "CREATE TABLE other (n int)")
+    with ev.connect(tmp_path, sync=False) as db:
+        job, places = follow(db, upstream), set()
+        while len(places) < 4:
+            upstream.sql("INSERT INTO other VALUES (1)")
+            [(confirmed,)] = upstream.sql(
+                "SELECT confirmed_flush_lsn - '0/0' FROM pg_replication_slots"
+                " WHERE database = current_database()"
+            )
+            assert confirmed <= json.loads(db.offsets[job.name])["lsn"]
+            places.add(confirmed)
+
+
+def test_a_user_with_the_fewest_rights(db, upstream):
+    user = f"user_{upstream.name}"
+    upstream.sql(
+        TABLE,
+        f"CREATE USER {user} REPLICATION PASSWORD '{PASSWORD}'",
+        f"GRANT CREATE ON DATABASE {upstream.name} TO {user}",
+    )
+    source = ev.postgres(f"{upstream.dsn} user={user}", tables="t")
+    with pytest.raises(ev.PlanError, match="only its owner"):
+        db.follow(source).wait(30)
+    upstream.sql(f"ALTER TABLE t OWNER TO {user}")
+    job = db.follow(source)
+    assert job.wait(30)
+    upstream.sql("SET synchronous_commit = off", "DELETE FROM t WHERE id = 1")
+    assert_equal(job, db, upstream)
+    source.drop_slot(db)
+    assert (upstream.slots(), db.offsets) == ([], {})
+
+
+def test_no_timeout_of_the_server_ends_a_connection(upstream):
+    limits = "-c idle_session_timeout=1min -c statement_timeout=1min"
+    source = ev.postgres(f"{upstream.dsn} options='{limits}'", tables="t")
+    with closing(source.server.session()) as session:
+        for name in "idle_session_timeout", "statement_timeout":
+            assert session.rows(f"SHOW {name}") == [("0",)]
+
+
+def test_a_slot_on_another_server_is_not_forgotten(durable, upstream, caplog):
+    upstream.sql(TABLE)
+    job, (slot,) = follow(durable, upstream), upstream.slots()
+    with PostgresServer(fsync="off") as server:
+        (other := server.database()).sql(TABLE)
+        with pytest.raises(ev.PlanError, match=f"{slot} .* is on another server"):
+            ev.postgres(other.dsn, tables="t").drop_slot(durable)
+        assert (job.status.state, list(durable.offsets)) == ("running", [job.name])
+        follow(durable, other).stop()
+    assert f"drop its slot {slot} on its own server" in caplog.text
 
 
 def test_a_database_in_memory_leaves_nothing(db, upstream):

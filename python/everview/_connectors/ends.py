@@ -8,9 +8,9 @@ from __future__ import annotations
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -72,6 +72,8 @@ class Following:
     """Whether the database outlives the process."""
     check_stop: Callable[[], None]
     """Unwinds the job if it has been stopped. A long wait should call it now and then."""
+    memory: dict[str, Any] = field(default_factory=dict)
+    """For what a reader must pass on to the next that the same job opens."""
 
 
 @dataclass(frozen=True)

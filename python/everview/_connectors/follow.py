@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from everview._connectors.ends import Following, Reader, Reopen, Source
 from everview._connectors.intake import REFUSALS, Intake
@@ -43,6 +43,7 @@ class Follow(Job):
         self._unacknowledged: str | None = None
         self._unsynced_since: float | None = None
         self._has_table = False
+        self._memory: dict[str, Any] = {}
 
     def _open(self, closing: ExitStack) -> None:
         self._stored = self._db.offsets.get(self._name)
@@ -57,6 +58,7 @@ class Follow(Job):
             position=self._stored if self._has_table else None,
             is_durable=self._db._jobs.folder is not None,
             check_stop=self._check_stop,
+            memory=self._memory,
         )
         self._reader = self._source.open_reader(following)
         closing.callback(self._reader.close)

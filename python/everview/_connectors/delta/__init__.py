@@ -61,8 +61,6 @@ class Delta(Source, Sink):
         else:
             self.uri = self._shown = os.path.abspath(os.path.expanduser(uri))
         self.name, self.secrets = f"delta {self._shown}", secrets
-        self.divergences: set[str] = set()
-        """The positions from which the change feed does not fit the rows that are here."""
 
     def load(self) -> Any:
         """Its latest version. An update of an earlier one would miss a table that was made anew."""
@@ -70,7 +68,9 @@ class Delta(Source, Sink):
 
     def is_transient(self, error: Exception) -> bool:
         is_race = isinstance(error, self.deltalake.exceptions.CommitFailedError)
-        return is_race or super().is_transient(error)
+        # In the midst of a scan, a failure of the storage has no class of its own.
+        is_storage = "object store error" in str(error).lower()
+        return is_race or is_storage or super().is_transient(error)
 
     def target(self, into: str | None) -> str:
         return into or os.path.basename(self._shown)

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from everview._connectors.copies import Download, make_equal
 from everview._connectors.ends import Batch, Following, Reader, Reopen
 from everview._connectors.job import STEP_SECONDS
+from everview._database import connect
 from everview._errors import DataError, PlanError
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class DeltaReader(Reader):
         assert following.into is not None
         self._source, self._into, self._job = source, following.into, following.job
         self._position = Position(**json.loads(following.position)) if following.position else None
+        # The positions from which the change feed does not fit the rows that are here.
+        self._divergences: set[str] = following.memory.setdefault("divergences", set())
         self._steps = self._run()
         self._looks_begun = self._looks_done = 0
         self._look_at = 0.0
@@ -99,7 +102,7 @@ class DeltaReader(Reader):
         """Gives the reason, if the change feed cannot lead from one position to the other."""
         if (had.table, had.schema, had.key) != (latest.table, latest.schema, latest.key):
             return "it has been redefined"
-        if latest.version < had.version or had.text() in self._source.divergences:
+        if latest.version < had.version or had.text() in self._divergences:
             return "its change feed does not fit the rows here"
         if table.metadata().configuration.get("delta.enableChangeDataFeed", "").lower() != "true":
             return "delta.enableChangeDataFeed is not set on it"
@@ -123,7 +126,7 @@ class DeltaReader(Reader):
                 try:
                     intake.db.table(self._into).apply(changes.reader())
                 except DataError:
-                    self._source.divergences.add(had.text())
+                    self._divergences.add(had.text())
                     raise Reopen from None
                 intake.rows += changes.rows
 
@@ -138,8 +141,6 @@ class DeltaReader(Reader):
 
 def _as_imported(schema: pa.Schema) -> pa.Schema:
     """With the types that a table here reports, whichever encodings the reader chose."""
-    from everview._database import connect
-
     with connect(threads=1, clock="manual") as db:
         return db.create_table("t", pa.schema(it.with_nullable(True) for it in schema)).schema
 

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from everview._connectors.delta import Delta
 
 POSITION = "everview.position"
+MADE_HERE = "Kept equal to a view by everview."
+"""The description of a table whose columns may change with the view's."""
+FEED_COLUMNS = {"_change_type", "_commit_version", "_commit_timestamp"}
 MOST_LISTED, LONGEST_LISTED = 100, 200
 COMPACTION_INTERVAL = 100
 """Every so many versions, small files are merged."""
@@ -54,13 +57,20 @@ class DeltaWriter(Writer):
             for _ in copy.fill(batches):
                 pass
             table = self._load()
-            feed = None if table else {"delta.enableChangeDataFeed": "true"}
-            options = {"mode": "overwrite", "schema_mode": "overwrite", "configuration": feed}
+            options: dict[str, object] = {"mode": "overwrite", "schema_mode": "overwrite"}
+            if table is None:
+                options["description"] = MADE_HERE
+                if FEED_COLUMNS.isdisjoint(self._schema.names):
+                    options["configuration"] = {"delta.enableChangeDataFeed": "true"}
+            elif table.metadata().description != MADE_HERE:
+                self._require_our_columns(table)
             self._write(table, copy.reader(), position, **options)
 
     def send(self, change: pa.Table, position: str) -> None:
         table = self._load()
-        if table is None or _last_position(table) != self._position:
+        if (position_there := table and _last_position(table)) != self._position:
+            if position_there:
+                raise PlanError(f"another job has taken over the table {self._sink.name}")
             raise Reopen  # another has written to it, so it is written anew
         change = change.cast(self._schema.append(change.schema.field(-1)))
         with connect(threads=1, clock="manual") as db:
@@ -81,6 +91,15 @@ class DeltaWriter(Writer):
         if table.version() % COMPACTION_INTERVAL == 0:
             with suppress(self._deltalake.exceptions.CommitFailedError):  # another got there first
                 table.optimize.compact()
+
+    def _require_our_columns(self, table: Any) -> None:
+        """A mistyped URI must not overwrite some other table."""
+        theirs = [field.name for field in table.schema().fields]
+        if sorted(theirs) != sorted(self._schema.names):
+            raise PlanError(
+                f"cannot publish to {self._sink.name}, as it has other columns: {', '.join(theirs)}"
+                "\nhint: Publish to a new folder, or remove that table first."
+            )
 
     def _load(self) -> Any:
         try:

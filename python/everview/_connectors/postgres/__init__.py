@@ -53,8 +53,6 @@ class Postgres(Source, Sink):
         listed = sorted(f"{name} as {local}" if local else name for name, local in tables.items())
         self.name = f"postgres {server.name} ({', '.join(listed)})"
         self.secrets = server.secrets
-        self.divergences: dict[str, str] = {}
-        """The positions from which the stream cannot go on, and why."""
 
     def drop_slot(self, db: Database, into: str | None = None) -> None:
         """Stops following these tables for good, so that the server no longer keeps its log.
@@ -68,6 +66,12 @@ class Postgres(Source, Sink):
         try:
             with closing(self.server.session()) as session:
                 for job, position in slot.feeding(db, local).items():
+                    if not slot.is_here(session, position):
+                        raise PlanError(
+                            f'the slot {position.slot} of "{job}" is on another server\n'
+                            "hint: Give that server's DSN. If the server is gone for good, commit "
+                            f"db.transaction(offsets={{{job!r}: None}})."
+                        )
                     slot.retire(db, session, job, position)
             return
         except self.server.psycopg2.Error as error:

@@ -17,7 +17,8 @@ from everview._connectors.postgres.server import Session, qualified
 from everview._errors import DataError, PlanError
 
 _TABLE = """
-    SELECT nspname, relname, relkind, relpersistence
+    SELECT nspname, relname, relkind, relpersistence, pg_has_role(relowner, 'USAGE'),
+        EXISTS (SELECT FROM pg_inherits WHERE inhparent = pg_class.oid)
     FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE pg_class.oid = %s"""
 _COLUMNS = """
     SELECT attname, atttypid, atttypmod, attndims, format_type(atttypid, atttypmod),
@@ -50,7 +51,7 @@ _STAMP = """
         ARRAY(SELECT (indrelid, indkey, indisprimary) FROM pg_index
             WHERE indrelid = ANY ($1) AND (indisprimary OR indisreplident) ORDER BY 1),
         ARRAY(WITH RECURSIVE tree (oid) AS (
-                SELECT oid FROM pg_class WHERE oid = ANY ($1) AND relkind = 'p'
+                SELECT oid FROM pg_class WHERE oid = ANY ($1)
                 UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
             SELECT oid FROM tree ORDER BY 1),
         ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = ANY ($2) ORDER BY oid),
@@ -136,9 +137,19 @@ def describe_all(
 
 
 def _describe(session: Session, oid: int, local: str | None, as_text: Collection[str]) -> Upstream:
-    [(schema, name, kind, persistence)] = session.rows(_TABLE, [oid])
+    [(schema, name, kind, persistence, is_owned, has_children)] = session.rows(_TABLE, [oid])
     if kind not in "rp" or persistence != "p":
         raise PlanError(f'cannot follow "{name}": PostgreSQL replicates only logged tables')
+    if has_children and kind != "p":
+        raise PlanError(
+            f'cannot follow "{name}": other tables inherit from it, and their rows would be missing'
+            "\nhint: Follow those tables, and unite them in a view."
+        )
+    if not is_owned:
+        raise PlanError(
+            f'cannot follow "{name}": only its owner can add it to a publication\n'
+            "hint: Grant the owner's role to the user in the DSN."
+        )
     table = Upstream(oid, name, qualified([schema, name]), local or name, kind == "p")
     generated = []
     for column, ty, modifier, dimensions, declared, is_generated in session.rows(_COLUMNS, [oid]):

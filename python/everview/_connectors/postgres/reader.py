@@ -12,7 +12,7 @@ import secrets
 import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from everview._connectors.copies import Download, make_equal
@@ -42,6 +42,16 @@ Steps: TypeAlias = Generator[Batch | None, None, None]
 _log = logging.getLogger("everview.connectors")
 
 
+@dataclass
+class _Memory:
+    """What a job knows from its earlier connections."""
+
+    layouts: list[str] = field(default_factory=list)
+    """Those of the tables, once it has a copy of them."""
+    divergences: dict[str, str] = field(default_factory=dict)
+    """The positions from which the stream cannot go on, and why."""
+
+
 class PostgresReader(Reader):
     _position: Position
     _tables: list[Upstream]
@@ -49,12 +59,15 @@ class PostgresReader(Reader):
 
     def __init__(self, source: Postgres, following: Following) -> None:
         self._source, self._following = source, following
+        self._memory: _Memory = following.memory.setdefault("postgres", _Memory())
         self._stored = slot.stored_positions(following.db).get(following.job)
         self._slot = self._stored.slot if self._stored else f"everview_{secrets.token_hex(8)}"
         self._closing = ExitStack()
         self._session = self._closing.enter_context(closing(source.server.session(self._slot)))
         self._steps = self._closing.enter_context(closing(self._run()))
-        self._reached = self._checks = 0
+        # In the server's log: how far it has read, committed here, and been told is durable.
+        self._reached = self._applied = self._durable = 0
+        self._checks = 0
         self._check_at = 0.0
         self._is_in_transaction = self._is_slot_useless = False
         self._session.run("SET synchronous_commit = local")
@@ -70,18 +83,24 @@ class PostgresReader(Reader):
             # The server sends only what it has flushed, which an asynchronous commit need not be.
             [(end,)] = self._session.rows("SELECT pg_logical_emit_message(true, 'everview', '')")
         checks, self._check_at = self._checks, 0.0
-        return lambda: self._reached >= lsn_number(end) and self._checks > checks
+        return lambda: self._applied >= lsn_number(end) and self._checks > checks
 
     def acknowledge(self, position: str) -> None:
-        if self._stream.is_started:
-            self._stream.acknowledge(json.loads(position)["lsn"])
+        self._durable = json.loads(position)["lsn"]
+        self._confirm()
 
     def close(self) -> None:
         self._closing.close()
 
+    def _confirm(self) -> None:
+        """psycopg2 would add any idle log that it has heard of, so that must be stored first."""
+        if self._stream.is_started and self._stream.sent <= self._position.lsn:
+            self._stream.acknowledge(self._durable)
+
     def _run(self) -> Steps:
         self._require_logical_decoding()
         self._tables = self._describe(self._session)
+        self._require_same_layouts(self._tables)
         self._stamper = Stamper(self._session, self._slot)
         self._stream = Stream(self._source.server, self._slot)
         try:
@@ -92,6 +111,7 @@ class PostgresReader(Reader):
                 if self._stored:
                     _log.warning("%s: taking a new snapshot, as %s", self._following.job, obstacle)
                 yield from self._copy(history)
+            self._memory.layouts = [table.layout for table in self._tables]
             yield from self._stream.start(self._position.lsn)
             if not slot.can_resume(self._session, self._position):  # now that no other can move it
                 raise Reopen
@@ -119,7 +139,7 @@ class PostgresReader(Reader):
         """Why the stream cannot go on from `stored`."""
         if stored.stamp is None:
             return "the last one was not committed"
-        if divergence := self._source.divergences.get(stored.text()):
+        if divergence := self._memory.divergences.get(stored.text()):
             return divergence
         if not all(table.local in self._following.db for table in self._tables):
             return "a table is missing here"
@@ -135,6 +155,9 @@ class PostgresReader(Reader):
         db, local = self._following.db, sorted(table.local.lower() for table in self._tables)
         for job, position in slot.feeding(db, local).items():
             if job != self._following.job:
+                _log.warning("%s: taking the place of %s", self._following.job, job)
+                if not slot.is_here(self._session, position):
+                    _log.warning("%s: drop its slot %s on its own server", job, position.slot)
                 slot.retire(db, self._session, job, position)
         slot.drop(self._session, self._slot)
         if self._following.is_durable:
@@ -186,10 +209,12 @@ class PostgresReader(Reader):
                 continue
             if changes.count or now >= self._check_at:
                 self._check_catalog()
-            idle = self._reached - self._position.lsn
+            # A batch is committed before any goal is tested.
+            idle, self._applied = self._reached - self._position.lsn, self._reached
             if changes.count or idle > IDLE_BYTES or (idle and now - stored_at > IDLE_SECONDS):
                 yield self._batch(self._reached, changes)
                 changes.clear()
+                self._confirm()
                 # Gathering for as long as a commit takes lets batches grow with the load.
                 stored_at = time.monotonic()
                 patience = min(max(STEP_SECONDS, stored_at - now), 1.0)
@@ -247,13 +272,15 @@ class PostgresReader(Reader):
 
     def _start_over(self, divergence: Diverged) -> NoReturn:
         """Has the job take a new snapshot, unless that would change a table's columns."""
-        for before, now in zip(self._tables, self._describe(self._session), strict=True):
-            if before.layout != now.layout:
+        self._memory.divergences[self._position.text()] = str(divergence)
+        raise Reopen
+
+    def _require_same_layouts(self, tables: list[Upstream]) -> None:
+        for before, table in zip(self._memory.layouts, tables, strict=False):
+            if before != table.layout:
                 raise PlanError(
-                    f'the schema of the PostgreSQL table "{before.name}" has changed\n'
-                    f"detail: It was ({before.layout}), and is now ({now.layout}). "
+                    f'the schema of the PostgreSQL table "{table.name}" has changed\n'
+                    f"detail: It was ({before}), and is now ({table.layout}). "
                     "The tables here are as they were before that.\n"
                     "hint: Follow it again, to take a snapshot with the new columns."
                 )
-        self._source.divergences[self._position.text()] = str(divergence)
-        raise Reopen

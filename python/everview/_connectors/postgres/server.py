@@ -14,8 +14,9 @@ SETTINGS = """
     SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC'; SET IntervalStyle = 'iso_8601';
     SET extra_float_digits = 3; SET bytea_output = 'hex'; SET array_nulls = on;
     SET standard_conforming_strings = on; SET row_security = off; SET jit = off;
-    SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0;
-    SET default_transaction_isolation = 'read committed'"""
+    SET default_transaction_isolation = 'read committed';
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('statement_timeout',
+        'transaction_timeout', 'idle_session_timeout', 'idle_in_transaction_session_timeout')"""
 
 # The DSN may override these. With them, a server that has vanished is noticed within a minute.
 _DEFAULTS = {

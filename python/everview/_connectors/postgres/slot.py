@@ -75,6 +75,12 @@ def can_resume(session: Session, position: Position) -> bool:
     )
 
 
+def is_here(session: Session, position: Position) -> bool:
+    """Whether this is the server on which its slot was made, if one ever was."""
+    [(system,)] = session.rows("SELECT system_identifier FROM pg_control_system()")
+    return position.history is None or position.history.startswith(f"{system % 2**64}/")
+
+
 def publish(session: Session, name: str, tables: Sequence[Upstream]) -> None:
     """Names each partition, so that a later one with no replica identity is not drawn in."""
     for (orphan,) in session.rows(_ORPHANS):

@@ -7,6 +7,7 @@ found through that, and told from others by its text, in which NULL, -0 and 24 h
 from __future__ import annotations
 
 import io
+import logging
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -31,6 +32,8 @@ _TABLE = """
     SELECT relkind = 'r' AND relpersistence = 'p' AND NOT relhassubclass,
         obj_description(oid, 'pg_class')
     FROM pg_class WHERE oid = %s"""
+
+_log = logging.getLogger("everview.connectors")
 
 
 class PostgresWriter(Writer):
@@ -88,6 +91,8 @@ class PostgresWriter(Writer):
 
     def send(self, change: pa.Table, position: str) -> None:
         run, own_row = self._session.run, self._own_row(self._oid)
+        if self._find(self._table) != self._oid:
+            raise Reopen  # it has been dropped, or another has its name
         run("BEGIN")
         if self._session.rows(f"SELECT position FROM {own_row} FOR UPDATE") != [(self._position,)]:
             raise PlanError(f"another job has taken over the table {self._table}")
@@ -95,7 +100,7 @@ class PostgresWriter(Writer):
         weights = change.column(change.num_columns - 1)
         leaving = -pc.sum(pc.min_element_wise(weights, 0)).as_py()
         if leaving and run(self._delete) != leaving:
-            # Someone else has changed the table. With no position, it is written anew.
+            _log.warning("%s has been changed by another hand, and is written anew", self._table)
             run(f"ROLLBACK; DELETE FROM {own_row}")
             raise Reopen
         run(self._insert)
