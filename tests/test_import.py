@@ -1,6 +1,7 @@
 """Importing the package is cheap, because its parts are imported on use."""
 
 import ast
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -53,3 +54,13 @@ def test_names_can_be_listed_and_unknown_ones_are_refused():
     assert set(ev.__all__) <= set(dir(ev))
     with pytest.raises(AttributeError, match="has no attribute 'conect'"):
         _ = ev.conect
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is glibc's")
+def test_the_extension_takes_no_static_thread_local_storage(tmp_path):
+    """A process has room for one copy that does, and then for no library such as OpenMP."""
+    from everview import _everview
+
+    copy = shutil.copy(_everview.__file__, tmp_path)
+    program = f"import ctypes, everview._everview; ctypes.CDLL({copy!r})"
+    subprocess.run([sys.executable, "-c", program], check=True)
