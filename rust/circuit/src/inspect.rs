@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use everview_expr::{Digest, Result};
-use everview_plan::{Node, Plan, Query, print};
+use everview_plan::{Node, Plan, Query};
 use foldhash::{HashMap, HashSet};
 
 use crate::Circuit;
+use crate::explanation::Explanation;
 use crate::graph::{Identity, NodeId};
 use crate::instantiate::{instantiate, join_beneath_picks, stored_digest};
 use crate::lower::{Isolated, lower};
@@ -65,7 +66,7 @@ impl Circuit {
         nodes.into_iter().flat_map(indexes).collect()
     }
 
-    /// The operators that maintain a canonical `query`, one to a line, with the state they hold.
+    /// The operators that maintain a canonical `query`, with the state they hold.
     /// With `analyze`, each also has its work and memory, for which the query is run if no view
     /// maintains it.
     pub fn explain(
@@ -73,7 +74,7 @@ impl Circuit {
         query: &Query,
         analyze: bool,
         workers: everview_store::Workers,
-    ) -> Result<String> {
+    ) -> Result<Explanation> {
         let mut scratch = self.clone();
         let plan = lower(&query.plan);
         let isolated = Isolated::new(&plan);
@@ -106,14 +107,11 @@ impl Circuit {
             if ranks_unequal_pairs(plan) {
                 notes.push("it ranks every match: a change costs all the rows that it matches, not just the first".into());
             }
-            if analyze {
-                let Usage { state_bytes, rows_processed } =
-                    scratch.usage_of(nodes.into_iter().collect());
-                notes.push(format!("{rows_processed} rows processed, {state_bytes} bytes"));
-            }
-            notes.iter().map(|note| format!("  [{note}]")).collect()
+            let usage = analyze.then(|| scratch.usage_of(nodes.into_iter().collect()));
+            (plan.digest(), (notes, usage))
         };
-        Ok(print(&Query { plan, ..query.clone() }, &annotate))
+        let remarks = plan.subplans().into_iter().map(annotate).collect();
+        Ok(Explanation { query: Query { plan, ..query.clone() }, remarks })
     }
 }
 

@@ -131,6 +131,12 @@ impl Connection {
 
     /// The operators that maintain `query` and the state they hold; with `analyze`, their work too.
     pub fn explain(&mut self, query: &Query, analyze: bool) -> Result<String> {
+        self.explanation(query, analyze).map(|it| it.text())
+    }
+
+    /// What [`explain`](Self::explain) prints.
+    #[doc(hidden)]
+    pub fn explanation(&mut self, query: &Query, analyze: bool) -> Result<crate::Explanation> {
         self.reading(|draft| draft.explain(query, analyze))
     }
 

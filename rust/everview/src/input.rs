@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
-use everview_expr::{Error, Field, Result, Type, interchange};
+use everview_expr::{Error, Field, Result, Type, interchange, progress};
 use everview_plan::{ColumnDefinition, TableDefinition};
 use everview_store::{BATCH_ROWS, Batch, Spool, Workers};
 
@@ -49,9 +49,14 @@ impl Intake {
     pub fn read(
         &self,
         schema: SchemaRef,
-        mut batches: impl Iterator<Item = Result<RecordBatch>>,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
         table: impl FnOnce() -> Option<Arc<TableDefinition>>,
     ) -> Result<Input> {
+        let mut rows = 0;
+        let mut batches = batches.inspect(|batch| {
+            rows += batch.as_ref().map_or(0, RecordBatch::num_rows);
+            progress::announce_rows("Reading", rows, None);
+        });
         let (mut given, mut bytes) = (Vec::new(), 0);
         while self.0.can_hold(bytes) {
             let Some(batch) = batches.next().transpose()? else {

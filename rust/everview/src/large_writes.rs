@@ -7,7 +7,7 @@ use arrow_array::UInt64Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
-use everview_expr::{Expr, Result, Type};
+use everview_expr::{Expr, Result, Type, progress};
 use everview_store::{Batch, Groups, Spool};
 
 use crate::difference::difference;
@@ -28,6 +28,7 @@ pub(crate) enum Write<'a> {
 impl Table<'_> {
     /// Gives the number of rows affected.
     pub fn write(&mut self, write: Write, rows: Spool) -> Result<u64> {
+        progress::announce_rows("Writing", rows.entries(), None);
         let no_rows = || Batch::empty(self.rows.fields().iter().map(|field| &field.ty));
         let whole = || rows.whole().map(|rows| rows.unwrap_or_else(no_rows));
         match (write, rows.fits(self.workers)) {
@@ -64,13 +65,15 @@ impl Table<'_> {
         rows: &Spool,
         mut write: impl FnMut(&mut Self, Batch) -> Result<u64>,
     ) -> Result<u64> {
-        let mut count = 0;
+        let (mut count, all) = (0, rows.entries());
         for wave in rows.waves(self.workers) {
+            progress::announce_rows("Writing", all, Some(self.rows_before as f64 / all as f64));
             let wave = wave?;
             let len = wave.len();
             count += write(self, wave)?;
             self.rows_before += len;
         }
+        progress::announce_rows("Writing", all, None);
         self.rows_before = 0;
         Ok(count)
     }

@@ -45,6 +45,7 @@ mod files;
 pub mod fork;
 mod functions;
 mod get;
+mod glimpse;
 mod history;
 mod indexes;
 mod input;
@@ -77,6 +78,8 @@ pub use data::Data;
 pub use database::{Database, Options};
 #[doc(hidden)]
 pub use durations::{parse_bytes, parse_duration};
+#[doc(hidden)]
+pub use everview_circuit::{Explained, Explanation};
 pub use everview_expr::{Error, ErrorKind, Field, Interval, Position, Result, Type, Value};
 #[doc(hidden)]
 pub use everview_expr::{array_of, interchange};
@@ -87,6 +90,8 @@ pub use everview_sql::Parameters;
 pub use feed::{Feed, FeedOptions};
 #[doc(hidden)]
 pub use files::{Files, scan_files, supply_files};
+#[doc(hidden)]
+pub use glimpse::Glimpse;
 pub use input::{Input, Intake};
 pub use reader::Reader;
 #[doc(hidden)]

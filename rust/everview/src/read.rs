@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
+use everview_circuit::Explanation;
 use everview_expr::{Result, Type};
 use everview_plan::{Plan, Query, SortKey, canonicalize};
 use everview_store::{Batch, Codec, Direction, Relation, Spool, Workers};
@@ -93,7 +94,7 @@ impl Draft {
     }
 
     /// The operators that maintain `query`.
-    pub fn explain(&mut self, query: &Query, analyze: bool) -> Result<String> {
+    pub fn explain(&mut self, query: &Query, analyze: bool) -> Result<Explanation> {
         let mut query = query.canonical()?;
         self.snapshot.catalog.require(&query.plan.sources())?;
         let (catalog, digest) = (self.snapshot.catalog.clone(), query.digest());

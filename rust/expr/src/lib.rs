@@ -24,6 +24,7 @@ mod kernel;
 mod nested;
 mod nullness;
 mod parse;
+pub mod progress;
 mod simplify;
 pub mod stored;
 #[cfg(test)]

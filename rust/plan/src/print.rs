@@ -50,9 +50,18 @@ pub fn print(query: &Query, annotate: &dyn Fn(&Plan) -> String) -> String {
 
 /// The names that [`print`] gives the columns of `plan` and of each subplan, by digest.
 pub fn column_names(plan: &Plan) -> HashMap<Digest, Vec<String>> {
+    described(plan).names
+}
+
+/// The line that [`print`] gives `plan` and each subplan, by digest.
+pub fn lines(plan: &Plan) -> HashMap<Digest, String> {
+    described(plan).lines
+}
+
+fn described(plan: &Plan) -> Printer {
     let mut printer = Printer { names: HashMap::new(), lines: HashMap::new(), labels: 0 };
     plan.subplans().into_iter().for_each(|plan| printer.describe(plan));
-    printer.names
+    printer
 }
 
 struct Printer {

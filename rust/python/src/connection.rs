@@ -110,6 +110,8 @@ impl Catalog for Connection {
     }
 }
 
+type Operator = (String, Vec<usize>, Vec<String>, Option<(u64, usize)>);
+
 fn outcome_and_reason(defined: Defined) -> (String, String) {
     (defined.outcome.to_string(), defined.reason)
 }
@@ -148,6 +150,27 @@ impl Connection {
 
     fn explain(&self, py: Python<'_>, query: &Query, analyze: bool) -> PyResult<String> {
         run(py, || self.lock().explain(query.inner(), analyze))
+    }
+
+    /// Each operator after its inputs: its line, their positions, its notes, and its cost.
+    fn operators(&self, py: Python<'_>, query: &Query, analyze: bool) -> PyResult<Vec<Operator>> {
+        let operators = run(py, || self.lock().explanation(query.inner(), analyze))?.operators();
+        let plain = |it: everview::Explained| {
+            let cost = it.usage.map(|usage| (usage.rows_processed, usage.state_bytes));
+            (it.line, it.inputs, it.notes, cost)
+        };
+        Ok(operators.into_iter().map(plain).collect())
+    }
+
+    /// The first `count` rows and the number of all, where either costs no more than those rows.
+    fn glimpse(
+        &self,
+        py: Python<'_>,
+        query: &Query,
+        count: usize,
+    ) -> PyResult<(Option<Rows>, Option<u64>)> {
+        let glimpse = run(py, || self.lock().glimpse(query.inner(), count))?;
+        Ok((glimpse.first.map(Rows), glimpse.total))
     }
 
     /// The name as it was spelled when created, and whether it is a table's.

@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
 use crate::function::{cause_of, forget_other_calls, require_outside_function};
+use crate::progress_bar;
 
 /// The longest that a wait goes without looking for Ctrl-C.
 pub const SIGNAL_INTERVAL: Duration = cancel::CHECK_INTERVAL;
@@ -39,7 +40,8 @@ pub fn run<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> 
         Err(Error::internal(format!("everview panicked: {message}"))
             .with_hint("This is a bug in everview; please report it."))
     });
-    INTERRUPTION.take().map_or_else(|| result.map_err(raise), Err)
+    let erased = progress_bar::erase(py);
+    INTERRUPTION.take().map_or_else(|| erased.and(result.map_err(raise)), Err)
 }
 
 /// The error that carries `raised`, which ends the statement, through the engine to [`run`].
@@ -49,7 +51,7 @@ pub fn interrupted_by(raised: PyErr) -> Error {
     error
 }
 
-/// Runs Python's signal handlers, and tells whether one raised.
+/// Runs Python's signal handlers and draws any progress, and tells whether either raised.
 fn is_interrupted() -> bool {
     let process = Some(std::process::id());
     if DEAF_IN.get() == process {
@@ -58,9 +60,12 @@ fn is_interrupted() -> bool {
     let handle_signals = |py: Python<'_>| {
         let outer = IN_HANDLER.replace(true);
         // Any Python code can run a handler, so what the question raises counts too.
-        let is_main = py.check_signals().and_then(|()| is_main_thread(py));
+        let handled = py.check_signals().and_then(|()| is_main_thread(py)).and_then(|is_main| {
+            DEAF_IN.set(process.filter(|_| !is_main));
+            if is_main { progress_bar::draw(py) } else { Ok(()) }
+        });
         IN_HANDLER.set(outer);
-        is_main.map(|is_main| DEAF_IN.set(process.filter(|_| !is_main)))
+        handled
     };
     let Some(Err(raised)) = Python::try_attach(handle_signals) else { return false };
     INTERRUPTION.set(Some(raised));

@@ -15,6 +15,7 @@ mod files;
 mod function;
 mod incoming;
 mod logging;
+mod progress_bar;
 mod query;
 mod reference;
 mod rows;

@@ -63,6 +63,11 @@ impl Query {
         pyarrow_schema(py, &Arc::new(Schema::new(fields.collect::<Vec<_>>())))
     }
 
+    /// The names under which the tables and views that it reads are stored.
+    fn sources(&self) -> Vec<String> {
+        self.inner().plan.sources().into_iter().map(|(name, _)| name).collect()
+    }
+
     fn plan_hash(&self, py: Python<'_>) -> PyResult<String> {
         run(py, || Ok(self.inner().as_definition()?.digest().to_string()))
     }

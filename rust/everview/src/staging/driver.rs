@@ -72,6 +72,7 @@ impl Database {
         on_failure: OnFailure,
         spares_a_thread: bool,
     ) -> Result<()> {
+        proposal.progress.announce();
         let _driver = loop {
             match work.driver.try_lock_for(CHECK_INTERVAL) {
                 Some(driver) => break driver,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use everview_circuit::Meter;
+use everview_expr::progress::{self, Task};
 use everview_expr::{Error, Result};
 use everview_plan::Query;
 use parking_lot::Mutex;
@@ -89,6 +90,15 @@ impl Progress {
     /// The view that is being computed.
     pub fn view(&self) -> Option<String> {
         self.0.lock().view.clone()
+    }
+
+    /// Makes it the account of what this thread is doing, or waiting for.
+    pub(super) fn announce(&self) {
+        let this = self.clone();
+        progress::announce(move || {
+            let what = this.view().map_or("Catching up".into(), |view| format!("Building {view}"));
+            Task { what, rows: None, fraction: Some(this.fraction()) }
+        });
     }
 
     /// Starts on `view`, which has `views_done` of so many `views` before it.

@@ -189,6 +189,7 @@ impl Connection {
         // Nor can it apply itself while this thread keeps the right to write.
         let awaits_applying = replacement.auto_apply && !is_read_only && !self.is_writer();
         let version = database.version();
+        proposal.progress.announce();
         database.until_closed(|| {
             loop {
                 let work = database.draft()?.snapshot.trails.of(proposal).map(|it| it.work.clone());

@@ -40,6 +40,7 @@ impl Shadow {
         on_failure: OnFailure,
         progress: &Progress,
     ) -> Result<Self> {
+        progress.announce();
         draft.step()?;
         recipe.copies.iter().try_for_each(|(key, _)| draft.step_with_commits(key))?;
         let (live, workers) = (&draft.snapshot.circuit, draft.workers);
