@@ -118,18 +118,6 @@ def test_applying_leaves_the_clock_alone(everview):
         assert db["events"].rows() == [(then,)]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="it needs a pseudo-terminal")
-def test_progress_shows_in_a_terminal_only(project):
-    screen, terminal = os.openpty()
-    assert in_another_process("apply ops.ev models", stderr=terminal).returncode == 0
-    shown = os.read(screen, 1 << 16)
-    os.close(screen), os.close(terminal)
-    assert b"]   0%" in shown and shown.endswith(b"\r\x1b[K")
-    write(project, {"n.sql": "SELECT count(*) FROM kept"})
-    piped = in_another_process("apply ops.ev models")
-    assert (piped.stdout.splitlines()[-1], piped.stderr) == ("applied", "")
-
-
 def test_the_shop_example(everview):
     shop = shutil.copytree(ROOT / "examples" / "shop", Path("shop"))
 

@@ -62,6 +62,7 @@ _EXPORTS = {
         "when",
     ],
     "_grouping": ["GroupBy"],
+    "_notebook.extension": ["load_ipython_extension"],
     "_project.declarations": ["materialized_view"],
     "_project.plan": ["Change", "Plan"],
     "_replacement": ["Replacement"],

@@ -46,6 +46,7 @@ from everview._functions import (
     when as when,
 )
 from everview._grouping import GroupBy as GroupBy
+from everview._notebook.extension import load_ipython_extension as load_ipython_extension
 from everview._project.declarations import materialized_view as materialized_view
 from everview._project.plan import Change as Change, Plan as Plan
 from everview._replacement import Replacement as Replacement

@@ -13,9 +13,12 @@ from everview._arguments import flattened, row_count
 from everview._clock import Length, Moment, length_text, microseconds_since_1970, retention_text
 from everview._connectors.running import Jobs
 from everview._data import Data, readable
+from everview._display.frames import announce
+from everview._display.shell import shell
 from everview._errors import PlanError
 from everview._everview import Engine
 from everview._frame import Frame
+from everview._notebook.extension import load_ipython_extension
 from everview._options import commit_number, duration_text, offset_texts
 from everview._replacement import Replacement, find_replacement
 from everview._sessions import Sessions
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from everview._connectors.ends import Sink, Source
     from everview._connectors.job import Job
     from everview._files.sql import Paths
+    from everview._notebook.live import Live
     from everview._project.plan import Plan
     from everview._udf import Udf
 
@@ -170,7 +174,10 @@ class Database:
         if function is None:
             return partial(self.materialized_view, name=name, **options)
         name = view_name(function, name)
-        return self.create_view(name, call_with_sources(self, function, name), **options)
+        view = self.create_view(name, call_with_sources(self, function, name), **options)
+        if shell():
+            announce(view)
+        return view
 
     def plan(self, folder: str | os.PathLike[str]) -> Plan:
         """What it takes to make the views those of the `.py` and `.sql` files in `folder`.
@@ -222,6 +229,9 @@ class Database:
         spelled, is_table = self._sessions.current().source(name)
         return Table(self._sessions, spelled) if is_table else View(self._sessions, spelled)
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return self.tables() + self.views()
+
     def __contains__(self, name: str) -> bool:
         try:
             self[name]
@@ -248,6 +258,13 @@ class Database:
     def views(self) -> list[str]:
         """The names of the views."""
         return self._sessions.current().views()
+
+    def graph(self) -> Live:
+        """A notebook output that draws the tables and views, and follows them as `watch` does."""
+        from everview._notebook.catalog import CatalogPainter
+        from everview._notebook.live import Live
+
+        return Live(CatalogPainter(self._sessions), self._sessions)
 
     def replacement(self, name: str) -> Replacement:
         """The staged replacement of this name."""
@@ -354,6 +371,8 @@ def connect(
         raise PlanError(f"threads must be at least 1, not {threads}")
     if path == IN_MEMORY:
         path = None
+    if ipython := shell():
+        load_ipython_extension(ipython)
     limit = None if memory_limit is None else str(memory_limit)
     return Database(
         Engine(

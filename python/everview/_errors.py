@@ -1,10 +1,19 @@
 """The exceptions. A call that raises one has changed nothing."""
 
+from everview._display import tracebacks
+
 
 class Error(Exception):
     """The base of every error that everview raises."""
 
     __module__ = "everview"
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        tracebacks.shorten_uncaught(Error, exempt=InternalError)
+
+    def _render_traceback_(self) -> list[str]:
+        return tracebacks.for_ipython(self, is_whole=isinstance(self, InternalError))
 
 
 class ParseError(Error):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 import pyarrow as pa
 
 from everview._arguments import TypeLike, flattened, one_each, require_choice, row_count
-from everview._display.frames import as_text
+from everview._display.frames import Title, as_bundle, as_text
 from everview._errors import PlanError
 from everview._everview import Query, Term
 from everview._expr import (
@@ -27,6 +27,10 @@ from everview._grouping import DynamicGroupBy, GroupBy, RollingGroupBy, pivoted
 from everview._readable import Readable
 from everview._sessions import Sessions
 from everview._spans import Closed, Span, SpanLike, values_within
+
+if TYPE_CHECKING:
+    from everview._display.circuit import Circuit
+    from everview._notebook.live import Live
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -50,8 +54,34 @@ class Frame(Readable):
     def _derived(self, query: Query) -> Frame:
         return Frame(self._sessions, query)
 
+    def _title(self) -> Title:
+        return Title("Frame")
+
     def __repr__(self) -> str:
-        return as_text(self, "Frame")
+        return as_text(self)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return as_bundle(self)
+
+    def watch(self, chart: Callable[[Self], object] | None = None, *, rows: int = 20) -> Live:
+        """A notebook output that follows commits, until its `stop()` or until its cell runs again.
+
+        Args:
+            chart: Takes this frame, and returns a Matplotlib or Altair chart to show for the table.
+            rows: How many the table shows.
+        """
+        from everview._notebook.live import Live
+        from everview._notebook.watch import Watcher
+
+        if chart is not None and not callable(chart):
+            raise PlanError("chart must be a function that takes the frame and returns a chart")
+        return Live(Watcher(self, chart, row_count("rows", rows)), self._sessions)
+
+    def show_graph(self, analyze: bool = False) -> Circuit:
+        """What `explain` says, as a picture in a notebook."""
+        from everview._display.circuit import Circuit
+
+        return Circuit(self, analyze)
 
     def pipe(
         self,

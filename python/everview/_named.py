@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from everview._display.frames import as_text
+from everview._display.frames import Title
 from everview._everview import Query
 from everview._frame import Frame
 from everview._sessions import Sessions
@@ -34,5 +34,5 @@ class NamedFrame(Frame):
         """
         return self._sessions.current().get(self._name, values)
 
-    def __repr__(self) -> str:
-        return as_text(self, f"{type(self).__name__} {self._name}")
+    def _title(self) -> Title:
+        return Title(type(self).__name__, self._name)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
 
 import pyarrow as pa
 
+from everview._display.frames import Title
 from everview._everview import Query
 from everview._feed import Feed
 from everview._frame import Frame, query_of
@@ -36,7 +37,10 @@ class View(NamedFrame):
         self, sessions: Sessions, name: str, defined: tuple[Outcome, str] | None = None
     ) -> None:
         super().__init__(sessions, name)
-        self._defined = defined
+        self._defined = self._news = defined
+
+    def _title(self) -> Title:
+        return Title("View", self._name, self._news)
 
     @property
     def _definition(self) -> Query:

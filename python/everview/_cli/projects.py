@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import argparse
 import json
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 from everview._database import connect
-from everview._display.text import printable
 from everview._errors import StorageError
 from everview._project.plan import Plan
-
-_BAR_WIDTH = 24
-_CLEAR_LINE = "\r\x1b[K"
 
 
 def run_plan(arguments: argparse.Namespace) -> int:
@@ -28,13 +23,8 @@ def run_apply(arguments: argparse.Namespace) -> int:
     with _planned(arguments, read_only=False) as plan:
         if not arguments.json:
             print(plan, flush=True)
-        is_watched = sys.stderr.isatty()
-        try:
-            with redirect_stdout(sys.stderr):
-                plan.apply(arguments.prune, on_progress=_draw_progress if is_watched else None)
-        finally:
-            if is_watched:
-                print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+        with redirect_stdout(sys.stderr):
+            plan.apply(arguments.prune)
     if arguments.json:
         print(_as_json(plan, arguments.prune))
     elif _changes_anything(plan, arguments.prune):
@@ -68,10 +58,3 @@ def _as_json(plan: Plan, prune: bool) -> str:
         file, line = plan._places.get(change.name.lower(), (None, None))
         changes.append(change._asdict() | {"file": file and str(file), "line": line})
     return json.dumps({"changed": _changes_anything(plan, prune), "changes": changes}, indent=2)
-
-
-def _draw_progress(fraction: float, view: str | None) -> None:
-    bar = "#" * int(fraction * _BAR_WIDTH)
-    line = f"[{bar:<{_BAR_WIDTH}}] {fraction:4.0%} {printable(view or '')}"
-    line = line[: shutil.get_terminal_size().columns - 1]
-    print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)

@@ -14,6 +14,8 @@ Row = tuple[str | None, ...]
 
 #: A query's rows are counted this far, which costs hardly more than finding its first few.
 _COUNTED_ROWS = 1000
+#: A view stores its rows in no useful order, so one that is no larger is shown sorted.
+_SORTED_ROWS = 10_000
 _SIGNIFICANT_DIGITS = 4
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)")
 
@@ -58,8 +60,15 @@ def excerpt(frame: Frame, rows: int | None) -> Excerpt:
     if rows is None:
         found = frame.cast(str).rows()
         return Excerpt(names, types, found, len(found))
-    limit = max(rows, _COUNTED_ROWS)
-    found = frame.head(limit + 1).cast(str).rows()
+    with frame._sessions.one_version() as connection:
+        first, total = connection.glimpse(frame.cast(str)._query, rows)
+        is_sorted = frame._title().kind == "View" and (total or 0) <= _SORTED_ROWS
+        if first is not None and not is_sorted:
+            return Excerpt(names, types, first.tuples(), total or rows, total is not None)
+        limit = rows if total is not None else max(rows, _COUNTED_ROWS)
+        found = connection.read(frame.head(limit + 1).cast(str)._query).tuples()
+    if total is not None:
+        return Excerpt(names, types, found[:rows], total)
     return Excerpt(names, types, found[:rows], min(len(found), limit), len(found) <= limit)
 
 

@@ -21,7 +21,7 @@ def text_table(shown: Excerpt, width: int | None = None, cell_width: int | None 
     if not shown.is_whole:
         body.append([_ELLIPSIS] * len(shown.names))
     lines = [[fitted(it, cell_width) for it in line] for line in [shown.names, shown.types, *body]]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(places, column)) for column in zip(*lines, strict=True)]
     numeric = shown.numeric
     if (kept := _columns_within(widths, width)) < len(widths):
         lines = [[*line[:kept], _ELLIPSIS] for line in lines]
@@ -47,9 +47,9 @@ def fitted(text: str, width: int | None) -> str:
     if width is None:
         return printable(text)
     start = printable(text[: 4 * width])
-    if len(text) <= 4 * width and _width(start) <= width:
+    if len(text) <= 4 * width and places(start) <= width:
         return start
-    while _width(start) >= width > 0:
+    while places(start) >= width > 0:
         start = start[:-1]
     return start + _ELLIPSIS
 
@@ -60,7 +60,8 @@ def _is_harmless(character: str) -> bool:
     return character.isprintable() or is_space or character in "\u200c\u200d"
 
 
-def _width(text: str) -> int:
+def places(text: str) -> int:
+    """How many a terminal gives `text`."""
     if text.isascii():
         return len(text)
     spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
@@ -68,7 +69,7 @@ def _width(text: str) -> int:
 
 
 def _padded(text: str, width: int, to_the_right: bool) -> str:
-    padding = " " * (width - _width(text))
+    padding = " " * (width - places(text))
     return padding + text if to_the_right else text + padding
 
 

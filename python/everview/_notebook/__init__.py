@@ -1,0 +1,1 @@
+"""What only a notebook or IPython has: live outputs, `%%everview` and completion."""

@@ -1,0 +1,57 @@
+"""The cell magic `%%everview`."""
+
+import re
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
+
+from everview._database import Database
+from everview._display.frames import announce
+from everview._display.shell import shell
+from everview._frame import Frame
+
+#: Comments and strings match too, with empty groups, so that nothing in them is taken for a name.
+_DEFINED = re.compile(
+    r"""--[^\n]*|/\*.*?\*/|'[^']*'|\bCREATE\s+(?:OR\s+REPLACE\s+)?MATERIALIZED\s+VIEW\s+
+    (?!IF\s)(?:"((?:[^"]|"")+)"|(\w+))""",
+    re.DOTALL | re.IGNORECASE | re.VERBOSE,
+)
+
+
+@magic_arguments("everview")
+@argument("database", nargs="?", help="its variable, if there are several")
+@argument("-o", "--out", metavar="NAME", help="keep the result's frame in this variable")
+@argument("-w", "--watch", action="store_true", help="show a result that follows commits")
+def everview(line: str, cell: str) -> object:
+    """Runs the cell as SQL, and shows the result of its last statement."""
+    arguments, variables = parse_argstring(everview, line), shell().user_ns
+    db = _database(arguments.database, variables)
+    result = db.sql(cell)
+    for quoted, bare in _DEFINED.findall(cell):
+        if (name := quoted.replace('""', '"') or bare) and name in db:
+            announce(db.view(name))
+    if arguments.out:
+        variables[arguments.out] = result
+    if arguments.watch:
+        return result.watch()
+    return None if _is_of_a_definition(result) else result
+
+
+def _database(name: str | None, variables: dict[str, Any]) -> Database:
+    if name is not None:
+        if not isinstance(named := variables.get(name), Database):
+            raise UsageError(f"{name} is not an everview database")
+        return named
+    # IPython keeps earlier results in variables that begin with `_`.
+    found = {it: key for key, it in variables.items() if type(it) is Database and key[0] != "_"}
+    if not found:
+        raise UsageError("there is no database yet; run db = everview.connect() first")
+    if len(found) > 1:
+        choices = " or ".join(f"%%everview {each}" for each in sorted(found.values()))
+        raise UsageError(f"there are several databases; say {choices}")
+    return next(iter(found))
+
+
+def _is_of_a_definition(result: Frame) -> bool:
+    return result.columns == ["count"] and not result._query.sources() and not result.rows()
