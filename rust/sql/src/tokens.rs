@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use everview_expr::{Error, ErrorKind, Position, Result};
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, Word};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 
 use crate::dialect::{QUANTIFIERS, Syntax, is_comparison};
 use crate::rewrites::{column_number, marker, rewrite};
@@ -28,6 +28,17 @@ pub(crate) fn significant(text: &str) -> Result<Vec<TokenWithSpan>> {
         Tokenizer::new(&Syntax::default(), text).tokenize_with_location().map_err(|error| {
             Error::new(ErrorKind::Parse, error.message.to_lowercase()).at(position(error.location))
         })?;
+    // DuckDB ends a comment there, and sqlparser would skip the rest of the statement with it.
+    let hides_text = |token: &&TokenWithSpan| {
+        matches!(&token.token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. })
+            if comment.trim_end().contains('\r'))
+    };
+    if let Some(comment) = tokens.iter().find(hides_text) {
+        let message = "a comment ends in a carriage return with no line feed";
+        return Err(Error::new(ErrorKind::Parse, message)
+            .at(position(comment.span.start))
+            .with_hint("End the lines with LF or CRLF."));
+    }
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     Ok(tokens)
 }
@@ -192,7 +203,10 @@ fn refuse_misread(tokens: &[TokenWithSpan]) -> Result<()> {
             matches!(next.token, Token::RParen | Token::SemiColon) || is_word(next, "offset")
         });
         let before = |word| tokens.get(index + 1).is_some_and(|next| is_word(next, word));
+        let is_first = index == 0 || tokens[index - 1].token == Token::SemiColon;
         let construct = match &token.token {
+            _ if is_first && is_word(token, "checkpoint") => "CHECKPOINT",
+            _ if is_first && is_word(token, "summarize") => "SUMMARIZE",
             Token::HexStringLiteral(digits)
                 if token.span.end.column == token.span.start.column + digits.len() as u64 + 2 =>
             {
