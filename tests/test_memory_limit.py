@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 import test_aggregates
 import test_inequality_joins
@@ -123,6 +124,20 @@ def test_files_are_made_only_past_the_limit_and_go_on_closing(temp):
         assert len(os.listdir(temp)) == 1
         assert db.sql("SELECT sum(id), max(s) FROM many").rows() == [(4_999_950_000, "note 99999")]
     assert not os.listdir(temp)
+
+
+def test_a_stream_of_wide_rows_waits_in_files(temp):
+    batch = pa.record_batch({f"c{at}": range(1000) for at in range(100)})
+    folders = []
+
+    def batches():
+        yield from [batch] * 25
+        folders.extend(os.listdir(temp))
+
+    with ev.connect(memory_limit="8MB") as db:
+        db.create_table("t", pa.RecordBatchReader.from_batches(batch.schema, batches()))
+        assert len(folders) == 1
+        assert db.sql("SELECT count(*), sum(c99) FROM t").rows() == [(25_000, 25 * 499_500)]
 
 
 def test_a_write_that_cannot_spill_changes_nothing(temp, monkeypatch):

@@ -75,6 +75,11 @@ impl<T: Paged> Piece<T> {
         if !store.counts(bytes) {
             return Ok(Self::Small { value, bytes, saved: Mutex::default() });
         }
+        Self::counted(value, bytes, is_cold, store)
+    }
+
+    /// One that comes under the memory limit, however small it is.
+    pub fn counted(value: T, bytes: usize, is_cold: bool, store: &Store) -> Result<Self> {
         let slot = Slot::new(store, bytes, is_cold, (Some(Arc::new(value)), None));
         slot.admit();
         store.make_room()?;

@@ -33,10 +33,18 @@ pub(crate) struct SavedRows {
     weights: Option<SavedPiece>,
 }
 
+/// A piece that is in a file still takes about this much memory.
+const LARGEST_NOT_WORTH_SPILLING: usize = 256;
+
 impl Rows {
     pub fn new(batch: Batch, is_cold: bool, store: &Store) -> Result<Self> {
+        // A long spool of wide rows has any number of small columns.
+        let is_bulk = is_cold && batch.value_bytes() >= store.working_bytes() / 64;
         let piece = |values: ArrayRef| {
             let bytes = value_bytes(&*values);
+            if is_bulk && bytes > LARGEST_NOT_WORTH_SPILLING {
+                return Piece::counted(values, bytes, is_cold, store);
+            }
             Piece::new(values, bytes, is_cold, store)
         };
         let (len, is_weighted) = (batch.len(), batch.weights.iter().any(|&weight| weight != 1));
