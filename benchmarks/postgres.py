@@ -21,8 +21,9 @@ from postgres_server import PostgresServer, Upstream, programs
 
 CLIENTS = 2 * (os.cpu_count() or 1)
 VIEWS = {
-    "by_branch": """SELECT bid, bbalance, sum(abalance) AS accounts
-        FROM pgbench_accounts JOIN pgbench_branches USING (bid) GROUP BY bid, bbalance""",
+    "by_branch": """SELECT bid, bbalance, accounts FROM pgbench_branches
+        JOIN (SELECT bid, sum(abalance) AS accounts FROM pgbench_accounts GROUP BY bid) sums
+        USING (bid)""",
     "by_teller": "SELECT tid, count(*) AS n, max(mtime) AS latest FROM pgbench_history GROUP BY 1",
     "richest": "SELECT aid, abalance FROM pgbench_accounts ORDER BY abalance DESC, aid LIMIT 20",
 }
@@ -54,8 +55,11 @@ def measure(db: ev.Database, upstream: Upstream, scale: float) -> None:
     alone = run_pgbench(upstream, duration)
     report("pgbench with the machine to itself, transactions a second", alone)
     with db.follow(source) as job:
-        taken = seconds(job.wait)
+        used, taken = time.process_time(), seconds(job.wait)
         report("  following them afterwards, × as fast", duration / taken, at_least=1)
+        report(
+            "  CPU time here for each, µs", (time.process_time() - used) / (alone * duration) * 1e6
+        )
         require_equal(db, upstream)
 
         version, used = db.version, time.process_time()
