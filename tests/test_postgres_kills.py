@@ -1,6 +1,7 @@
 """While pgbench runs, the follower is killed and the server restarted at random.
 
-EVERVIEW_PGBENCH_ROUNDS says how many times; the default is quick.
+EVERVIEW_PGBENCH_ROUNDS says how many times; the default is quick. A long run also needs pytest's
+`-o faulthandler_timeout=0`.
 """
 
 import logging
@@ -136,5 +137,13 @@ def test_balances_agree_at_every_commit(upstream, tmp_path, caplog):
     assert len(upstream.slots()) == 1
 
 
+class WithoutPandas:
+    def find_spec(self, name, path, target=None):
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 if __name__ == "__main__":
+    # PyArrow would import pandas on its first call, which takes longer than the rest of a round.
+    sys.meta_path.insert(0, WithoutPandas())
     follow_until_killed(*sys.argv[1:])
