@@ -4,7 +4,6 @@ import gzip
 import os
 import random
 import threading
-import time
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -21,7 +20,10 @@ def inbox(tmp_path):
 
 
 def write(path, *rows):
-    path.write_text("".join(f"{k},{v}\n" for k, v in [("k", "v"), *rows]))
+    """At a stroke, as a job with no time to settle would read the file while it is empty."""
+    draft = path.with_name(".draft")
+    draft.write_text("".join(f"{k},{v}\n" for k, v in [("k", "v"), *rows]))
+    draft.replace(path)
 
 
 def caught_up(db, inbox, **options):
@@ -42,8 +44,7 @@ def test_new_rewritten_and_removed_files(db, inbox):
 
     write(inbox / "b.csv", (1, "x"))
     assert change() == [(1, "x", 1)]
-    write(inbox / "a.new", (1, "x"), (2, "z"))
-    (inbox / "a.new").rename(inbox / "a.csv")
+    write(inbox / "a.csv", (1, "x"), (2, "z"))
     assert change() == [(2, "y", -1), (2, "z", 1)]
     (inbox / "a.csv").unlink()
     assert change() == [(1, "x", -1), (2, "z", -1)]
@@ -129,11 +130,12 @@ def test_formats_subfolders_and_names_that_are_not_data(db, inbox):
 def test_a_file_that_is_being_written_is_not_read(db, inbox):
     db.sql("CREATE TABLE t (k INT, v TEXT)")
     feed = db.create_view("v", "FROM t").subscribe(snapshot=False)
-    job = db.follow(ev.files(inbox, settle=1), into="t")
+    job = db.follow(ev.files(inbox, settle=1000), into="t")
     with (inbox / "a.csv").open("w") as file:
         for piece in ["k,v\n", "1,a", "b\n2", ",c", "d\n"]:
             print(piece, end="", file=file, flush=True)
-            time.sleep(0.1)
+            assert not job.wait(0.1)
+    os.utime(inbox / "a.csv", (0, 0))
     job.wait()
     assert (sorted(feed.poll()["v"].to_pylist()), job.status.rejected) == (["ab", "cd"], 0)
 
@@ -238,7 +240,8 @@ def test_a_name_that_is_not_utf_8_does_not_stall_the_job(db, inbox):
     write(inbox / os.fsdecode(b"caf\xe9.csv"), (1, "x"))
     write(inbox / "b.csv", (2, "y"))
     job = caught_up(db, inbox)
-    assert (2, "y") in db["t"].rows() and len(db["t"].rows()) + job.status.rejected == 2
+    (error,) = job.errors()["error"].to_pylist()
+    assert db["t"].rows() == [(2, "y")] and "name is not UTF-8" in error
 
 
 def test_wrong_arguments():

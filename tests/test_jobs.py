@@ -38,10 +38,11 @@ class LogReader(Reader):
         self.log, self.table, self.at = log, following.into, int(following.position or 0)
 
     def read(self, timeout):
-        rows = self.log.items[self.at : self.at + self.log.most]
+        items = self.log.items  # which a test may replace meanwhile
+        rows = items[self.at : self.at + self.log.most]
         for row in rows:
             if isinstance(row, Exception):
-                self.log.items.remove(row)
+                items.remove(row)
                 raise row
         if not rows:
             time.sleep(timeout / 10)
@@ -71,7 +72,7 @@ class Bag(Sink, Writer):
     def __init__(self, key=()):
         self.rows, self.at, self.resets, self.sent = Counter(), None, 0, []
         self.unique_key, self.failures = key, []
-        self.gate = threading.Event()
+        self.gate, self.entered = threading.Event(), threading.Event()
         self.gate.set()
 
     def open_writer(self, publishing):
@@ -85,6 +86,7 @@ class Bag(Sink, Writer):
         self.at, self.resets = position, self.resets + 1
 
     def send(self, change, position):
+        self.entered.set()
         self.gate.wait()
         failure = self.failures.pop() if self.failures else None
         if failure == "before":
@@ -105,7 +107,7 @@ def values(table):
 
 
 def until(condition):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
@@ -114,7 +116,9 @@ def until(condition):
 def run(program):
     """What a process that has this file's names writes to its standard error."""
     names = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from test_jobs import *"
-    ended = subprocess.run([sys.executable, "-c", names + program], capture_output=True, timeout=60)
+    ended = subprocess.run(
+        [sys.executable, "-c", names + program], capture_output=True, timeout=300
+    )
     assert ended.returncode == 0, ended.stderr
     return ended.stderr
 
@@ -220,7 +224,8 @@ def test_errors_are_bounded(db):
     assert rows[-1].startswith('{"a": "1199 ')
 
 
-def test_a_passing_failure_is_retried_and_a_lasting_one_is_raised(db, caplog):
+def test_a_passing_failure_is_retried_and_a_lasting_one_is_raised(db, caplog, monkeypatch):
+    monkeypatch.setattr(job, "RECOVERY_SECONDS", 1000)
     caplog.set_level(logging.DEBUG, "everview")
     log = Log([1, OSError("hunter2"), OSError("hunter2"), 2, "hunter2"], most=1)
     following = db.follow(log, "t")
@@ -240,10 +245,12 @@ def test_a_passing_failure_is_retried_and_a_lasting_one_is_raised(db, caplog):
 
 def test_pauses_grow_and_status_shows_the_error(db):
     log = Log([OSError("down") for _ in range(1000)] + [1])
+    began = time.monotonic()
     following = db.follow(log, "t")
-    assert not following.wait(0.3)
+    until(lambda: log.opened > 8)
+    assert time.monotonic() - began > 0.75 * job.FIRST_PAUSE * (2**8 - 1)
+    assert not following.wait(0.01)
     assert (following.status.state, following.status.error) == ("retrying", "OSError: down")
-    assert log.opened < 20
 
 
 def test_a_transaction_holds_a_job_up_but_can_stop_it(db):
@@ -285,6 +292,14 @@ until(lambda: len(db["t"].rows()) > 50)
     assert run(program) == b""
     with ev.connect(tmp_path) as db:
         assert values(db["t"]) == list(range(int(db.offsets["follow log into t"])))
+
+
+def test_the_interpreter_waits_for_a_job_that_is_slow_to_stop():
+    program = """
+LogReader.close = lambda self: (time.sleep(6), print("closed", file=sys.stderr))
+ev.connect().follow(Log([1]), "t").wait()
+"""
+    assert run(program) == b"closed\n"
 
 
 def test_a_connector_can_stop_a_job_by_its_name(db):
@@ -329,15 +344,14 @@ def test_a_slow_sink_gets_the_net_of_what_came_meanwhile(db):
     publishing.wait()
     bag.gate.clear()
     table.insert({"a": [3]})
-    version = db.version
-    until(lambda: db.version > version or publishing.status.lag)
-    time.sleep(0.2)
+    until(bag.entered.is_set)
     db.sql(
         "INSERT INTO t VALUES (4), (5); DELETE FROM t WHERE a IN (1, 4); INSERT INTO t VALUES (5)"
     )
-    assert publishing.status.lag >= 3
+    lag = publishing.status.lag
     bag.gate.set()
     publishing.wait()
+    assert lag >= 3
     assert sorted(tuple(row.values()) for row in bag.sent[-1]) == [(1, -1), (5, 2)]
     assert (bag.holds(view), publishing.status.lag) == (True, 0)
 
@@ -367,10 +381,10 @@ def test_a_sink_resumes_after_a_restart_however_busy_other_tables_were(tmp_path)
         publishing.stop()
         db.sql("DELETE FROM t WHERE a = 1; INSERT INTO t VALUES (3)")
     with ev.connect(tmp_path) as db:
-        db.publish("v", bag).wait()
+        (publishing := db.publish("v", bag)).wait()
         assert (bag.holds(db["v"]), bag.resets) == (True, 1)
         version = db.version
-        time.sleep(0.2)
+        assert publishing.wait() and publishing.wait()
         assert db.version == version
 
 

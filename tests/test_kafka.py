@@ -231,10 +231,41 @@ def test_latest_skips_the_past_and_a_named_group_shows_progress(db, topic):
     topic.send({"n": 2}, partition=0)
     with db.follow(source, "t") as job:
         job.wait()
-    consumer = topic.consumer("shown")
-    (committed,) = consumer.committed([TopicPartition(topic.name, 0)], timeout=30)
-    consumer.close()
-    assert (db["t"].rows(), committed.offset) == ([(2,)], 2)
+        consumer, deadline = topic.consumer("shown"), time.monotonic() + 120
+        while consumer.committed([TopicPartition(topic.name, 0)], timeout=60)[0].offset != 2:
+            assert time.monotonic() < deadline  # the job does not wait for the group's answer
+        consumer.close()
+    assert db["t"].rows() == [(2,)]
+
+
+def test_latest_keeps_its_start_until_there_is_a_table_and_no_longer(topic, tmp_path):
+    def rows_after(statement):
+        with ev.connect(tmp_path) as db:
+            db.sql(statement)
+            db.follow(topic.end(auto_offset_reset="latest"), "t").wait()
+            return db["t"].rows() if "t" in db else None
+
+    topic.send({"n": 1})
+    assert rows_after("SELECT 1") is rows_after("SELECT 1") is None
+    topic.send({"n": 2})
+    assert rows_after("SELECT 1") == [(2,)]
+    topic.send({"n": 3})
+    assert rows_after("DROP TABLE t") is None
+    topic.send({"n": 4})
+    assert rows_after("SELECT 1") == [(4,)]
+
+
+def test_latest_keeps_its_start_through_a_failure_before_any_commit(db, topic, monkeypatch):
+    def failing(*arguments):
+        monkeypatch.undo()
+        topic.send({"n": 2})
+        raise ConnectionError
+
+    topic.send({"n": 1})
+    monkeypatch.setattr(reader.TopicReader, "_write", failing)
+    job = db.follow(topic.end(auto_offset_reset="latest"), "t")
+    job.wait()
+    assert (db["t"].rows(), list(db.offsets)) == ([(2,)], [job.name])
 
 
 def overflow(topic):
@@ -264,9 +295,9 @@ def test_the_offsets_of_another_cluster_are_not_used(db, topic):
 
 def test_a_topic_is_waited_for(db, topic):
     job = db.follow(ev.kafka("later", topic.servers))
-    while job.status.state == "starting":
-        job.wait(0.05)
-    assert job.status.error == 'topic "later" does not exist yet'
+    deadline = time.monotonic() + 120
+    while job.status.error != 'topic "later" does not exist yet':
+        assert not job.wait(0.05) and time.monotonic() < deadline
     Topic(topic.producer, "later").send({"n": 1})
     assert job.wait() and db["later"].rows() == [(1,)]
 

@@ -15,8 +15,11 @@ from everview._errors import TransactionError
 if TYPE_CHECKING:
     from everview._connectors.job import Job
 
-EXIT_SECONDS = 5.0
-"""How long the interpreter's exit waits for jobs to let go of their connections."""
+EXIT_SECONDS = 120.0
+"""How long the interpreter's exit waits for jobs. Only a server that hangs should outlast it.
+
+Finalization kills a thread as it returns from native code, which can abort the whole process.
+"""
 
 _running: dict[Hashable, Job] = {}
 _starting = threading.Lock()

@@ -17,6 +17,7 @@ import pyarrow as pa
 from everview._connectors.ends import Batch, Following, Reader
 from everview._connectors.files.ledger import Ledger
 from everview._connectors.intake import REFUSALS, Intake
+from everview._errors import DataError
 from everview._files import format_of, open_file
 
 if TYPE_CHECKING:
@@ -131,7 +132,7 @@ class FolderReader(Reader):
         began, before, self._present = time.monotonic(), self._present, {}
         for path in glob.iglob(self._source.pattern, recursive=True):
             if self._is_data(path) and (file := self._look_at(path)):
-                name = path.encode(errors="backslashreplace").decode()
+                name = _name_of(path)
                 is_same = name in before and before[name].stamp == file.stamp
                 self._present[name] = before[name] if is_same else file
         self.lag = len(self._differing())
@@ -198,6 +199,8 @@ class FolderReader(Reader):
             self._written[name] = file.stamp
 
     def _batches(self, intake: Intake, file: _File) -> Iterator[pa.RecordBatch]:
+        if _name_of(file.path) != file.path:
+            raise DataError("the file's name is not UTF-8\nhint: Rename it.")
         schema = self._db[self._table].schema if self._table in self._db else None
         batches = open_file(file.path, schema, format=self._source.format, **self._source.options)
         if schema is None:
@@ -213,6 +216,10 @@ class FolderReader(Reader):
     def _is_unchanged(self, file: _File) -> bool:
         now = self._look_at(file.path)
         return now is not None and now.stamp == file.stamp
+
+
+def _name_of(path: str) -> str:
+    return path.encode(errors="backslashreplace").decode()
 
 
 def _path_of(name: str) -> str:

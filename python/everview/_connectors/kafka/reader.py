@@ -33,15 +33,30 @@ class TopicReader(Reader):
         self._kafka, self._table = kafka, following.into
         self._client = Client(kafka, "everview", {})
         self._offsets: dict[int, int] = {}
-        self._position = following.position
+        self._position, self._memory = following.position, following.memory
+        # A position counts only while its table exists, so until then the start is stored apart.
+        self._start_key = f"{following.job} from"
+        self._start: str | None = None
         with self._client.closed_on_failure():
             self._cluster, partitions = self._client.connect(following.check_stop)
             if following.position is not None:
+                self._memory.pop("start", None)
                 self._resume(following.position, following.job)
             elif kafka.settings.get("auto.offset.reset") in ("latest", "largest", "end"):
-                self._assign(self._client.ends(partitions))
+                self._begin_at_ends(following, partitions)
             self._assign_new(partitions)
         self._fetcher = Fetcher(self._client)
+
+    def _begin_at_ends(self, following: Following, partitions: list[int]) -> None:
+        """Where the topic ended at the first opening, however many have come before a row has."""
+        offsets = following.db.offsets
+        stored = offsets.get(self._start_key) if following.job in offsets else None
+        ends = self._client.ends(partitions)
+        self._start = stored or self._memory.setdefault("start", self._position_at(ends))
+        self._resume(self._start, following.job)
+
+    def _position_at(self, offsets: dict[int, int]) -> str:
+        return json.dumps({"cluster": self._cluster, "offsets": offsets})
 
     def _resume(self, position: str, job: str) -> None:
         stored = json.loads(position)
@@ -67,10 +82,14 @@ class TopicReader(Reader):
         self._measure_lag()
         if time.monotonic() > self._next_look:
             self._assign_new(self._client.layout()[1])
-        chunks = self._fetcher.take(timeout)
+        if self._start and self._position is None:
+            chunks = []  # the start is committed first, as a batch may fail
+        else:
+            self._memory.pop("start", None)
+            chunks = self._fetcher.take(timeout)
         for chunk in chunks:
             self._offsets |= chunk.reached
-        position = json.dumps({"cluster": self._cluster, "offsets": self._offsets})
+        position = self._position_at(self._offsets)
         if position == self._position and not any(chunk.values for chunk in chunks):
             return None
         self._position = position
@@ -103,7 +122,12 @@ class TopicReader(Reader):
         self._client.consumer.close()
 
     def _write(self, intake: Intake, chunks: list[Chunk]) -> None:
-        if self._table not in intake.db and not self._create(intake, chunks):
+        has_table = self._table in intake.db or self._create(intake, chunks)
+        start = None if has_table else self._start
+        if intake.db.offsets.get(self._start_key) != start:
+            with intake.db.transaction(offsets={self._start_key: start}):
+                pass
+        if not has_table:
             return
         target = Target(intake.db.table(self._table))
         decoder = Decoder(target, self._kafka.format, self._kafka.spelling)
