@@ -72,6 +72,45 @@ def test_random_changes_across_restarts(tmp_path, inbox, key):
             assert sorted(db["t"].rows()) == sorted(dict(rows).items() if key else rows)
 
 
+@pytest.mark.parametrize(
+    ("ty", "value"),
+    [
+        ("TEXT", "' it''s '"),
+        ("DOUBLE", "0.1::DOUBLE + 0.2"),
+        ("FLOAT", "0.1"),
+        ("DECIMAL(38, 2)", "1.1"),
+        ("BLOB", r"'\xFF\x5C'"),
+        ("DATE", "'12024-02-29'"),
+        ("TIMESTAMPTZ", "'2024-02-29 01:02:03.000004+02'"),
+        ("TEXT[]", "['NULL', ' ']"),
+    ],
+)
+def test_the_row_before_returns_whatever_the_type_of_its_key(db, inbox, ty, value):
+    db.sql(f"CREATE TABLE t (k INT, v TEXT, x {ty} DEFAULT ({value}), PRIMARY KEY (x, k))")
+    for name in "ab":
+        write(inbox / f"{name}.csv", (1, name))
+        job = caught_up(db, inbox)
+    (inbox / "b.csv").unlink()
+    job.wait()
+    assert db.sql("SELECT v FROM t").rows() == [("a",)]
+
+
+@pytest.mark.parametrize("key", ["k", "k, v"])
+@pytest.mark.parametrize("count", [1, 900, 1500])
+def test_the_rows_before_a_small_file_are_found_by_an_index(db, inbox, key, count):
+    db.sql(f"CREATE TABLE t (k INT, v TEXT, PRIMARY KEY ({key}))")
+    rows = [(k, f"v{k}") for k in range(30_000)]
+    for name, part in [("a.csv", rows), ("b.csv", rows[:count])]:
+        write(inbox / name, *part)
+        job = caught_up(db, inbox)
+    (inbox / "b.csv").unlink()
+    job.wait()
+    assert sorted(db["t"].rows()) == rows
+    found = """SELECT sum(rows_found) FROM (SHOW INDEXES)
+        WHERE starts_with(source, '_files_') AND columns[1] = 'k'"""
+    assert count > 1000 or 2 * count <= db.sql(found).rows()[0][0] <= 4 * count
+
+
 def test_a_restart_reads_no_file_again(db, inbox):
     write(inbox / "a.csv", (1, "x"))
     caught_up(db, inbox)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from everview._database import Database
 
 _FILE, _PLACE = "_everview_file", "_everview_place"
+MOST_SOUGHT_KEYS = 1000
+"""For more keys than this, a pass over the kept rows takes the place of a search for each."""
 
 
 class Ledger:
@@ -42,7 +44,8 @@ class Ledger:
         """Whether it describes the table, and not one that has since been dropped or emptied."""
         if not all(name in self._db for name in (self._table, self._files, self._rows)):
             return False
-        return bool(self._db[self._table].head(1).rows() or not self._db[self._rows].head(1).rows())
+        fed, kept = (len(self._db[it].head(1).to_arrow()) for it in (self._table, self._rows))
+        return bool(fed or not kept)
 
     def begin(self) -> None:
         """Makes an empty ledger for the table as it is."""
@@ -94,14 +97,38 @@ class Ledger:
             key, columns = self._key(), f"* EXCLUDE ({_FILE}, {_PLACE})"
             for part in self._parts(f"SELECT {key or columns} {kept}"):
                 intake.write("delete", self._table, part, path)
-            others = f"""
-                SELECT {columns} FROM {self._rows} JOIN (SELECT DISTINCT {key} {kept}) USING ({key})
-                WHERE {_FILE} <> {file["id"]} QUALIFY
-                row_number() OVER (PARTITION BY {key} ORDER BY {_FILE} DESC, {_PLACE} DESC) = 1"""
-            for part in self._parts(others) if key else ():
-                intake.write("upsert", self._table, part, path)
+            if key:
+                near, values = self._near(kept)
+                others = f"""
+                    SELECT {columns} FROM (FROM {self._rows} WHERE {near})
+                    JOIN (SELECT DISTINCT {key} {kept}) USING ({key})
+                    WHERE {_FILE} <> {file["id"]} QUALIFY row_number()
+                    OVER (PARTITION BY {key} ORDER BY {_FILE} DESC, {_PLACE} DESC) = 1"""
+                for part in self._parts(others, values):
+                    intake.write("upsert", self._table, part, path)
             self._db.sql(f"DELETE {kept}")
             files.delete([{"path": path}])
+
+    def _near(self, kept: str) -> tuple[str, list[str]]:
+        """A condition, and its parameters, that every row which shares a key with `kept` meets.
+
+        An index serves it, as it would not a join. Values go as text, since Python lacks some.
+        """
+        schema, conditions, values = self._db[self._table].schema, ["true"], []
+        combinations = 1
+        for name, ty, _, key, _, _ in self._described(self._table):
+            if key == "PRI" and not pa.types.is_nested(schema.field(name).type):
+                query = f"SELECT {quoted(name)}::VARCHAR {kept} LIMIT {MOST_SOUGHT_KEYS + 1}"
+                texts = [text for (text,) in self._db.sql(query).rows()]
+                if not 0 < len(texts) <= MOST_SOUGHT_KEYS:
+                    return "true" if texts else "false", []
+                distinct = sorted(set(texts))
+                if (combinations := combinations * len(distinct)) > MOST_SOUGHT_KEYS:
+                    break  # the index is searched by the leading columns
+                values += distinct
+                conditions.append(f"{quoted(name)} IN ({', '.join([f'?::{ty}'] * len(distinct))})")
+        # A join that takes the filter in may scan instead, and a limit keeps the two apart.
+        return " AND ".join(conditions) + (f" LIMIT {2**63 - 1}" if values else ""), values
 
     def _key(self) -> str:
         described = self._described(self._table)
@@ -110,6 +137,6 @@ class Ledger:
     def _described(self, table: str) -> list[tuple[str, ...]]:
         return self._db.sql(f"DESCRIBE {quoted(table)}").rows()
 
-    def _parts(self, query: str) -> Iterator[pa.Table]:
-        parts = self._db._sessions.current().read_in_parts(self._db.sql(query)._query)
+    def _parts(self, query: str, values: list[str] | None = None) -> Iterator[pa.Table]:
+        parts = self._db._sessions.current().read_in_parts(self._db.sql(query, values)._query)
         return (part.to_arrow() for part in parts)
