@@ -18,6 +18,8 @@ import everview as ev
 from everview._connectors.kafka.client import CHUNK, FETCHING
 
 COLUMNS = "id BIGINT, shop VARCHAR, amount DOUBLE, at_time TIMESTAMP"
+PATIENCE = 600
+"""Seconds, after which messages are taken to be lost, as the mock drops what it has no room for."""
 
 
 def serve(pipe: Connection, count: int) -> None:
@@ -31,8 +33,8 @@ def serve(pipe: Connection, count: int) -> None:
         if id < count // 2:
             event = {"before": None, "after": row, "op": "c", "source": {"table": "sales"}}
             producer.produce("debezium", json.dumps(event), partition=id % 4)
-    producer.flush()
-    (broker,) = producer.list_topics().brokers.values()
+    assert producer.flush(PATIENCE) == 0
+    (broker,) = producer.list_topics(timeout=PATIENCE).brokers.values()
     pipe.send(f"{broker.host}:{broker.port}")
     pipe.recv()
 
@@ -41,10 +43,11 @@ def bare(servers: str, topic: str, count: int, in_batches: bool) -> float:
     started = time.perf_counter()
     settings = {"bootstrap.servers": servers, "group.id": "bare", "enable.auto.commit": False}
     consumer = Consumer(settings | FETCHING)
-    partitions = consumer.list_topics(topic).topics[topic].partitions
+    partitions = consumer.list_topics(topic, timeout=PATIENCE).topics[topic].partitions
     consumer.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in partitions])
     while count:
         messages = consumer.consume(min(CHUNK, count), 30) if in_batches else [consumer.poll(30)]
+        assert messages and messages[0] is not None, f"{count} messages never came"
         count -= len([message.value() for message in messages if not message.error()])
     elapsed = time.perf_counter() - started
     consumer.close()
@@ -58,8 +61,10 @@ def followed(servers: str, topic: str, count: int, key: str) -> float:
             "totals", "SELECT shop, count(*) AS n, sum(amount) FROM sales GROUP BY 1"
         )
         started = time.perf_counter()
-        db.follow(ev.kafka(topic, servers, format=topic), into="sales").wait()
+        job = db.follow(ev.kafka(topic, servers, format=topic), into="sales")
+        is_done = job.wait(PATIENCE)
         elapsed = time.perf_counter() - started
+        assert is_done, job.status
         assert sum(view.to_arrow()["n"].to_pylist()) == count
     return elapsed
 
@@ -70,6 +75,7 @@ def main() -> None:
     ours, theirs = multiprocessing.Pipe()
     broker = multiprocessing.Process(target=serve, args=(theirs, messages), daemon=True)
     broker.start()
+    theirs.close()  # so that a broker which dies ends the wait for it
     servers = ours.recv()
     followed(servers, "json", messages, "")  # imports are no part of the rate
     for topic, count in [("json", messages), ("debezium", messages // 2)]:

@@ -157,6 +157,25 @@ def test_parsing_many_at_once_agrees_with_one_at_a_time(db, ty, format):
     assert taken >= 2
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        [b'{"k":1}{"k":2}', b'{"k":3,"y":{}', b"}"],
+        [b'{"k":1}{"k":2}', b'{"k":3,"y":', b"{}}"],
+        [b'{"k":1}\n{"k":2,"y":', b"{}}"],
+        [b'{"k":1}{"k":2}', b'{"y":"}', b'{"}'],
+        [b'{"k":1}{"k":2}', b'{"y":[{}', b"{}]}"],
+        [b'{"k":1}{"k":2}', b" "],
+        [b'{"k":1} null {"k":2}'],
+    ],
+)
+def test_broken_messages_do_not_add_up_to_whole_ones(db, values):
+    db.sql("CREATE TABLE t (k INT)")
+    decoder, values = Decoder(Target(db["t"]), "json", Spelling()), [b'{"k":0}', *values]
+    assert in_bulk([None] * len(values), values, decoder) is None
+    assert agree(decoder, [None] * 2, [b'{"k":0}\n', b'{\n"k":1\n}'])
+
+
 def agree(decoder, keys, values, start=()):
     """Whether the messages were taken in bulk, which must do what each does in turn."""
     table = decoder.target.table

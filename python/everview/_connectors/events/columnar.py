@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -62,20 +63,19 @@ def _in_bulk(keys: Sequence[Any], values: Sequence[Any], decoder: Decoder) -> Bu
     payloads, schema = decoder.payloads(list(filter(None, values)))
     columns = _columns(decoder.sample(payloads), schema, decoder)
     row = pa.struct({it.spelled: it.parsed_as for it in columns if it.parsed_as is not None})
-    # `}` and `{` can meet only between documents, so no message runs on into the next.
-    text = b'{"v":[%b]}' % b']}\n{"v":['.join(payloads)
+    text = b"\n".join(payloads)
     if decoder.is_debezium:
         _require(not any(each.encode() in text for each in UNAVAILABLE))
         key = [it.spelled for it in columns if it.field.name in target.key]
         event = pa.struct(
             {"op": pa.string(), "before": pa.struct(map(row.field, key)), "after": row}
         )
-        events = _parsed(text, event, len(payloads))
+        events = _parsed(text, event, payloads)
         gives_row = _gives_row(events, key)
         rows = events.field("after")
     else:
         _require(b'"_weight"' not in text)
-        rows = _parsed(text, row, len(payloads))
+        rows = _parsed(text, row, payloads)
         gives_row = rows.is_valid()
     if gives_row.true_count == len(values):
         return Bulk([], _as_table(rows, columns, target, text))
@@ -85,17 +85,29 @@ def _in_bulk(keys: Sequence[Any], values: Sequence[Any], decoder: Decoder) -> Bu
     return _with_deletes(table, is_row, lambda at: decoder.change(values[at], keys[at]), target)
 
 
-def _parsed(text: bytes, ty: pa.DataType, count: int) -> pa.StructArray:
-    messages = pyarrow.json.read_json(
+def _parsed(text: bytes, ty: pa.StructType, payloads: list[bytes]) -> pa.StructArray:
+    """A value for each payload. `text` has them on lines."""
+    # `}` and `{` can meet only between documents, so no message runs on into the next.
+    if set(map(itemgetter(0, -1), payloads)) == {tuple(b"{}")}:
+        values = _documents(text, ty)
+    else:  # braces of our own, which cost half as much again
+        text = b'{"v":[%b]}' % b']}\n{"v":['.join(payloads)
+        lists = _documents(text, pa.struct({"v": pa.list_(ty)})).field("v")
+        _require(len(lists) == len(payloads) and lists.value_lengths().unique().to_pylist() == [1])
+        values = lists.flatten()
+    _require(len(values) == len(payloads))
+    return values
+
+
+def _documents(text: bytes, ty: pa.StructType) -> pa.StructArray:
+    table = pyarrow.json.read_json(
         pa.BufferReader(text),
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-        pyarrow.json.ParseOptions(
-            pa.schema({"v": pa.list_(ty)}), unexpected_field_behavior="ignore"
-        ),
-    )["v"].combine_chunks()
-    messages.validate(full=True)
-    _require(len(messages) == pc.equal(messages.value_lengths(), 1).true_count == count)
-    return messages.flatten()
+        pyarrow.json.ParseOptions(pa.schema(ty), unexpected_field_behavior="ignore"),
+    )
+    table.validate(full=True)
+    (batch,) = table.to_batches()
+    return batch.to_struct_array()
 
 
 def _gives_row(events: pa.StructArray, key: list[str]) -> pa.BooleanArray:

@@ -135,10 +135,8 @@ class Client:
         if any(map(Message.error, messages)):
             ends = [self._end_of_partition(each) for each in messages if each.error()]
             messages = [each for each in messages if not each.error()]
-        last: Any = zip(
-            map(Message.partition, messages), map(Message.offset, messages), strict=True
-        )
-        offsets |= {partition: offset + 1 for partition, offset in dict(last).items()}
+        last: dict[Any, Any] = dict(zip(map(Message.partition, messages), messages, strict=True))
+        offsets |= {partition: message.offset() + 1 for partition, message in last.items()}
         # The end lies past any markers of transactions, which have offsets but are not messages.
         for partition, end in ends:
             offsets[partition] = max(offsets.get(partition, 0), end)
