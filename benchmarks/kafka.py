@@ -77,8 +77,8 @@ def main() -> None:
     broker.start()
     theirs.close()  # so that a broker which dies ends the wait for it
     servers = ours.recv()
-    followed(servers, "json", messages, "")  # imports are no part of the rate
     for topic, count in [("json", messages), ("debezium", messages // 2)]:
+        followed(servers, topic, count, "")  # imports are no part of the rate
         batches, singly, plain, keyed = in_turns(
             partial(bare, servers, topic, count, True),
             partial(bare, servers, topic, count, False),
