@@ -208,7 +208,7 @@ def test_parquet_files_with_different_types(db):
         pa.table({"S.X": pa.array(["b"]).dictionary_encode(), "n": [2**60]}), "2.parquet"
     )
     assert db.read_parquet("*.parquet").sort("n").rows() == [(1, "a"), (2**60, "b")]
-    for other, message in ([0.5], 'column "n"'), (["x"], '"n" is VARCHAR in "3.parquet"'):
+    for other, message in ([0.5], 'row 1, column "n"'), (["x"], '"n" is VARCHAR in "3.parquet"'):
         pq.write_table(pa.table({"n": other, "s.x": ["c"]}), "3.parquet")
         with pytest.raises(ev.DataError, match=message):
             db.read_parquet("*.parquet").rows()
@@ -338,3 +338,89 @@ def test_a_file_larger_than_the_memory_limit(db, suffix):
         for source in "t", f"'f.{suffix}'":
             summary = small.sql(f"SELECT sum(n), count(DISTINCT s) FROM {source}")
             assert summary.rows() == [(sum(range(rows)), rows)]
+
+
+@pytest.mark.parametrize("delimiter", [",", ".", "-"])
+def test_csv_spells_numbers_as_sql_does(db, folder, delimiter):
+    frame = db.sql("SELECT 0.00000001::DECIMAL(18, 10) AS d, -1.0::DOUBLE AS f, NULL::INT AS n")
+    frame.write_csv("out.csv", delimiter=delimiter)
+    if delimiter == ",":
+        assert (folder / "out.csv").read_text() == '"d","f","n"\n0.0000000100,-1.0,\n'
+    query = f"SELECT d, typeof(f), f, n FROM read_csv('out.csv', delim = '{delimiter}')"
+    assert db.sql(query).rows() == duckdb.sql(query).fetchall() == [(1e-8, "DOUBLE", -1, None)]
+
+
+def test_no_header_or_text_begins_a_formula(db, folder):
+    db.sql('SELECT E\'\\n=1\' AS "=a", -1 AS "@b"').write_csv("out.csv")
+    assert (folder / "out.csv").read_text() == '"\'=a","\'@b"\n"\'\n=1",-1\n'
+
+
+def test_empty_text_survives_beside_text_that_looks_like_a_number(db):
+    db.sql("CREATE TABLE t AS SELECT '1' AS code, TIME '10:00' AS opens, '' AS note")
+    db.sql("COPY t TO 'out.csv'; COPY t FROM 'out.csv'")
+    assert db.sql("SELECT note FROM t").rows() == [("",), ("",)]
+
+
+@pytest.mark.parametrize("size", [1, 1 << 19])
+def test_json_is_written_strictly_and_reads_back(db, folder, monkeypatch, size):
+    monkeypatch.setattr(json_scan, "PIECE_CHARACTERS", size)
+    db.sql(
+        "CREATE TABLE t AS SELECT k, v::DOUBLE AS f, [v::DOUBLE] AS l, 'NaN' AS s "
+        "FROM (VALUES (1, 'nan'), (2, '1.5'), (3, '-inf')) v(k, v)"
+    )
+    db["t"].sort("k").write_ndjson("out.json")
+    for line in (folder / "out.json").read_text().splitlines():
+        json.loads(line, parse_constant=pytest.fail)
+    expected = repr(db["t"].sort("k").rows())
+    assert repr(db.read_ndjson("out.json").sort("k").rows()) == expected
+    with duckdb.connect() as duck:
+        duck.sql("CREATE TABLE t (k INT, f DOUBLE, l DOUBLE[], s TEXT); COPY t FROM 'out.json'")
+        assert repr(duck.sql("FROM t ORDER BY k").fetchall()) == expected
+
+
+@pytest.mark.parametrize(
+    ("ty", "held"),
+    [
+        (pa.timestamp("ns", "UTC"), int),
+        (pa.time64("ns"), int),
+        (pa.list_(pa.struct({"span": pa.duration("ns")})), lambda n: [{"span": n}]),
+        (pa.map_(pa.string(), pa.timestamp("ns")), lambda n: [("k", n)]),
+    ],
+)
+def test_nanoseconds(db, ty, held):
+    for name, last in ("whole.parquet", 2000), ("fine.parquet", 2999):
+        pq.write_table(pa.table({"v": pa.array([held(1000), held(last)], ty)}), name)
+    with pytest.raises(ev.DataError, match='fine.parquet", row 2, column "v".*\n.*truncate_nano'):
+        db.read_parquet("fine.parquet").rows()
+    truncated = db.read_parquet("fine.parquet", truncate_nanoseconds=True)
+    assert truncated.rows() == db.read_parquet("whole.parquet").rows()
+
+
+def test_a_cast_that_fails_in_copy_names_its_place(db, save):
+    db.sql("CREATE TABLE t (n INT); CREATE TABLE lists (l INT[])")
+    for values in ["1", "x", "y"], [1, 2**40, 2], [1.5, float("nan")]:
+        pq.write_table(pa.table({"n": values}), "f.parquet")
+        with pytest.raises(ev.DataError, match='"f.parquet", row 2, column "n": cannot convert'):
+            db.sql("COPY t FROM 'f.parquet'")
+    save("f.csv", "l\n[1]\n[x]\n")
+    with pytest.raises(ev.DataError, match='"f.csv", line 3, column "l": cannot convert'):
+        db.sql("COPY lists FROM 'f.csv'")
+    pq.write_table(pa.table({"n": [1.75]}), "f.parquet")
+    db.sql("COPY t FROM 'f.parquet'")
+    assert db["t"].rows() == [(2,)]
+
+
+def test_a_float_in_another_file_rounds_no_decimal(db):
+    pq.write_table(pa.table({"n": [Decimal("12345678901234567890.12")]}), "1.parquet")
+    pq.write_table(pa.table({"n": [1.5]}), "2.parquet")
+    with pytest.raises(ev.DataError, match='"n" is DOUBLE in "2.parquet", but DECIMAL'):
+        db.read_parquet("*.parquet")
+
+
+@pytest.mark.parametrize(("commas", "semicolons"), [("1.234", "1,5"), ("1.5", "1.234")])
+def test_a_file_from_another_locale_settles_no_number(db, save, commas, semicolons):
+    save("1.csv", f"a,b\nx,{commas}\n")
+    save("2.csv", f"a;b\ny;{semicolons}\n")
+    for read in db.read_csv, lambda path: db.create_table("t", path):
+        with pytest.raises(ev.DataError, match="line 2, column \"b\": '1.234' may have"):
+            read("*.csv")

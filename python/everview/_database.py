@@ -110,7 +110,10 @@ class Database:
         return self._read("read_csv", path, options)
 
     def read_parquet(self, path: Paths, **options: object) -> Frame:
-        """The rows of Parquet files. It takes `union_by_name`, `filename`, `hive_partitioning`."""
+        """The rows of Parquet files.
+
+        It takes `union_by_name`, `filename`, `hive_partitioning` and `truncate_nanoseconds`.
+        """
         return self._read("read_parquet", path, options)
 
     def read_ndjson(self, path: Paths, **options: object) -> Frame:

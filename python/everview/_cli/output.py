@@ -1,6 +1,5 @@
 """Printing what a statement gives."""
 
-import re
 import shutil
 import sys
 import tempfile
@@ -23,7 +22,6 @@ _PAST_TENSES = {
     "truncate": "deleted",
     "copy": "copied",
 }
-_STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|(NaN|-?Infinity)')
 
 
 @dataclass
@@ -65,19 +63,10 @@ class Output:
             else:
                 result.write_ndjson(path)
             with path.open("rb") as file:
-                lines: Iterable[bytes] = file if self.format == "csv" else map(_strict_json, file)
-                if self.format == "json":
-                    lines = _as_array(lines)
+                lines: Iterable[bytes] = _as_array(file) if self.format == "json" else file
                 if sys.stdout.isatty():
                     lines = (printable_lines(line.decode()).encode() for line in lines)
                 sys.stdout.buffer.writelines(lines)
-
-
-def _strict_json(line: bytes) -> bytes:
-    """JSON has no number for NaN or an infinity, so they become text."""
-    if b"NaN" not in line and b"Infinity" not in line:
-        return line
-    return _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or b'"%s"' % found[2], line)
 
 
 def _as_array(lines: Iterable[bytes]) -> Iterator[bytes]:

@@ -9,6 +9,8 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from everview._errors import DataError
 from everview._files.csv_dialect import Dialect, Record, lines_of
 from everview._files.dates import is_date
@@ -36,8 +38,9 @@ class Layout:
     quoted_nulls: bool
 
 
-def layout_of(path: str, options: Options, table: list[str] | None) -> Layout | None:
-    """None if the file holds nothing. `table` has the names that its header is likely to have."""
+def layout_of(path: str, options: Options, schema: pa.Schema | None) -> Layout | None:
+    """None if the file holds nothing. `schema` has the names that its header is likely to have."""
+    table = None if schema is None else schema.names
     with opened_text(path, options) as file:
         numbered = itertools.islice(enumerate(file, 1), options.skip, None)
         start = next(itertools.dropwhile(lambda it: not it[1].strip(), numbered), None)
@@ -58,11 +61,13 @@ def layout_of(path: str, options: Options, table: list[str] | None) -> Layout | 
     if options.skip is None:
         rows = rows[_title_rows(rows, known) :]
     has_header = (
-        _has_header(path, rows, options, table) if options.header is None else options.header
+        _has_header(dialect, rows, options, table) if options.header is None else options.header
     )
     first, width = rows[0], len(rows[0].fields)
     given = list(options.columns or options.names or [])
     if has_header:
+        if options.header is None and options.skip is None:
+            _check_single_header(path, rows, options, known)
         first_line = first.line + len(list(lines_of(first.text)))
         cells = [" ".join(field.split()) for field in first.fields]
         positions = [at for at in range(width) if cells[at] or any(_cells(rows, at))]
@@ -77,7 +82,9 @@ def layout_of(path: str, options: Options, table: list[str] | None) -> Layout | 
     names[: len(given)] = given
     quoted_nulls = options.allow_quoted_nulls
     if quoted_nulls is None:
-        quoted_nulls = _quotes_everything(rows, dialect)
+        texts = Names(field.name for field in schema or [] if pa.types.is_string(field.type))
+        others = [at for at, name in zip(positions, names, strict=True) if not texts.find(name)]
+        quoted_nulls = _quotes_everything(rows, dialect, others, has_header)
     return Layout(dialect, first_line, width, positions, distinct(names), quoted_nulls)
 
 
@@ -136,12 +143,16 @@ def _title_rows(rows: list[Record], known: Names) -> int:
     return at if is_set_apart or is_prose or names_values else 0
 
 
-def _has_header(path: str, rows: list[Record], options: Options, table: list[str] | None) -> bool:
+def _has_header(
+    dialect: Dialect, rows: list[Record], options: Options, table: list[str] | None
+) -> bool:
     first, given = rows[0], list(options.columns or options.names or [])
     cells, expected = _filled(first), Names(given or table or [])
     named = sum(expected.find(cell) is not None for cell in cells)
     has_values = any(map(_is_value, cells))
     if named == len(cells) or (named and not has_values):
+        return True
+    if _is_quoted_above_numbers(rows, dialect):
         return True
     votes = {vote for at in _typed_columns(rows) for vote in _heads(_cells(rows, at))}
     if not votes:
@@ -152,7 +163,40 @@ def _has_header(path: str, rows: list[Record], options: Options, table: list[str
     if len(votes) == 1:
         return votes.pop()
     hint = "Say which with header=True or header=False."
-    raise bad_line(path, first.line, "it may be a header or a row", hint)
+    raise bad_line(dialect.path, first.line, "it may be a header or a row", hint)
+
+
+def _is_quoted_above_numbers(rows: list[Record], dialect: Dialect) -> bool:
+    """Whether the first row is marked as text, as `write_csv` marks a name such as 2024."""
+    first, quote = rows[0], dialect.quote
+    if not quote or first.text.count(quote) < 2 * len(first.fields):
+        return False
+    return any(
+        first.fields[at].isdigit()
+        and not any(
+            f"{quote}{row.fields[at]}{quote}" in row.text
+            for row in rows[1:21]
+            if at < len(row.fields)
+        )
+        for at in _typed_columns(rows)
+    )
+
+
+def _check_single_header(path: str, rows: list[Record], options: Options, known: Names) -> None:
+    """Refuses a second row that names numbers or dates. One word alone may be a mere `n/a`."""
+    if len(rows) < 3 or any(map(_is_value, _filled(rows[1]))):
+        return
+    first, second = rows[:2]
+    names = _filled(first)
+    if all(map(known.find, names)):
+        return
+    heads = {second.fields[at].strip() for at in _typed_columns(rows[1:])}
+    heads -= {"", *options.null_values}
+    is_set_apart = second.line > first.line + len(list(lines_of(first.text)))
+    is_odd = is_set_apart or any(map(_is_value, names)) or len(set(names)) < _extent(second)
+    if len(heads) > (0 if is_odd else 1):
+        hint = f"If it is the header, give skip={second.line - 1}. If it is a row, header=True."
+        raise bad_line(path, second.line, "it may be a header or a row", hint)
 
 
 def _heads(cells: list[str]) -> list[bool]:
@@ -163,13 +207,19 @@ def _heads(cells: list[str]) -> list[bool]:
     return [not _is_value(first) or is_date(first) > is_date(below)] if first else []
 
 
-def _quotes_everything(rows: list[Record], dialect: Dialect) -> bool:
-    """If even numbers are in quotes, then two quotes are how the file writes NULL."""
+def _quotes_everything(
+    rows: list[Record], dialect: Dialect, positions: list[int], has_header: bool
+) -> bool:
+    """If even numbers are in quotes, then two quotes are how the file writes NULL.
+
+    The fields at `positions` are not known to be text.
+    """
 
     def is_all_quoted(row: Record) -> bool:
         return row.text.count(dialect.quote) >= 2 * len(row.fields)
 
-    has_number = any(_NUMBER.fullmatch(field) for row in rows for field in row.fields)
+    cells = (cell for at in positions for cell in _cells(rows[has_header:], at))
+    has_number = any(_NUMBER.fullmatch(cell) and ":" not in cell for cell in cells)
     return bool(dialect.quote) and all(map(is_all_quoted, rows)) and has_number
 
 

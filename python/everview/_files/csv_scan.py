@@ -41,13 +41,14 @@ class _Piece:
 class CsvScan(Scan):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        table = None if request.table is None else request.table.names
+        table = request.table
         found = [it for path in request.paths if (it := layout_of(path, self.options, table))]
         aligned = self._aligned([(it.dialect.path, it.names) for it in found])
         self._layouts = [replace(it, names=names) for it, names in zip(found, aligned, strict=True)]
         names = list(dict.fromkeys(itertools.chain(*aligned))) or list(self.options.columns or [])
         self._declare(self._given_types(names))
         delimiters = {layout.dialect.delimiter for layout in found}
+        self._is_mixed = ";" in delimiters and len(delimiters) > 1 and not self.options.decimal
         spelling = Spelling(
             self.options, ";" if ";" in delimiters else min(delimiters, default=",")
         )
@@ -117,6 +118,8 @@ class CsvScan(Scan):
                 values = pc.if_else(pc.is_in(values, pa.array(markers)), None, values)
             try:
                 arrays.append(column.convert(values))
+                if self._is_mixed:
+                    _check_mark(values, column, layout.dialect.delimiter)
             except MisfitError as misfit:
                 line = piece.line_of(misfit.row)
                 raise bad_line(path, line, misfit.problem, misfit.hint, name) from None
@@ -155,6 +158,19 @@ class CsvScan(Scan):
                 cells[at] = "" if is_quoted else cells[at]
         padding = next(iter(self.options.null_values), None)
         return cells[:width] + [padding] * (width - len(cells))
+
+
+def _check_mark(texts: pa.Array, column: Column, delimiter: str) -> None:
+    """A file with another delimiter was saved in another locale, so it cannot settle 1.234."""
+    if column.reading.convention == ("decimal", "." if delimiter == ";" else ","):
+        in_doubt = pc.match_substring_regex(texts, r"^\D*[1-9]\d{0,2}[.,]\d{3}[\s)-]*$")
+        if (row := pc.index(in_doubt, True).as_py()) >= 0:
+            raise MisfitError(
+                row,
+                texts[row].as_py(),
+                "may have a decimal mark or a thousands separator",
+                'The files have different delimiters. Read each alone, or give decimal=.',
+            )
 
 
 def _without_blank_rows(fields: list[pa.Array]) -> list[pa.Array]:

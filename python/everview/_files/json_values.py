@@ -20,6 +20,7 @@ _JSON = table_schema([("json", "JSON")])[0]
 # Objects with more keys are keyed by data, and a struct of them would be nearly all NULL.
 _MOST_STRUCT_FIELDS = 200
 _MOST_LEVELS = 16
+_NOT_FINITE = {"NaN", "Infinity", "-Infinity"}
 
 
 class Number(str):
@@ -39,6 +40,7 @@ class Shape:
     ) -> None:
         self._spelling, self._given, self._exact, self._level = spelling, field, exact, level
         self._kind: type | None = None
+        self._has_words = False
         self._column: Column | None = None
         self._inner: dict[str, Shape] = {}
         self._is_json = field is not None and _is_json(field)
@@ -98,6 +100,11 @@ class Shape:
     def _learn(self, kinds: set[type], values: list[Any]) -> None:
         if self._is_json or not kinds:
             return
+        if str in kinds and not self._has_words:
+            self._has_words = any(type(it) is str and it not in _NOT_FINITE for it in values)
+        # JSON has no number for these, so among numbers they are written as strings.
+        if not self._has_words and {*kinds, self._kind} - {None} == {str, Number}:
+            kinds, self._kind = {Number}, Number if self._kind is Number else None
         if self._kind is None:
             self._kind = next(iter(kinds))
             if self._kind is Number:

@@ -36,6 +36,7 @@ class Options:
     union_by_name: bool = False
     filename: bool | str = False
     hive_partitioning: bool = True
+    truncate_nanoseconds: bool = False
     escape_formulas: bool = True
 
 
@@ -56,10 +57,11 @@ _TEXT_READ = _ANY_READ | {
     *("types", "columns", "encoding", "compression"),
     *("day_first", "date_format", "timestamp_format"),
 }
+_PARQUET_READ = {"hive_partitioning", "truncate_nanoseconds"}
 _ALLOWED = {
-    ("read", "parquet"): _ANY_READ | {"hive_partitioning"},
+    ("read", "parquet"): _ANY_READ | _PARQUET_READ,
     ("read", "ndjson"): _TEXT_READ,
-    ("read", "csv"): set(Options.__dataclass_fields__) - {"escape_formulas", "hive_partitioning"},
+    ("read", "csv"): set(Options.__dataclass_fields__) - {"escape_formulas", *_PARQUET_READ},
     ("write", "parquet"): {"compression"},
     ("write", "ndjson"): {"compression"},
     ("write", "csv"): {"compression", "delimiter", "header", "escape_formulas"},

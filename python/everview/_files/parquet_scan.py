@@ -1,15 +1,18 @@
 """Parquet files. Only the wanted columns are decoded, a batch at a time."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from everview._errors import DataError
 from everview._everview import Function
+from everview._files.casts import first_failure
 from everview._files.columns import Spelling
 from everview._files.names import Names, distinct
 from everview._files.paths import reading
@@ -35,7 +38,7 @@ class ParquetScan(Scan):
         for path, names, schema in zip(request.paths, self._names, schemas, strict=True):
             for name, field in zip(names, schema, strict=True):
                 if self._is_wanted(name) and not self._is_spare_index(field):
-                    self._widen(field.with_name(name).with_nullable(True), path)
+                    self._widen(_in_microseconds(field).with_name(name).with_nullable(True), path)
         self._partitions = self._partition_values() if self.options.hive_partitioning else {}
 
     def _is_spare_index(self, field: pa.Field) -> bool:
@@ -70,13 +73,16 @@ class ParquetScan(Scan):
         if before.type == field.type:
             return
         both = [pa.schema([each.with_type(_plain(each.type))]) for each in (before, field)]
-        try:
-            self._unified[field.name] = pa.unify_schemas(both, promote_options="permissive")[0]
-        except pa.ArrowException as error:
+        unified = None
+        with suppress(pa.ArrowException):
+            unified = pa.unify_schemas(both, promote_options="permissive")[0]
+        # PyArrow would round a decimal to fit a float.
+        if unified is None or _decimals(unified) < max(_decimals(before), _decimals(field)):
             here, earlier = (Function.type_name(each.type) for each in (field, before))
             raise DataError(
                 f'column "{field.name}" is {here} in "{path}", but {earlier} in an earlier file'
-            ) from error
+            )
+        self._unified[field.name] = unified
 
     def _fields(self) -> list[pa.Field]:
         partitions = (pa.field(name, values.type) for name, values in self._partitions.items())
@@ -97,10 +103,33 @@ class ParquetScan(Scan):
                     found = dict(zip((names[at] for at in read), batch.columns, strict=True))
                     for name, values in self._partitions.items():
                         found[name] = pa.repeat(values[number], len(batch))
-                    arrays = [_as(field, found.get(field.name), len(batch)) for field in fields]
-                    rows = batch_of(fields, arrays, len(batch))
-                    yield Part(path, rows, partial(_place, path, before))
+                    place = partial(_place, path, before)
+                    arrays = [
+                        self._as(field, found[field.name], place)
+                        if field.name in found
+                        else pa.nulls(len(batch), field.type)
+                        for field in fields
+                    ]
+                    yield Part(path, batch_of(fields, arrays, len(batch)), place)
                     before += len(batch)
+
+    def _as(self, field: pa.Field, values: pa.Array, place: Callable[[int], str]) -> pa.Array:
+        def cast(ty: pa.DataType, problem: str, truncates: bool = False) -> pa.Array:
+            how = pc.CastOptions(ty, allow_time_truncate=truncates)
+            try:
+                return values if values.type == ty else values.cast(options=how)
+            except pa.ArrowException:
+                row, _ = first_failure(values, lambda some: some.cast(options=how))
+                raise DataError(
+                    f'cannot read {place(row)}, column "{field.name}": {problem}'
+                ) from None
+
+        values = cast(
+            _in_microseconds(field.with_type(values.type)).type,
+            "it has a part of a microsecond\nhint: Drop that with truncate_nanoseconds=True.",
+            self.options.truncate_nanoseconds,
+        )
+        return cast(field.type, "it does not fit the type that the column has in other files")
 
 
 def _opened(path: str) -> pq.ParquetFile:
@@ -125,15 +154,24 @@ def _plain(ty: pa.DataType) -> pa.DataType:
     return pa.large_string() if ty == pa.string_view() else ty
 
 
-def _as(field: pa.Field, values: pa.Array | None, rows: int) -> pa.Array:
-    if values is None:
-        return pa.nulls(rows, field.type)
-    try:
-        return values if values.type == field.type else values.cast(field.type)
-    except pa.ArrowException as error:
-        raise ValueError(
-            f'column "{field.name}" has another type in other files: {error}'
-        ) from error
+def _decimals(field: pa.Field) -> int:
+    """How many it is or holds."""
+    inner = map(field.type.field, range(field.type.num_fields))
+    return int(pa.types.is_decimal(field.type)) + sum(map(_decimals, inner))
+
+
+def _in_microseconds(field: pa.Field) -> pa.Field:
+    ty = field.type
+    if getattr(ty, "unit", None) == "ns":
+        if pa.types.is_timestamp(ty):
+            return field.with_type(pa.timestamp("us", ty.tz))
+        return field.with_type(pa.time64("us") if pa.types.is_time(ty) else pa.duration("us"))
+    before = [ty.field(at) for at in range(ty.num_fields)]
+    if (inner := list(map(_in_microseconds, before))) == before:
+        return field
+    if pa.types.is_map(ty):
+        return field.with_type(pa.map_(*inner[0].type))
+    return field.with_type(pa.struct(inner) if pa.types.is_struct(ty) else pa.list_(inner[0]))
 
 
 def _place(path: str, before: int, row: int) -> str:

@@ -11,7 +11,8 @@ from typing import TypeVar
 import pyarrow as pa
 
 from everview._errors import ConstraintError, DataError, Error, PlanError
-from everview._everview import table_schema
+from everview._everview import Function, table_schema
+from everview._files.casts import failure_in_sql
 from everview._files.names import Names
 from everview._files.options import Options
 from everview._files.reading import Column
@@ -179,7 +180,20 @@ class Scan(ABC):
                 raise _RevisedError
             if self._in_doubt():
                 raise _RevisedError
+            self._check_casts(part)
             yield rows
+
+    def _check_casts(self, part: Part) -> None:
+        """`COPY` casts some columns once all rows are read, when their places are forgotten."""
+        for field in self.request.table or []:
+            name, given = field.name, self._wanted.get(field.name.lower())
+            if given is None or name not in part.rows.schema.names:
+                continue
+            if Function.type_name(given) == Function.type_name(field):
+                continue
+            if failure := failure_in_sql(part.rows[name], field):
+                problem = str(failure[1]).partition("\n")[0]
+                raise DataError(f'cannot read {part.place(failure[0])}, column "{name}": {problem}')
 
     def _is_revised(self) -> bool:
         return any(column.is_revised() for column in self._columns())

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 
 from everview._errors import PlanError, StorageError
@@ -18,6 +18,7 @@ from everview._files.options import Options, parsed_options
 from everview._files.paths import COMPRESSIONS, compression_of
 
 _Write = Callable[[BinaryIO, Parts], int]
+_STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|(NaN|-?Infinity)')
 
 
 def prepared(
@@ -47,52 +48,55 @@ def _parquet(query: Query, _path: str, options: Options) -> tuple[Query, _Write]
     if codec == "bz2":
         raise PlanError("cannot write parquet with the compression bz2")
 
-    def open_writer(file: BinaryIO, schema: pa.Schema) -> Any:
-        return pyarrow.parquet.ParquetWriter(file, schema, compression=compression_of("", codec))
-
     def write(file: BinaryIO, parts: Parts) -> int:
-        return _write_tables(file, (it.with_durations().to_arrow() for it in parts), open_writer)
+        tables = (part.with_durations().to_arrow() for part in parts)
+        first, count = next(tables), 0
+        with pyarrow.parquet.ParquetWriter(
+            file, first.schema, compression=compression_of("", codec)
+        ) as writer:
+            for table in itertools.chain([first], tables):
+                writer.write_table(table)
+                count += len(table)
+        return count
 
     return query, write
 
 
 def _csv(query: Query, path: str, options: Options) -> tuple[Query, _Write]:
+    """PyArrow's writer would spell 1.0 as 1, and quote any number that SQL has spelled."""
     schema = query.schema()
     is_tabbed = ".tsv" in Path(path.lower()).suffixes[-2:]
-    style = pyarrow.csv.WriteOptions(
-        include_header=options.header is not False,
-        delimiter=options.delimiter or ("\t" if is_tabbed else ","),
-    )
+    delimiter = options.delimiter or ("\t" if is_tabbed else ",")
+    may_be_in_numbers = delimiter.isalnum() or delimiter in ".+- ()"
 
-    def escaped(table: pa.Table) -> pa.Table:
-        columns = [
-            _without_formulas(column) if _is_text(field.type) else column
-            for field, column in zip(schema, table.columns, strict=True)
-        ]
-        return pa.table(columns, names=_without_formulas(pa.array(schema.names)).to_pylist())
-
-    def open_writer(file: BinaryIO, written: pa.Schema) -> Any:
-        return pyarrow.csv.CSVWriter(file, written, write_options=style)
+    def cells(texts: pa.Array, ty: pa.DataType) -> pa.Array:
+        if options.escape_formulas and _is_text(ty):
+            texts = _without_formulas(texts)
+        if may_be_in_numbers or not _is_plain(ty):
+            texts = pc.binary_join_element_wise(
+                '"', pc.replace_substring(texts, '"', '""'), '"', ""
+            )
+        return texts.fill_null("")
 
     def write(file: BinaryIO, parts: Parts) -> int:
-        tables = (part.to_arrow() for part in parts)
-        return _write_tables(
-            file, map(escaped, tables) if options.escape_formulas else tables, open_writer
-        )
+        if options.header is not False:
+            names = cells(pa.array(schema.names), pa.string()).to_pylist()
+            file.write(f"{delimiter.join(names)}\n".encode())
+        count = 0
+        for batch in _batches(parts):
+            columns = map(cells, batch.columns, schema.types)
+            file.write(_lines(pc.binary_join_element_wise(*columns, delimiter)))
+            count += len(batch)
+        return count
 
-    columns = [Term.column(field.name) for field in schema]
-    texts = [
-        column if _is_plain(field.type) else column.cast("VARCHAR", True)
-        for field, column in zip(schema, columns, strict=True)
-    ]
-    return query.select(texts), write
+    return query.select([Term.column(name).cast("VARCHAR", True) for name in schema.names]), write
 
 
 def _ndjson(query: Query, _path: str, _options: Options) -> tuple[Query, _Write]:
     def write(file: BinaryIO, parts: Parts) -> int:
         count = 0
-        for batch in (batch for part in parts for batch in part.to_arrow().to_batches()):
-            file.write("".join(f"{line}\n" for line in batch[0].to_pylist()).encode())
+        for batch in _batches(parts):
+            file.write(_strict_json(_lines(batch[0])))
             count += len(batch)
         return count
 
@@ -100,19 +104,24 @@ def _ndjson(query: Query, _path: str, _options: Options) -> tuple[Query, _Write]
     return query.select([row.cast("VARCHAR", True)]), write
 
 
-def _write_tables(
-    file: BinaryIO, tables: Iterator[pa.Table], open_writer: Callable[[BinaryIO, pa.Schema], Any]
-) -> int:
-    first, count = next(tables), 0
-    with open_writer(file, first.schema) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
-            count += len(table)
-    return count
+def _batches(parts: Parts) -> Iterator[pa.RecordBatch]:
+    return (batch for part in parts for batch in part.to_arrow().to_batches() if len(batch))
+
+
+def _lines(texts: pa.Array) -> bytes:
+    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\n")
+    return bytes(joined[0].as_buffer()) + b"\n"
+
+
+def _strict_json(lines: bytes) -> bytes:
+    """JSON has no number for NaN or an infinity, so they become text."""
+    if b"NaN" not in lines and b"Infinity" not in lines:
+        return lines
+    return _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or b'"%s"' % found[2], lines)
 
 
 def _is_plain(ty: pa.DataType) -> bool:
-    """Whether CSV holds the type without quotes. Other values are written as SQL spells them."""
+    """Whether CSV holds the type without quotes."""
     tests = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_date)
     return any(test(ty) for test in tests) or pa.types.is_floating(ty)
 
@@ -122,8 +131,8 @@ def _is_text(ty: pa.DataType) -> bool:
     return bool(pa.types.is_string(ty) or pa.types.is_binary(ty))
 
 
-def _without_formulas(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    return pc.replace_substring_regex(text, r"^([=+\-@\t\r])", r"'\1")
+def _without_formulas(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, r"^([=+\-@\t\r\n])", r"'\1")
 
 
 @contextlib.contextmanager
