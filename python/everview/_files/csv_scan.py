@@ -169,7 +169,7 @@ def _check_mark(texts: pa.Array, column: Column, delimiter: str) -> None:
                 row,
                 texts[row].as_py(),
                 "may have a decimal mark or a thousands separator",
-                'The files have different delimiters. Read each alone, or give decimal=.',
+                "The files have different delimiters. Read each alone, or give decimal=.",
             )
 
 
