@@ -16,7 +16,7 @@ SHOWN = {
         r"View delays \(created\): 16 rows",
         r"took \d\d? rows of work",
         r"ExpressJet",
-        r"least_punctual \(SQL\) ← delays",
+        r"least_punctual \(SQL\) ← airlines, delays",
     ],
     "2-editing-views": [
         r"late_routes \(created\)",
