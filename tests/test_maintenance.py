@@ -290,6 +290,8 @@ LARGE = [
     "SELECT count(*) AS n, count(id) AS facts, sum(w) AS total FROM fact FULL JOIN bag USING (k)",
     "SELECT id FROM fact WHERE NOT EXISTS (FROM bag WHERE bag.k = fact.k)",
     "SELECT k FROM bag EXCEPT SELECT k FROM fact",
+    "SELECT w, sum(id) AS total FROM fact JOIN bag USING (k) WHERE x < 100 GROUP BY w",
+    "SELECT w, count(*) AS n FROM fact JOIN bag ON fact.k = bag.k AND x = w WHERE x < 9 GROUP BY w",
 ]
 
 

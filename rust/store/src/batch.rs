@@ -16,6 +16,9 @@ pub const BATCH_ROWS: usize = 16_384;
 /// Rows are addressed with 31 bits.
 pub(crate) const MOST_ROWS: usize = i32::MAX as usize;
 
+/// The weights of most batches, which share them.
+static ONES: LazyLock<ScalarBuffer<i64>> = LazyLock::new(|| vec![1; BATCH_ROWS].into());
+
 /// Weighted rows. The same row may occur more than once.
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -35,7 +38,6 @@ impl Batch {
 
     /// One copy each of `rows` rows.
     pub fn ones(columns: Vec<ArrayRef>, rows: usize) -> Self {
-        static ONES: LazyLock<ScalarBuffer<i64>> = LazyLock::new(|| vec![1; BATCH_ROWS].into());
         Self::new(
             columns,
             if rows <= BATCH_ROWS { ONES.slice(0, rows) } else { vec![1; rows].into() },
@@ -55,6 +57,11 @@ impl Batch {
     /// Whether there are no entries.
     pub fn is_empty(&self) -> bool {
         self.weights.is_empty()
+    }
+
+    /// Whether every weight is one. It says no if it would have to read them to tell.
+    pub fn is_surely_ones(&self) -> bool {
+        self.weights.as_ptr() == ONES.as_ptr()
     }
 
     /// The sum of the weights.
@@ -90,6 +97,9 @@ impl Batch {
     pub fn take(&self, rows: &[u32]) -> Result<Self> {
         if is_every_row(rows, self.len()) {
             return Ok(self.clone());
+        }
+        if self.is_surely_ones() {
+            return Ok(Self::ones(take_all(&self.columns, rows)?, rows.len()));
         }
         let weights: Vec<i64> = rows.iter().map(|&row| self.weights[row as usize]).collect();
         Ok(Self::new(take_all(&self.columns, rows)?, weights))

@@ -24,6 +24,8 @@ const MOST_REGIONS: usize = 8;
 /// The entries for one stretch of a segment.
 struct Entries {
     start: u32,
+    /// The number of entries in earlier stretches.
+    before: u32,
     /// Counted from `start`. `None` means every row.
     kept: Option<Vec<u32>>,
     len: usize,
@@ -37,6 +39,12 @@ impl Entries {
     #[inline]
     fn row(&self, entry: usize) -> u32 {
         self.start + self.kept.as_ref().map_or(entry as u32, |kept| kept[entry])
+    }
+
+    /// Where the link of an entry is, in an index that `is_sparse` or not.
+    #[inline]
+    fn link(&self, entry: usize, is_sparse: bool) -> u32 {
+        if is_sparse { self.before + entry as u32 } else { self.row(entry) }
     }
 
     /// Their `offsets` or, without those, their hashes.
@@ -66,7 +74,7 @@ impl HashIndex {
             let (len, range) = (kept.as_ref().map_or(len, Vec::len), KeyRange::of(&keys));
             let integers = keys.pop_if(|key| is_single && key.data_type().is_primitive());
             let hashes = if integers.is_none() { hash_rows(&keys, len)? } else { Vec::new() };
-            Ok(Entries { start, kept, len, range, integers, hashes })
+            Ok(Entries { start, before: 0, kept, len, range, integers, hashes })
         };
         let mut shape =
             Shape { rows: rows.len, entries: 0, codes: 0, range: KeyRange::NONE, is_single };
@@ -84,19 +92,19 @@ impl HashIndex {
             }
             return sorter.finish(shape);
         }
-        let parts = workers.map(rows.stretches(), entries)?;
-        for part in &parts {
+        let mut parts = workers.map(rows.stretches(), entries)?;
+        for part in &mut parts {
+            part.before = shape.entries as u32;
             shape.entries += part.len;
             shape.range = shape.range.union(part.range);
         }
         let workers = if shape.entries > 2 * BATCH_ROWS { workers } else { workers.alone() };
-        let mut index = match shape.offsets() {
-            Some(offsets) => listed(shape, offsets, &parts, workers)?,
-            None => hashed(shape, parts, workers)?,
+        let (heads, links) = match shape.offsets() {
+            Some(offsets) => listed(&mut shape, offsets, &parts, workers)?,
+            None => hashed(&mut shape, &mut parts, workers)?,
         };
-        if index.shape.links() == 0 {
-            index.links = Vec::new();
-        }
+        let members = parts.iter().flat_map(|part| (0..part.len).map(move |at| part.row(at)));
+        let index = Self::new(shape, heads, links, members);
         let bytes = index.shape.bytes();
         Piece::new(index, bytes, false, &store)
     }
@@ -104,11 +112,12 @@ impl HashIndex {
 
 /// Each thread chains some consecutive rows, and those chains are then joined end to end.
 fn listed(
-    mut shape: Shape,
+    shape: &mut Shape,
     offsets: Offsets,
     parts: &[Entries],
     workers: Workers,
-) -> Result<HashIndex> {
+) -> Result<(Heads, Vec<u32>)> {
+    let is_sparse = shape.is_sparse();
     let (mut in_use, mut slots) = (None, offsets.len());
     if !shape.is_crowded(offsets) {
         let mark = |set: &mut Ranks, part: usize| {
@@ -129,13 +138,15 @@ fn listed(
     let shares = workers.at_hand().min(shape.entries / slots.max(1)).max(1);
     let (mut tasks, mut rest) = (Vec::with_capacity(shares), &mut links[..]);
     for parts in parts.chunks(parts.len().div_ceil(shares).max(1)).rev() {
+        let first = if is_sparse { parts[0].before } else { parts[0].start };
         let own;
-        (rest, own) = rest.split_at_mut(rest.len().min(parts[0].start as usize));
-        tasks.push((parts, own));
+        (rest, own) = rest.split_at_mut(rest.len().min(first as usize));
+        tasks.push((parts, first, own));
     }
-    let chained = workers.each(tasks, |(parts, links)| {
-        // The oldest row of each chain, if an earlier share may continue it.
-        let (first, mut heads, mut tails) = (parts[0].start, vec![0; slots], Vec::new());
+    let chained = workers.each(tasks, |(parts, first, links)| {
+        // The link of the oldest row of each chain, if an earlier share may continue it.
+        let (mut heads, mut tails) = (vec![0; slots], Vec::new());
+        let has_earlier = parts[0].start > 0;
         for part in parts {
             let mut slots = part.codes(Some(offsets))?;
             if let Some(in_use) = &in_use {
@@ -143,13 +154,14 @@ fn listed(
             }
             for (entry, slot) in slots.into_iter().enumerate() {
                 let (row, head) = (part.row(entry), &mut heads[slot as usize]);
-                if first > 0 && *head == 0 {
-                    tails.push((slot, row));
+                let place = part.link(entry, is_sparse);
+                if has_earlier && *head == 0 {
+                    tails.push((slot, place));
                 }
-                if let Some(link) = links.get_mut((row - first) as usize) {
+                if let Some(link) = links.get_mut((place - first) as usize) {
                     *link = *head;
                 }
-                *head = Link::to(row, first > 0 || *head != 0).0;
+                *head = Link::to(row, has_earlier || *head != 0).0;
             }
         }
         Ok((heads, tails))
@@ -165,11 +177,11 @@ fn listed(
         }
     }
     shape.codes = heads.iter().filter(|&&head| head != 0).count();
-    Ok(HashIndex { shape, heads: Heads::Listed(offsets, in_use, heads), links })
+    Ok((Heads::Listed(offsets, in_use, heads), links))
 }
 
 /// Each thread fills one region of the directory.
-fn hashed(mut shape: Shape, mut parts: Vec<Entries>, workers: Workers) -> Result<HashIndex> {
+fn hashed(shape: &mut Shape, parts: &mut [Entries], workers: Workers) -> Result<(Heads, Vec<u32>)> {
     let samples = workers.each(parts.iter_mut().collect(), |part| {
         if part.integers.is_some() {
             (part.hashes, part.integers) = (part.codes(None)?, None);
@@ -181,16 +193,17 @@ fn hashed(mut shape: Shape, mut parts: Vec<Entries>, workers: Workers) -> Result
         many => many.min(estimate_distinct(samples.concat())),
     };
     let mut directory = Directory::with_capacity(expected);
-    let links: Vec<AtomicU32> = vec![0; shape.rows].into_iter().map(AtomicU32::new).collect();
-    let link = |row: u32, head: u32| {
+    let (parts, is_sparse) = (&*parts, shape.is_sparse());
+    let links = Vec::from_iter((0..shape.links()).map(|_| AtomicU32::new(0)));
+    let link = |part: &Entries, entry: usize, head: u32| {
         if head != 0 {
-            links[row as usize].store(head, Relaxed);
+            links[part.link(entry, is_sparse) as usize].store(head, Relaxed);
         }
-        Link::to(row, head != 0).0
+        Link::to(part.row(entry), head != 0).0
     };
     let fill = |region: &mut Region| {
         let (mut own, mut refused) = ([(0, 0); WARM_HASHES], Vec::new());
-        for part in &parts {
+        for part in parts {
             cancel::check_after(part.len)?;
             for (start, hashes) in (0..).step_by(WARM_HASHES).zip(part.hashes.chunks(WARM_HASHES)) {
                 let mut count = 0;
@@ -200,9 +213,8 @@ fn hashed(mut shape: Shape, mut parts: Vec<Entries>, workers: Workers) -> Result
                 }
                 region.warm(own[..count].iter().map(|(hash, _)| *hash));
                 for &(hash, entry) in &own[..count] {
-                    let row = part.row(entry);
-                    if !region.update(hash, |head| link(row, head)) {
-                        refused.push((hash, row));
+                    if !region.update(hash, |head| link(part, entry, head)) {
+                        refused.push((part, entry));
                     }
                 }
             }
@@ -210,12 +222,12 @@ fn hashed(mut shape: Shape, mut parts: Vec<Entries>, workers: Workers) -> Result
         Ok(refused)
     };
     let refused = directory.in_regions(workers.at_hand().min(MOST_REGIONS), workers, fill)?;
-    for (hash, row) in refused.into_iter().flatten() {
-        directory.update(hash, |head| link(row, head));
+    for (part, entry) in refused.into_iter().flatten() {
+        directory.update(part.hashes[entry], |head| link(part, entry, head));
     }
     shape.codes = directory.len();
-    let links = links.into_iter().map(AtomicU32::into_inner).collect();
-    Ok(HashIndex { shape, heads: Heads::Hashed(directory), links })
+    let links = links.into_iter().take(shape.links()).map(AtomicU32::into_inner).collect();
+    Ok((Heads::Hashed(directory), links))
 }
 
 /// One in so many hashes is sampled.
@@ -241,7 +253,7 @@ mod tests {
     use std::sync::Arc;
 
     use arrow_array::Int64Array;
-    use everview_expr::{Expr, Field, Type};
+    use everview_expr::{Expr, Field, Op, Type};
 
     use super::*;
     use crate::piece::Paged;
@@ -290,6 +302,36 @@ mod tests {
             let piece = HashIndex::build(&by_key, relation.segments()[0].rows(), &[0], workers);
             let Piece::Small { value: built, .. } = piece.unwrap() else { unreachable!() };
             assert_eq!(matches!(built.heads, Heads::Listed(..)), *is_listed);
+            let extent = store.spill(|output| built.write(output)).unwrap();
+            assert!(HashIndex::read(&extent).unwrap().sorted().eq(built.sorted()));
+        }
+    }
+
+    #[test]
+    fn an_index_of_few_rows_has_links_for_those_alone() {
+        const ROWS: i64 = 700_000;
+        let column = |at| Expr::column(at, Type::Int64);
+        let is_kept = Expr::new(Op::IsNull, vec![column(1)], Type::Bool);
+        let by_key = Arc::new(IndexKey::new(&["k".into(), "n".into()], &[is_kept], &[column(0)]));
+        let fields = vec![Field::new("k", Type::Int64), Field::new("n", Type::Int64)];
+        let (store, is_kept) =
+            (Store::new(usize::MAX, None), |row: &i64| row % 7 == 3 && *row > ROWS / 2);
+        let workers = Workers::new(3).in_store(&store);
+        for spacing in [1, 1 << 40] {
+            let keys = Int64Array::from_iter_values((0..ROWS).map(|row| row % 1000 * spacing));
+            let marks = Int64Array::from_iter((0..ROWS).map(|row| (!is_kept(&row)).then_some(0)));
+            let rows = Batch::ones(vec![Arc::new(keys), Arc::new(marks)], ROWS as usize);
+            let mut relation = Relation::new(fields.clone(), Vec::new());
+            relation.append(rows, workers).unwrap();
+
+            let sought: ArrayRef = Arc::new(Int64Array::from(vec![5 * spacing]));
+            let found = relation.lookup(&by_key, true, workers).unwrap().all(&[sought], 1).unwrap();
+            let expected = (0..ROWS).rev().filter(|row| row % 1000 == 5).filter(is_kept);
+            assert!(found[0].rows.iter().map(|&row| i64::from(row)).eq(expected));
+
+            let piece = HashIndex::build(&by_key, relation.segments()[0].rows(), &[0, 1], workers);
+            let Piece::Small { value: built, bytes, .. } = piece.unwrap() else { unreachable!() };
+            assert!(bytes < ROWS as usize);
             let extent = store.spill(|output| built.write(output)).unwrap();
             assert!(HashIndex::read(&extent).unwrap().sorted().eq(built.sorted()));
         }

@@ -2,6 +2,7 @@
 
 use everview_expr::Result;
 
+use crate::BATCH_ROWS;
 use crate::coding::{KeyRange, Offsets, Sought};
 use crate::directory::{Directory, WARM_HASHES};
 use crate::ranks::Ranks;
@@ -23,7 +24,13 @@ pub(crate) trait Chains {
     fn row(place: Self::Place) -> Option<u32>;
 
     fn next(&self, place: Self::Place) -> Result<Self::Place>;
+
+    /// Prepares for walks of at most [`WARM_CHAINS`] `chains`.
+    fn warm(&self, _chains: &[(u32, Self::Place)]) {}
 }
+
+/// How many chains to [`Chains::warm`] at a time.
+pub(crate) const WARM_CHAINS: usize = 64;
 
 /// A place in a chain of rows: zero at its end, else the row plus one and whether more may follow.
 /// The flag saves a unique key the cache miss of reading its link.
@@ -94,8 +101,18 @@ impl Shape {
         !self.is_crowded(offsets) && offsets.len() > 2 * self.codes + 2
     }
 
+    /// Whether it leaves out so many rows that only the others have a link.
+    pub fn is_sparse(&self) -> bool {
+        self.rows > BATCH_ROWS && 4 * self.entries < self.rows
+    }
+
+    /// The number of links, of which it needs none if no chain has a second row.
     pub fn links(&self) -> usize {
-        if self.codes < self.entries { self.rows } else { 0 }
+        match self.is_sparse() {
+            _ if self.codes == self.entries => 0,
+            true => self.entries,
+            false => self.rows,
+        }
     }
 
     /// The size of the index in memory.
@@ -107,7 +124,9 @@ impl Shape {
             }
             Some(offsets) => offsets.len() * size_of::<u32>(),
         };
-        heads + self.links() * size_of::<u32>()
+        let has_members = self.is_sparse() && self.links() > 0;
+        let members = if has_members { Ranks::bytes_for(self.rows) } else { 0 };
+        heads + members + self.links() * size_of::<u32>()
     }
 }
 
@@ -122,11 +141,31 @@ pub(crate) enum Heads {
 pub(crate) struct HashIndex {
     pub shape: Shape,
     pub heads: Heads,
-    /// What follows each row. Empty if no chain has a second.
-    pub links: Vec<u32>,
+    /// What follows each row or, if there is a set of `members`, each of those.
+    links: Vec<u32>,
+    members: Option<Ranks>,
 }
 
 impl HashIndex {
+    /// `links` are by row or, if `shape` is sparse, by position among `rows`, which it holds.
+    pub fn new(
+        shape: Shape,
+        heads: Heads,
+        links: Vec<u32>,
+        rows: impl Iterator<Item = u32>,
+    ) -> Self {
+        if shape.links() == 0 {
+            return Self { shape, heads, links: Vec::new(), members: None };
+        }
+        let members = shape.is_sparse().then(|| {
+            let mut members = Ranks::new(shape.rows);
+            rows.for_each(|row| members.insert(row));
+            members.count();
+            members
+        });
+        Self { shape, heads, links, members }
+    }
+
     /// The index of `entries`, which are as [`sorted`](Self::sorted) gives them.
     pub fn of_sorted(
         shape: Shape,
@@ -141,9 +180,15 @@ impl HashIndex {
             Some(offsets) => Heads::Listed(offsets, None, vec![0; offsets.len()]),
         };
         let (mut links, mut previous) = (vec![0; shape.links()], Link::END);
+        // If it is sparse, each row with its link, whose place is known only at the end.
+        let mut unplaced: Vec<(u32, u32)> = Vec::new();
         for entry in entries {
             let (code, link) = entry?;
             match (previous.row().filter(|_| previous.has_more()), &mut heads) {
+                (Some(_), _) if shape.is_sparse() => {
+                    let last = unplaced.len() - 1;
+                    unplaced[last].1 = link.0;
+                }
                 (Some(row), _) => links[row as usize] = link.0,
                 (None, Heads::Hashed(directory)) => drop(directory.update(code, |_| link.0)),
                 (None, Heads::Listed(_, None, heads)) => heads[code as usize] = link.0,
@@ -152,12 +197,15 @@ impl HashIndex {
                     heads.push(link.0);
                 }
             }
+            unplaced.extend(link.row().filter(|_| shape.is_sparse()).map(|row| (row, 0)));
             previous = link;
         }
         if let Heads::Listed(_, Some(in_use), _) = &mut heads {
             in_use.count();
         }
-        Ok(Self { shape, heads, links })
+        unplaced.sort_unstable();
+        links.iter_mut().zip(&unplaced).for_each(|(place, &(_, link))| *place = link);
+        Ok(Self::new(shape, heads, links, unplaced.into_iter().map(|(row, _)| row)))
     }
 
     /// Each code and row, in order of code and then of its chain.
@@ -176,10 +224,11 @@ impl HashIndex {
         })
     }
 
-    /// The rows that share their code with another, unless they are far more than chance makes.
+    /// The rows that share their code with another, unless they are far more than chance makes, or
+    /// the index is sparse.
     pub fn few_rivals(&self) -> Option<Vec<u32>> {
         let Shape { entries, codes, .. } = self.shape;
-        if entries - codes > entries / 32 {
+        if entries - codes > entries / 32 || self.members.is_some() {
             return None;
         }
         let linked = (0..).zip(&self.links).filter_map(|(row, &it)| Some([row, Link(it).row()?]));
@@ -191,8 +240,9 @@ impl HashIndex {
 
     #[inline]
     fn after(&self, link: Link) -> Link {
-        let row = link.row().filter(|_| link.has_more());
-        Link(row.and_then(|row| self.links.get(row as usize)).copied().unwrap_or(0))
+        let Some(row) = link.row().filter(|_| link.has_more()) else { return Link::END };
+        let place = self.members.as_ref().map_or(row, |members| members.rank(row));
+        Link(self.links.get(place as usize).copied().unwrap_or(0))
     }
 }
 
@@ -250,5 +300,27 @@ impl Chains for HashIndex {
     #[inline]
     fn next(&self, link: Link) -> Result<Link> {
         Ok(self.after(link))
+    }
+
+    /// A walk waits for each link in turn. Side by side, the cache misses of many overlap.
+    fn warm(&self, chains: &[(u32, Link)]) {
+        const CACHED_LINKS: usize = 1 << 18;
+        const MOST_STEPS: usize = 64;
+        if self.links.len() <= CACHED_LINKS {
+            return;
+        }
+        let (mut walks, mut count) = ([Link::END; WARM_CHAINS], chains.len());
+        walks.iter_mut().zip(chains).for_each(|(walk, &(_, start))| *walk = start);
+        for _ in 0..MOST_STEPS {
+            if count <= 1 {
+                break;
+            }
+            for at in 0..std::mem::take(&mut count) {
+                let link = walks[at];
+                walks[count] = self.after(link);
+                count += usize::from(link.has_more());
+            }
+        }
+        std::hint::black_box(walks);
     }
 }

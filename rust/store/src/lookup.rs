@@ -7,7 +7,7 @@ use everview_expr::{Result, project};
 
 use crate::coding::Sought;
 use crate::column::{compare_arrays, pairs};
-use crate::hash_index::{Chains, HashIndex};
+use crate::hash_index::{Chains, HashIndex, WARM_CHAINS};
 use crate::paged_hash_index::PagedHashIndex;
 use crate::piece::{Form, Piece};
 use crate::{BATCH_ROWS, Batch, Groups, IndexKey, Relation, Workers, rows_identical};
@@ -122,7 +122,10 @@ impl Lookup {
                 matches if matches.rows.is_empty() => Ok(()),
                 matches => found(matches),
             };
-        for (probe, mut place) in chains {
+        for (at, &(probe, mut place)) in chains.iter().enumerate() {
+            if at.is_multiple_of(WARM_CHAINS) && at + 1 < chains.len() {
+                index.warm(&chains[at..chains.len().min(at + WARM_CHAINS)]);
+            }
             while let Some(row) = self.next_live_row(segment, index, &mut place)? {
                 probes.push(probe);
                 rows.push(row);

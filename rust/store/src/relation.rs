@@ -279,7 +279,7 @@ impl Relation {
     /// Like [`append`](Self::append), for any number of rows. They are copied just once.
     pub fn extend(&mut self, mut rows: Spool, workers: Workers) -> Result<()> {
         if rows.fits(workers) {
-            return rows.whole()?.map_or(Ok(()), |rows| self.append(rows, workers));
+            return rows.whole_by(workers)?.map_or(Ok(()), |rows| self.append(rows, workers));
         }
         crate::batch::require_addressable(rows.entries())?;
         self.rows = add_weights(self.rows, rows.total_weight()?)?;

@@ -172,7 +172,7 @@ impl Operator for Join {
 pub(super) fn paired(left: &Batch, probes: &[u32], found: Batch) -> Result<Batch> {
     let mut columns = take_all(&left.columns, probes)?;
     columns.extend(found.columns);
-    if left.weights.len() <= 4 * probes.len() && left.weights.iter().all(|&weight| weight == 1) {
+    if left.is_surely_ones() {
         return Ok(Batch::new(columns, found.weights));
     }
     let mut weights = Vec::with_capacity(probes.len());
