@@ -125,3 +125,12 @@ def test_misuse_is_named(db, statement, error, message):
     db.create_table("t", {"a": [1]})
     with pytest.raises(error, match=message):
         db.sql(statement)
+
+
+@pytest.mark.parametrize(
+    "column", ["FLOAT DEFAULT 'nan'", "TEXT[] DEFAULT ['a', 'it''s']", "DOUBLE DEFAULT '-inf'"]
+)
+def test_a_described_default_is_sql_for_the_same_value(db, column):
+    db.sql(f"CREATE TABLE t (k INT, x {column}); INSERT INTO t (k) VALUES (1)")
+    _, ty, _, _, default, _ = db.sql("DESCRIBE t").rows()[1]
+    assert db.sql(f"SELECT x = CAST({default} AS {ty}) FROM t").rows() == [(True,)]

@@ -438,6 +438,7 @@ def test_every_type_comes_back_as_it_left(db, topic, options):
             MAP {{'x': 1}}, true)""")
     db.publish(view := db.create_view("v", "FROM t"), topic.end(**options)).wait()
     assert replica(topic, options, columns) == bag(view)
+    assert '"g": "NaN"' in json.dumps([value for _, value in topic.messages()])
 
 
 @SINKS

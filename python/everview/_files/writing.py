@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -16,9 +15,9 @@ from everview._errors import PlanError, StorageError
 from everview._everview import Parts, Query, Term
 from everview._files.options import Options, parsed_options
 from everview._files.paths import COMPRESSIONS, compression_of
+from everview._json import strict_json
 
 _Write = Callable[[BinaryIO, Parts], int]
-_STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|(NaN|-?Infinity)')
 
 
 def prepared(
@@ -96,7 +95,7 @@ def _ndjson(query: Query, _path: str, _options: Options) -> tuple[Query, _Write]
     def write(file: BinaryIO, parts: Parts) -> int:
         count = 0
         for batch in _batches(parts):
-            file.write(_strict_json(_lines(batch[0])))
+            file.write(strict_json(_lines(batch[0]).decode()).encode())
             count += len(batch)
         return count
 
@@ -111,13 +110,6 @@ def _batches(parts: Parts) -> Iterator[pa.RecordBatch]:
 def _lines(texts: pa.Array) -> bytes:
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\n")
     return bytes(joined[0].as_buffer()) + b"\n"
-
-
-def _strict_json(lines: bytes) -> bytes:
-    """JSON has no number for NaN or an infinity, so they become text."""
-    if b"NaN" not in lines and b"Infinity" not in lines:
-        return lines
-    return _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or b'"%s"' % found[2], lines)
 
 
 def _is_plain(ty: pa.DataType) -> bool:

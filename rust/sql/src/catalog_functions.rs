@@ -70,10 +70,7 @@ impl Binder<'_> {
             let (column, is_key) = self.table_column(&query.plan, position).unzip();
             let not_null = column.as_ref().is_some_and(|column| column.not_null);
             let default = column.and_then(|column| column.default);
-            let default = default.map(|value| match (value.op(), value.args()) {
-                (everview_expr::Op::Cast, [written]) => written.display(&[]),
-                _ => value.display(&[]),
-            });
+            let default = default.map(|value| spelled_default(&value));
             rows.push(vec![
                 text(Some(&field.name)),
                 text(Some(&field.ty.to_string())),
@@ -108,5 +105,22 @@ impl Binder<'_> {
         let is_it = |column: &ColumnDefinition| key(&column.field.name) == columns[position].name;
         let at = table.columns.iter().position(is_it)?;
         Some((table.columns[at].clone(), table.primary_key.contains(&at)))
+    }
+}
+
+/// As SQL that gives the value again, which the plain display of some constants is not.
+fn spelled_default(default: &everview_expr::Expr) -> String {
+    use everview_expr::Op;
+    let needs_cast = |value: &Value| match value {
+        Value::Float(number) => !number.is_finite(),
+        other => matches!(other, Value::List(_) | Value::Struct(_)),
+    };
+    match (default.op(), default.args()) {
+        (Op::Literal(value), _) if needs_cast(value) => {
+            let (text, ty) = (value.display(default.ty()), default.ty());
+            format!("CAST('{}' AS {ty})", text.replace('\'', "''"))
+        }
+        (Op::Cast, [written]) => written.display(&[]),
+        _ => default.display(&[]),
     }
 }

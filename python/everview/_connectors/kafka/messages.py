@@ -13,6 +13,7 @@ from everview._database import connect
 from everview._errors import PlanError
 from everview._expr import call
 from everview._functions import col, lit, struct
+from everview._json import strict_json
 
 _SPANS = json.JSONDecoder()
 
@@ -47,7 +48,8 @@ def texts(
     keys = call("to_json", struct(*(values[name.lower()] for name in key))) if key else lit(None)
     with connect(threads=1, clock="manual") as db:
         table = db.create_table("change", change.rename_columns(places))
-        yield from table.select(key=keys, row=row, weight=col(places[-1])).rows()
+        rows = table.select(key=keys, row=row, weight=col(places[-1])).rows()
+    return ((key and strict_json(key), strict_json(row), weight) for key, row, weight in rows)
 
 
 def weighted(row: str, weight: int) -> str:
