@@ -94,6 +94,20 @@ def test_a_definition_shows_its_outcome_and_reason(db):
     assert {"replaced", "filter changed: n > 0 to n > 1"} <= set(texts(views[2], "span"))
 
 
+def test_numbers_are_neither_cut_nor_given_false_digits(db):
+    huge = "-" + "1234567890" * 3 + "1234.5678"
+    assert f" {huge} " in repr(db.sql(f"SELECT '{huge}'::DECIMAL(38, 4)"))
+    floats = db.create_table("t", {"x": [123456789012345.6, 0.001234]})
+    assert texts(floats, "td") == ["123456789012345.600000", "0.001234"]
+
+
+def test_a_circuit_is_harmless_in_a_terminal_and_outlives_its_database(db):
+    graph = db.create_table("t", {"\x1b[2J": [1]}).show_graph()
+    assert r"\x1b[2J" in repr(graph)
+    db.close()
+    assert "closed" in repr(graph) and "closed" in texts(graph, "div")[-1]
+
+
 def test_text_stays_text(db):
     table = db.create_table(MARKUP, {MARKUP: [MARKUP, "\x1b[2J\n", MARKUP * 9]})
     assert texts(table, "b") == [MARKUP]

@@ -34,6 +34,14 @@ SHOWN = {
     ],
     "5-fresh-reads-and-replacement": [r"28,135 rows are pending", r"ready · \+3 −3 rows", "120835"],
 }
+#: Only the notebook's own pauses go. A thread of the kernel's would spin without its sleep.
+WITHOUT_PAUSES = """
+import sys, time
+def _sleep(seconds, sleep=time.sleep):
+    if sys._getframe(1).f_globals is not globals():
+        sleep(seconds)
+time.sleep = _sleep
+"""
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
@@ -41,8 +49,11 @@ def test_it_runs(path, tmp_path, monkeypatch):
     for name, folder in own_folders(tmp_path).items():
         monkeypatch.setenv(name, folder)
     notebook = nbformat.read(path, as_version=4)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell("import time; time.sleep = lambda _: None"))
-    NotebookClient(notebook, timeout=SECONDS, resources={"metadata": {"path": FOLDER}}).execute()
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(WITHOUT_PAUSES))
+    resources = {"metadata": {"path": FOLDER}}
+    NotebookClient(
+        notebook, timeout=SECONDS, startup_timeout=SECONDS, resources=resources
+    ).execute()
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert [it.text for it in outputs if it.get("name") == "stderr"] == []

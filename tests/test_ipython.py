@@ -25,6 +25,8 @@ def run(kernel):
         parts = []
 
         def note(message):
+            if message["msg_type"] == "update_display_data":
+                return  # a progress bar, which any call has on a slow machine
             content = message["content"]
             parts.extend(content.get("traceback", []))
             parts.append(content.get("text") or content.get("data", {}).get("text/plain"))
@@ -54,6 +56,19 @@ def test_definitions_say_what_they_did(run):
         "@db.materialized_view(name='v w')\ndef v(): return sales.filter(ev.col('amount') > 1)"
     )
     assert run(decorated).startswith("View v w (unchanged): 1 row")
+
+
+def test_only_definitions_that_stand_are_told(run):
+    define = "CREATE MATERIALIZED VIEW /* a */ v AS FROM sales;"
+    assert run(f"%%everview\n{define} DROP VIEW v; CREATE TABLE v (n INT); DROP TABLE v") == ""
+    assert run(f"%%everview\n{define} DROP VIEW v; CREATE TABLE v (n INT)") == ""
+    assert run(f"%%everview\nDROP TABLE v; -- b\n{define}") == "View v (created): 2 rows"
+    assert "created" not in run(f'%%everview\nSELECT 1 AS "{define.replace("/* a */", "")}"')
+
+
+def test_a_plan_is_shown_whole(run):
+    plan = run("print(db.sql('EXPLAIN FROM sales WHERE amount > 1').rows()[0][0])")
+    assert run("%%everview\nEXPLAIN FROM sales WHERE amount > 1").split() == plan.split()
 
 
 def test_a_sql_cell_must_know_its_database(run):

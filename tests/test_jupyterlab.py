@@ -18,7 +18,6 @@ CELLS = {
     "define": """
 import os, threading, time
 import everview as ev
-from matplotlib.figure import Figure
 db = ev.connect()
 sales = db.create_table("sales", {"shop": ["north", "south"], "amount": [1, 2]})
 
@@ -28,6 +27,7 @@ def totals(sales):
 """,
     "table": "live = totals.watch(); live",
     "chart": """
+from matplotlib.figure import Figure
 def bars(view):
     axes = Figure(figsize=(3, 1)).subplots()
     axes.plot(view.sort("shop").to_arrow()["amount"])
@@ -47,45 +47,58 @@ totals.stage(sales.select(slow(ev.col("amount"))), name="slowly").wait();
 """,
 }
 AT = {name: at for at, name in enumerate(CELLS)}
+WRITTEN = [MARKUP, "7", "north", "1", "south", "42"]
 
 
-def test_outputs_follow_commits_and_leave_a_picture(tmp_path):
+@pytest.fixture
+def lab(tmp_path):
     write_notebook(tmp_path / "live.ipynb", CELLS.values())
     with jupyterlab(tmp_path, tmp_path, viewport={"width": 1100, "height": 1800}) as lab:
         lab.open("live.ipynb")
         expect(lab.run(AT["define"])).to_contain_text("created")
-        table, chart, graph = (
-            lab.run(AT[name]).locator(".ev-widget") for name in ["table", "chart", "graph"]
-        )
-        expect(table.locator("td")).to_have_text(["north", "1", "south", "2"])
-        expect(graph).to_contain_text("2 rows")
-        picture = chart.locator("img").get_attribute("src")
+        yield lab
 
-        lab.run(AT["write"])
-        rows = [MARKUP, "7", "north", "1", "south", "42"]
-        expect(table.locator("td")).to_have_text(rows)
-        expect(table.locator(".ev-new")).to_have_text([MARKUP, "7", "42"])
-        expect(lab.outputs(AT["table"]).locator("table:visible")).to_have_count(1)
-        expect(table.locator("img")).to_have_count(0)
-        expect(chart.locator("img")).not_to_have_attribute("src", picture)
-        expect(graph).to_contain_text("4 rows")
 
-        lab.run(AT["table"])
-        expect(lab.run(AT["count"]).locator("pre")).to_have_text("3")
+def stays_local(lab):
+    return all(url.startswith((lab.address, "data:", "blob:")) for url in lab.requested)
 
-        lab.select(AT["slow"])
-        lab.page.evaluate("void jupyterapp.commands.execute('notebook:run-cell')")
-        expect(lab.outputs(AT["slow"])).to_contain_text("Building totals")
-        (tmp_path / "seen").touch()
-        expect(lab.outputs(AT["slow"]).get_by_role("progressbar")).to_have_count(0)
 
-        expect(lab.outputs(AT["graph"]).locator(".ev-diagram").last).to_contain_text("slowly")
-        lab.command("docmanager:save")
-        saved = json.loads((tmp_path / "live.ipynb").read_text("utf-8"))
-        assert "slowly" in str(saved["cells"][AT["graph"]]["outputs"][1]["data"]["text/html"])
-        lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
-        lab.open("live.ipynb")
-        expect(lab.outputs(AT["table"]).locator("td:visible")).to_have_text(rows)
-        expect(lab.outputs(AT["table"]).locator(".jp-OutputArea-child:visible")).to_have_count(1)
+def test_outputs_follow_commits_until_their_cell_runs_again(lab):
+    table, chart, graph = (
+        lab.run(AT[name]).locator(".ev-widget") for name in ["table", "chart", "graph"]
+    )
+    expect(table.locator("td")).to_have_text(["north", "1", "south", "2"])
+    expect(graph).to_contain_text("2 rows")
+    picture = chart.locator("img").get_attribute("src")
 
-        assert all(url.startswith((lab.address, "data:", "blob:")) for url in lab.requested)
+    lab.run(AT["write"])
+    expect(table.locator("td")).to_have_text(WRITTEN)
+    expect(table.locator(".ev-new")).to_have_text([MARKUP, "7", "42"])
+    expect(lab.outputs(AT["table"]).locator("table:visible")).to_have_count(1)
+    expect(table.locator("img")).to_have_count(0)
+    expect(chart.locator("img")).not_to_have_attribute("src", picture)
+    expect(graph).to_contain_text("4 rows")
+
+    lab.run(AT["table"])
+    expect(lab.run(AT["count"]).locator("pre")).to_have_text("3")
+    assert stays_local(lab)
+
+
+def test_progress_shows_and_a_saved_notebook_keeps_a_picture(lab, tmp_path):
+    for name in ["table", "graph", "write", "table"]:
+        lab.run(AT[name])
+    lab.select(AT["slow"])
+    lab.page.evaluate("void jupyterapp.commands.execute('notebook:run-cell')")
+    expect(lab.outputs(AT["slow"])).to_contain_text("Building totals")
+    (tmp_path / "seen").touch()
+    expect(lab.outputs(AT["slow"]).get_by_role("progressbar")).to_have_count(0)
+
+    expect(lab.outputs(AT["graph"]).locator(".ev-diagram").last).to_contain_text("slowly")
+    lab.command("docmanager:save")
+    saved = json.loads((tmp_path / "live.ipynb").read_text("utf-8"))
+    assert "slowly" in str(saved["cells"][AT["graph"]]["outputs"][1]["data"]["text/html"])
+    lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    lab.open("live.ipynb")
+    expect(lab.outputs(AT["table"]).locator("td:visible")).to_have_text(WRITTEN)
+    expect(lab.outputs(AT["table"]).locator(".jp-OutputArea-child:visible")).to_have_count(1)
+    assert stays_local(lab)

@@ -1,6 +1,7 @@
 """Live outputs, followed through the HTML that they send to a browser."""
 
 import base64
+import gc
 import subprocess
 import sys
 import time
@@ -41,6 +42,32 @@ def test_a_table_marks_what_changed(sales, totals):
     eventually(lambda: found(live, "tr[@class='ev-changed']") == ["b7", "c9"])
     assert found(live, "td[@class='ev-number ev-new']") == ["7", "9"]
     assert found(live, "td[@class='ev-text ev-new']") == ["c"]
+
+
+def test_a_row_that_a_deletion_brings_into_sight_is_not_marked(db):
+    table = db.create_table("t", {"kind": ["x"] * 5, "key": list("abcde"), "n": [0] * 5})
+    live = table.sort("key").watch(rows=3)
+    db.sql("BEGIN; DELETE FROM t WHERE key = 'a'; UPDATE t SET n = NULL WHERE key = 'c'; COMMIT")
+    eventually(lambda: "d" in found(live, "td"))
+    assert found(live, "tr[@class='ev-changed']") == ["xcNULL"]
+    assert found(live, "td[@class='ev-text ev-new']") == []
+
+
+def test_it_follows_a_refresh(db, sales):
+    view = db.create_view("v", "SELECT count(*) FROM sales", refresh="manual")
+    sales.insert({"shop": ["c"], "amount": [9]})
+    live = view.stored().watch()
+    assert found(live, "td") == ["2"]
+    view.refresh()
+    eventually(lambda: found(live, "td") == ["3"])
+
+
+def test_a_stopped_output_lets_go_of_its_database(tmp_path):
+    live = ev.connect(tmp_path / "db").create_table("t", {"n": [1]}).watch()
+    live.stop()
+    gc.collect()
+    with ev.connect(tmp_path / "db") as again:
+        assert again["t"].rows() == [(1,)]
 
 
 def test_it_follows_a_redefinition_and_outlives_a_failure(db, sales, totals):
@@ -88,6 +115,12 @@ def test_a_chart_is_drawn_less_often_than_commits_come(sales, totals):
     assert len(drawn) <= 1 + 4 * (time.monotonic() - began)
 
 
+def test_a_chart_that_exits_is_a_failure_like_any_other(sales, totals):
+    live = totals.watch(lambda it: Picture(it) if len(it.rows()) == 2 else sys.exit("<b>"))
+    sales.insert({"shop": ["c"], "amount": [9]})
+    eventually(lambda: "SystemExit: &lt;b&gt;" in live._html)
+
+
 def test_an_altair_chart_becomes_an_image(totals):
     import altair
 
@@ -129,6 +162,6 @@ class Chart:
             drawing.set(), time.sleep(0.5), print("drawn")
     def _repr_svg_(self): return ""
 table = ev.connect().create_table("t", {"n": [1]})
-table.watch(Chart), table.insert({"n": [2]}), drawing.wait()
+table.watch(Chart), table.insert({"n": [2]}), drawing.wait(60)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "drawn\n"

@@ -211,6 +211,9 @@ def test_the_shell(monkeypatch):
         assert "no command .tabels" in shell.type(".tabels\n")
         assert 'Did you mean "sales"' in shell.type("FROM sale;\n")
         assert "1,000+ rows" in shell.type("FROM range(5000);\n")
+        define = 'CREATE OR REPLACE MATERIALIZED VIEW "v w" AS FROM range(3) WHERE range > '
+        assert "View v w (created): 2 rows" in shell.type(define + "0;\n")
+        assert "(replaced): 1 row\r\nfilter changed" in shell.type(define + "1;\n")
         shell.type(".format ndjson\n")
         shell.type("SELECT 'a;\n", until="...> ")
         shell.type("b' AS x /* ;\n", until="...> ")

@@ -1,5 +1,6 @@
 """A text's statements, for callers that run them one by one and report on each."""
 
+import re
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -8,6 +9,13 @@ from everview._everview import outline
 QUERY_VERBS = frozenset(
     ["(", "select", "from", "values", "table", "pivot", "unpivot"]
     + ["show", "describe", "desc", "summarize", "explain"]
+)
+_GAP = r"(?:\s|--[^\n]*\n|/\*(?:(?!\*/).)*\*/)"
+_NAME = r"""(?:"(?:[^"]|"")+"|[\w$]+)"""
+_DEFINITION = re.compile(
+    rf"CREATE{_GAP}+(?:OR{_GAP}+REPLACE{_GAP}+)?MATERIALIZED{_GAP}+VIEW\b{_GAP}*"
+    rf"(?!IF{_GAP}+NOT\b)(?:{_NAME}\.)*({_NAME})",
+    re.DOTALL | re.IGNORECASE,
 )
 
 
@@ -23,6 +31,13 @@ class Statement(NamedTuple):
     def is_query(self) -> bool:
         """Any other statement gives a count of the rows that it affected, or no row."""
         return self.verb in QUERY_VERBS
+
+    @property
+    def defined_view(self) -> str | None:
+        """The materialized view that it defines for certain, so not with `IF NOT EXISTS`."""
+        if not (found := _DEFINITION.match(self.text)):
+            return None
+        return found[1][1:-1].replace('""', '"') if found[1].startswith('"') else found[1]
 
 
 def statements(text: str) -> list[Statement]:

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from everview._cli.terminal import printable_lines
 from everview._display.excerpt import counted, excerpt
-from everview._display.text import text_table
+from everview._display.frames import announce
+from everview._display.text import printable_lines, text_table
 from everview._frame import Frame
 from everview._statements import Statement
+from everview._view import View
 
 _SHELL_ROWS = 40
 _SHELL_CELL_WIDTH = 60
@@ -30,6 +31,7 @@ class Output:
     escapes_formulas: bool
     is_brief: bool
     """Whether a table is cut to fit the screen."""
+    tells_outcomes: bool
 
     def show(self, statement: Statement, result: Frame) -> None:
         """In CSV and JSON only queries print, so that a program can read all of the output."""
@@ -41,6 +43,8 @@ class Output:
                 print(printable_lines(plan))
         elif statement.is_query:
             self._print_table(result)
+        elif self.tells_outcomes and (name := statement.defined_view):
+            announce(View(result._sessions, name))
         else:
             for count, *_ in result.rows():
                 print(counted(count, "row"), _PAST_TENSES.get(statement.verb, "affected"))

@@ -22,7 +22,9 @@ _START_OF_SQL = re.compile(
 def run(arguments: argparse.Namespace) -> int:
     _refuse_misplaced(arguments.db, arguments.text)
     is_shell = arguments.text is None and sys.stdin.isatty()
-    output = Output(arguments.format, not arguments.keep_formulas, is_brief=is_shell)
+    output = Output(
+        arguments.format, not arguments.keep_formulas, is_brief=is_shell, tells_outcomes=is_shell
+    )
     where = _described(arguments.db)
     with _open(arguments.db, arguments.read_only) as db:
         if is_shell:

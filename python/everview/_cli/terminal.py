@@ -2,11 +2,7 @@
 
 import sys
 
-from everview._display.text import printable
-
-
-def printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
+from everview._display.text import printable_lines
 
 
 def report(error: Exception) -> None:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from everview._display.diagram import Card, diagram, in_bytes
 from everview._display.excerpt import counted
-from everview._display.markup import styled
+from everview._display.markup import failure, styled
+from everview._display.text import printable_lines
+from everview._errors import Error
 
 if TYPE_CHECKING:
     from everview._frame import Frame
@@ -25,16 +27,25 @@ class Circuit:
         self._frame, self._analyze = frame, analyze
 
     def __repr__(self) -> str:
-        return self._frame.explain(self._analyze)
+        try:
+            return printable_lines(self._frame.explain(self._analyze))
+        except Error as error:
+            return f"<Circuit: {printable_lines(str(error))}>"
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        try:
+            return {"text/html": styled(self._drawn())}
+        except Error as error:
+            return {"text/html": styled(failure(str(error)))}
+
+    def _drawn(self) -> str:
         frame = self._frame
         operators = frame._sessions.current().operators(frame._definition, self._analyze)
         cards = [_card(*operator) for operator in operators]
         columns = ", ".join(frame.columns)
         title = frame._title().name or "output"
         cards.append(Card(title, "", _wrapped(columns), [len(cards) - 1], "ev-green", columns))
-        return {"text/html": styled(diagram(cards, downward=True))}
+        return diagram(cards, downward=True)
 
 
 def _card(line: str, inputs: list[int], notes: list[str], cost: tuple[int, int] | None) -> Card:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -85,8 +86,10 @@ def _rounded(texts: Row) -> Row:
         decimals -= 1
 
     def spelled(text: str | None, number: float) -> str | None:
-        if not math.isfinite(number):
+        if text is None or not math.isfinite(number):
             return text
-        return f"{number:.{decimals}f}" if number in plain or not number else f"{number:.3e}"
+        if number and number not in plain:
+            return f"{number:.3e}"
+        return f"{Decimal(text):.{decimals}f}"  # a float would go on with digits of its binary form
 
     return tuple(map(spelled, texts, numbers))

@@ -58,7 +58,7 @@ def as_bundle(frame: Frame) -> dict[str, str]:
 
 
 def announce(view: View) -> None:
-    """Gives IPython's cell a line on a definition, which then need not show with its rows."""
+    """Prints a line on a definition, which then need not show with the view's rows."""
     title, view._news = Title("View", view.name, (view.outcome, view.reason)), None
     detail = counted(view.status.rows, "row")
     if is_notebook():

@@ -15,14 +15,16 @@ def text_table(shown: Excerpt, width: int | None = None, cell_width: int | None 
 
     Args:
         width: Columns that would pass it give way to one of ellipses. The first always stays.
-        cell_width: Longer values are cut to this.
+        cell_width: Longer values are cut to this, but for numbers, which would seem smaller.
     """
     body = [["NULL" if value is None else value for value in row] for row in shown.rows]
     if not shown.is_whole:
         body.append([_ELLIPSIS] * len(shown.names))
-    lines = [[fitted(it, cell_width) for it in line] for line in [shown.names, shown.types, *body]]
-    widths = [max(map(places, column)) for column in zip(*lines, strict=True)]
     numeric = shown.numeric
+    limits = [None if is_numeric else cell_width for is_numeric in numeric]
+    lines = [[fitted(it, cell_width) for it in line] for line in [shown.names, shown.types]]
+    lines += [list(map(fitted, row, limits)) for row in body]
+    widths = [max(map(places, column)) for column in zip(*lines, strict=True)]
     if (kept := _columns_within(widths, width)) < len(widths):
         lines = [[*line[:kept], _ELLIPSIS] for line in lines]
         widths, numeric = [*widths[:kept], 1], [*numeric[:kept], False]
@@ -40,6 +42,10 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(each if _is_harmless(each) else repr(each)[1:-1] for each in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def fitted(text: str, width: int | None) -> str:

@@ -52,12 +52,14 @@ class Live(anywidget.AnyWidget):
 
     def __init__(self, paint: Painter, sessions: Sessions) -> None:
         self._drawing = paint() or Drawing("", "", "")
-        self._paint, self._sessions = paint, sessions
         self._problem = ""
         self._stopping = threading.Event()
         self._still: str | None = None
         super().__init__(_html=self._framed("live"), _still_id=f"ev-{uuid.uuid4().hex}")
-        self._thread = _thread_class()(target=self._follow, name="everview live", daemon=True)
+        # Widgets are kept for good. So only the thread holds the database, and lets go as it ends.
+        self._thread = _thread_class()(
+            target=self._follow, args=(paint, sessions), name="everview live", daemon=True
+        )
         if is_notebook():
             self._cell = shell().parent_header.get("metadata", {}).get("cellId")
             shell().events.register("pre_run_cell", self._before_cell)
@@ -93,14 +95,14 @@ class Live(anywidget.AnyWidget):
         if self._stopping.is_set():
             shell().events.unregister("pre_run_cell", self._before_cell)
 
-    def _follow(self) -> None:
+    def _follow(self, paint: Painter, sessions: Sessions) -> None:
         pause, still_due = _LEAST_PAUSE, 0.0
         while not self._stopping.wait(pause):
             # marimo says so when the cell is run again.
-            if getattr(self._thread, "should_exit", False) or self._is_closed():
+            if getattr(self._thread, "should_exit", False) or _is_closed(sessions):
                 break
             began = time.monotonic()
-            self._redraw()
+            self._redraw(paint)
             self._html = self._framed("live")
             if began >= still_due:
                 self._update_still()
@@ -111,21 +113,14 @@ class Live(anywidget.AnyWidget):
         self._update_still()
         atexit.unregister(self.stop)
 
-    def _is_closed(self) -> bool:
-        try:
-            self._sessions.current().tables()
-        except Error:
-            return True
-        return False
-
-    def _redraw(self) -> None:
+    def _redraw(self, paint: Painter) -> None:
         """It goes on after a failure, which a later commit may mend."""
         try:
-            if drawing := self._paint():
+            if drawing := paint():
                 self._drawing, self._problem = drawing, ""
         except Error as error:
             self._problem = str(error)
-        except Exception as error:  # of a chart's function
+        except BaseException as error:  # of a chart's function, which may even call `exit`
             self._problem = f"{type(error).__name__}: {error}"
 
     def _framed(self, state: str | None) -> str:
@@ -143,6 +138,14 @@ class Live(anywidget.AnyWidget):
         if self._still is not None and (still := self._as_still()) != self._still:
             self._still = still
             display(self._drawing.text, still, self._still_id, update=True)
+
+
+def _is_closed(sessions: Sessions) -> bool:
+    try:
+        sessions.current().tables()
+    except Error:
+        return True
+    return False
 
 
 def _thread_class() -> type[threading.Thread]:

@@ -1,6 +1,6 @@
 """The cell magic `%%everview`."""
 
-import re
+from contextlib import suppress
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -9,14 +9,10 @@ from IPython.core.magic_arguments import argument, magic_arguments, parse_argstr
 from everview._database import Database
 from everview._display.frames import announce
 from everview._display.shell import shell
+from everview._display.text import printable_lines
+from everview._errors import PlanError
 from everview._frame import Frame
-
-#: Comments and strings match too, with empty groups, so that nothing in them is taken for a name.
-_DEFINED = re.compile(
-    r"""--[^\n]*|/\*.*?\*/|'[^']*'|\bCREATE\s+(?:OR\s+REPLACE\s+)?MATERIALIZED\s+VIEW\s+
-    (?!IF\s)(?:"((?:[^"]|"")+)"|(\w+))""",
-    re.DOTALL | re.IGNORECASE | re.VERBOSE,
-)
+from everview._statements import statements
 
 
 @magic_arguments("everview")
@@ -28,13 +24,18 @@ def everview(line: str, cell: str) -> object:
     arguments, variables = parse_argstring(everview, line), shell().user_ns
     db = _database(arguments.database, variables)
     result = db.sql(cell)
-    for quoted, bare in _DEFINED.findall(cell):
-        if (name := quoted.replace('""', '"') or bare) and name in db:
+    ran = statements(cell)
+    for name in dict.fromkeys(filter(None, (each.defined_view for each in ran))):
+        with suppress(PlanError):  # a later statement has dropped it, or rolled it back
             announce(db.view(name))
     if arguments.out:
         variables[arguments.out] = result
     if arguments.watch:
         return result.watch()
+    if ran and ran[-1].verb == "explain":  # a table would cut the plan short
+        for (plan,) in result.rows():
+            print(printable_lines(plan))
+        return None
     return None if _is_of_a_definition(result) else result
 
 

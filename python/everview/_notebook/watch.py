@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable
+from itertools import takewhile
+from operator import eq
 from typing import TYPE_CHECKING, Any
 
-from everview._display.excerpt import Excerpt, excerpt
+from everview._display.excerpt import Excerpt, Row, excerpt
 from everview._display.markup import Marks, html_table
 from everview._display.text import text_table
 from everview._notebook.charts import as_image
@@ -63,12 +66,34 @@ def changes(before: Excerpt, after: Excerpt) -> Marks:
             old[row] -= 1
         else:
             arrived.append((at, row))
-    departed = {row[:length]: row for row in +old for length in range(1, width)}
+    departed = sorted(+old, key=_order)
+    formers = [_most_alike(row, departed) for _, row in arrived]
+    heirs = Counter(formers)
     marks = {}
-    for at, row in arrived:
-        starts = (row[:length] for length in range(width - 1, 0, -1))
-        former = next(filter(None, map(departed.get, starts)), None)
-        if former is None and len(before.rows) == len(after.rows) == 1 and +old:
+    for (at, row), former in zip(arrived, formers, strict=True):
+        if former is None and len(before.rows) == len(after.rows) == 1 and departed:
             former = before.rows[0]  # totals have no key
+        if _has_moved_up(before, after, at) and (former != before.rows[at] or heirs[former] > 1):
+            continue
         marks[at] = frozenset(it for it in range(width) if not former or former[it] != row[it])
     return marks
+
+
+def _has_moved_up(before: Excerpt, after: Excerpt, at: int) -> bool:
+    """Whether deletions account for a new row in this place: it was there, but out of sight."""
+    deleted = before.total - after.total if before.is_counted else 0
+    return not before.is_whole and len(before.rows) - deleted <= at < len(before.rows)
+
+
+def _most_alike(row: Row, ordered: list[Row]) -> Row | None:
+    """The one that shares the longest beginning with `row`, which is next to it in order."""
+
+    def shared(other: Row) -> int:
+        return sum(takewhile(bool, map(eq, row, other)))
+
+    at = bisect(ordered, _order(row), key=_order)
+    return max(filter(shared, ordered[max(at - 1, 0) : at + 1]), key=shared, default=None)
+
+
+def _order(row: Row) -> list[tuple[bool, str]]:
+    return [(value is None, value or "") for value in row]
