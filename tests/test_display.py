@@ -108,6 +108,12 @@ def test_a_circuit_is_harmless_in_a_terminal_and_outlives_its_database(db):
     assert "closed" in repr(graph) and "closed" in texts(graph, "div")[-1]
 
 
+def test_expressions_and_replacements_are_harmless_in_a_terminal(db):
+    view = db.create_view("v", db.create_table("t", {"n": [1]}))
+    for shown in (col("n") == "\x1b[2J", view.stage("SELECT n + 1 AS n FROM t", name="\x1b[2J")):
+        assert r"\x1b[2J" in repr(shown)
+
+
 def test_text_stays_text(db):
     table = db.create_table(MARKUP, {MARKUP: [MARKUP, "\x1b[2J\n", MARKUP * 9]})
     assert texts(table, "b") == [MARKUP]

@@ -46,7 +46,9 @@ class Expr(Rolling):
         self._term = term
 
     def __repr__(self) -> str:
-        return f"<Expr {self._term}>"
+        from everview._display.text import printable
+
+        return printable(f"<Expr {self._term}>")
 
     def __bool__(self) -> NoReturn:
         raise TypeError(

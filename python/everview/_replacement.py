@@ -144,7 +144,9 @@ class Replacement:
         )
 
     def __repr__(self) -> str:
-        return f"<Replacement {self._name} for {self._view}>"
+        from everview._display.text import printable
+
+        return printable(f"<Replacement {self._name} for {self._view}>")
 
 
 def find_replacement(sessions: Sessions, name: str) -> Replacement:
