@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use everview::{Data, Database, FeedOptions, Options, Parameters, Value};
+use arrow_cast::display::array_value_to_string;
+use everview::{Data, Database, FeedOptions, Options, Parameters};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut connection = Database::open(Options::default())?.connect();
@@ -25,7 +26,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     ])?;
     connection.insert("sales", &Data { schema: sales.schema(), batches: vec![sales] })?;
     let totals = connection.scan("totals")?;
-    print("the view", &connection.read(&totals)?);
+    print("the view", &connection.read(&totals)?)?;
 
     let mut from_now = FeedOptions::default();
     from_now.snapshot = false;
@@ -35,17 +36,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     connection.sql("DELETE FROM sales WHERE shop = 'south'", &Parameters::None)?;
     connection.commit()?;
     while let Some(change) = feed.poll(Duration::ZERO)? {
-        print("its change, with weights", &change);
+        print("its change, with weights", &change)?;
     }
     Ok(connection.verify()?)
 }
 
-fn print(title: &str, data: &Data) {
+fn print(title: &str, data: &Data) -> Result<(), Box<dyn Error>> {
     println!("{title}:");
     for batch in &data.batches {
         for row in 0..batch.num_rows() {
-            let values: Vec<_> = batch.columns().iter().map(|it| Value::at(it, row)).collect();
-            println!("  {values:?}");
+            let values = batch.columns().iter().map(|column| array_value_to_string(column, row));
+            println!("  {}", values.collect::<Result<Vec<_>, _>>()?.join(", "));
         }
     }
+    Ok(())
 }

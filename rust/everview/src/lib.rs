@@ -9,6 +9,7 @@
 //! `examples/totals.rs` shows Arrow input, a transaction and a feed.
 //!
 //! ```
+//! use arrow_array::{cast::AsArray, types::Int64Type};
 //! use everview::{Database, Options, Parameters};
 //!
 //! let mut connection = Database::open(Options::default())?.connect();
@@ -20,7 +21,7 @@
 //!     &Parameters::None,
 //! )?;
 //! let rows = connection.read(&total)?;
-//! assert_eq!(everview::Value::at(rows.batches[0].column(0), 0), everview::Value::Int(5));
+//! assert_eq!(rows.batches[0].column(0).as_primitive::<Int64Type>().value(0), 5);
 //! # Ok::<(), everview::Error>(())
 //! ```
 
