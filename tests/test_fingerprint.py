@@ -275,7 +275,8 @@ def test_installed_code_counts_by_version_and_editable_code_by_text(
 def observed_by(python, folder, hash_seed):
     # The fingerprint needs no compiled code, so the other Python needs nothing installed.
     package = Path(ev.__file__).parent
-    shutil.copytree(package / "_fingerprint", folder / "everview/_fingerprint", dirs_exist_ok=True)
+    for part in ("_fingerprint", "_display"):
+        shutil.copytree(package / part, folder / "everview" / part, dirs_exist_ok=True)
     for module in ("_errors.py", "_cell_names.py"):
         shutil.copy(package / module, folder / "everview")
     env = os.environ | {"PYTHONPATH": str(folder), "PYTHONHASHSEED": str(hash_seed)}
