@@ -1,10 +1,9 @@
 """Whether memory and the cost of a commit stay flat while rows arrive and expire. For Linux."""
 
-import argparse
 import datetime as dt
 import time
 
-from measure import report, resident_megabytes
+from measure import command_line, report, resident_megabytes, scaled
 
 import everview as ev
 
@@ -22,9 +21,7 @@ VIEWS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--commits", type=int, default=1_000_000)
-    each = parser.parse_args().commits // STAGES
+    each = scaled(1_000_000, command_line(__doc__).parse_args().scale, at_least=1000) // STAGES
     db = ev.connect(clock="manual")
     db.advance_clock(START)
     first = [{"id": -1, "ts": START, "session": "", "amount": 0}]

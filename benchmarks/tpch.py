@@ -12,7 +12,6 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import tpch_tables
 from engines import check, in_duckdb, mean_change, recomputation
 from measure import command_line, report, scaled, seconds
@@ -78,7 +77,9 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         tpch_tables.generate(Path(folder), args.scale)
-        tables = {name: pq.read_table(Path(folder, f"{name}.parquet")) for name in tpch_tables.KEYS}
+        tables = {
+            name: tpch_tables.stream(Path(folder), name).read_all() for name in tpch_tables.KEYS
+        }
     duck, ratios = in_duckdb(tables, THREADS), []
     singles = min(100, len(tables["orders"]) // 500)
 

@@ -25,6 +25,8 @@ KEYS = {
 
 
 def generate(folder: Path, scale: float) -> None:
+    """The scale is at least 0.01, since keys repeat in smaller tables."""
+    scale = max(scale, 0.01)
     generator = shutil.which("tpcgen-cli", path=Path(sys.executable).parent) or "tpcgen-cli"
     command = [generator, "tpch", "parquet", "-s", f"{scale:g}", "-o", str(folder)]
     subprocess.run(command, check=True, capture_output=True)
