@@ -19,7 +19,7 @@ pub struct Options {
     /// The bytes of memory past which data moves to files; by default, half of what the machine
     /// or the container has.
     pub memory_limit: Option<usize>,
-    /// How many commits feeds and [`Connection::revert`] can reach back.
+    /// How many commits feeds and [`revert`](crate::Connection::revert) can reach back.
     pub history: usize,
     /// What moves the clock that `now()` and retention read. By default it is [`Clock::default`], but
     /// a database in files that had a manual clock keeps it.
