@@ -25,6 +25,7 @@ __all__ = [
     "function_reference",
     "names_used",
     "outline",
+    "table_schema",
 ]
 __version__: str
 
