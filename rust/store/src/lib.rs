@@ -33,6 +33,7 @@ mod paged_column;
 mod paged_hash_index;
 mod paged_ordered_index;
 mod paged_run;
+pub mod peers;
 mod picking;
 mod piece;
 mod pile;

@@ -51,7 +51,7 @@ impl Regrouping<'_> {
 }
 
 /// Mixed anew at each level, so that the rows of a share still spread over a hash table.
-fn share_of(hash: u32, level: u64, shares: usize) -> usize {
+pub(crate) fn share_of(hash: u32, level: u64, shares: usize) -> usize {
     let mixed = (u64::from(hash) ^ ((level + 1) << 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let mixed = (mixed ^ (mixed >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     (((mixed >> 32) * shares as u64) >> 32) as usize
