@@ -43,6 +43,12 @@ pub trait Code: Send + Sync {
         rows: usize,
         may_stop: bool,
     ) -> Result<(ArrayRef, Vec<Failure>)>;
+
+    /// Bytes from which a worker of a cluster can make the same code.
+    fn shipped(&self) -> Result<Vec<u8>> {
+        Err(Error::plan("a function cannot be sent to the workers of a cluster")
+            .with_detail("Its code does not say how to ship it."))
+    }
 }
 
 #[derive(Clone)]
