@@ -1,6 +1,6 @@
 """Parquet files. Only the wanted columns are decoded, a batch at a time."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -28,10 +28,11 @@ class ParquetScan(Scan):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.declared = {}
-        schemas = []
+        schemas, self._group_rows = [], []
         for path in request.paths:
             with reading(path), _opened(path) as file:
                 schemas.append(file.schema_arrow)
+                self._group_rows.append([group.num_rows for group in _groups(file)])
         headers = [distinct(schema.names) for schema in schemas]
         self._names = self._aligned(list(zip(request.paths, headers, strict=True)))
         self._unified: dict[str, pa.Field] = {}
@@ -88,18 +89,36 @@ class ParquetScan(Scan):
         partitions = (pa.field(name, values.type) for name, values in self._partitions.items())
         return [*self._unified.values(), *partitions]
 
+    def _stretches(self) -> Iterator[tuple[int, list[int] | None, int]]:
+        """The number of each file to read, its row groups if not all, and the rows before them."""
+        if self.request.share is None:
+            yield from ((number, None, 0) for number in range(len(self._group_rows)))
+            return
+        rank, count = self.request.share
+        total, passed = sum(map(sum, self._group_rows)), 0
+        for number, sizes in enumerate(self._group_rows):
+            groups = []
+            for group, rows in enumerate(sizes):
+                # A group goes to the reader whose even part of all rows has its middle.
+                if rows and (passed + rows // 2) * count // total == rank:
+                    groups.append(group)
+                passed += rows
+            if groups:
+                yield number, groups, sum(sizes[: groups[0]])
+
     def _parts(self) -> Generator[Part]:
         fields = self._fields()
-        for number, (path, names) in enumerate(zip(self.request.paths, self._names, strict=True)):
+        for number, groups, before in self._stretches():
+            path, names = self.request.paths[number], self._names[number]
             with reading(path), _opened(path) as file:
-                stored, before = file.schema_arrow.names, 0
+                stored = file.schema_arrow.names
                 # PyArrow finds columns by name, and takes a dot for a step into a struct.
                 is_plain = len(set(stored)) == len(stored) and "." not in "".join(stored)
                 read = [
                     at for at, name in enumerate(names) if name in self._unified or not is_plain
                 ]
                 columns = [stored[at] for at in read] if is_plain else None
-                for batch in file.iter_batches(_batch_rows(file), columns=columns):
+                for batch in file.iter_batches(_batch_rows(file), groups, columns):
                     found = dict(zip((names[at] for at in read), batch.columns, strict=True))
                     for name, values in self._partitions.items():
                         found[name] = pa.repeat(values[number], len(batch))
@@ -142,8 +161,12 @@ def _opened(path: str) -> pq.ParquetFile:
     )
 
 
+def _groups(file: pq.ParquetFile) -> Iterator[pq.RowGroupMetaData]:
+    return map(file.metadata.row_group, range(file.num_row_groups))
+
+
 def _batch_rows(file: pq.ParquetFile) -> int:
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    groups = _groups(file)
     row_bytes = max((it.total_byte_size // max(it.num_rows, 1) for it in groups), default=0)
     return int(min(_BATCH_BYTES // (row_bytes + 1) + 1, _MOST_BATCH_ROWS))
 

@@ -32,6 +32,8 @@ class Request:
     """Whether columns with other names go to those of `table` in order, as with `COPY`."""
     wanted: pa.Schema | None = None
     """The only columns to give, in lowercase, with the types that an earlier scan found."""
+    share: tuple[int, int] | None = None
+    """A reader's rank and the number of readers, if it is to give only its part. For Parquet."""
 
 
 @dataclass(frozen=True)

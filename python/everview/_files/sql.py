@@ -67,9 +67,20 @@ def describe(arguments: str) -> tuple[str, pa.Schema]:
     return json.dumps(given | settled, ensure_ascii=False), pa.schema(fields)
 
 
-def read(source: str, wanted: pa.Schema, receive: Callable[[pa.RecordBatchReader], None]) -> None:
+def is_shareable(source: str) -> bool:
+    """Whether `read` can take a share of `source`."""
+    paths, format, _ = _located(json.loads(source))
+    return (format or format_named(paths[0])) == "parquet"
+
+
+def read(
+    source: str,
+    wanted: pa.Schema,
+    receive: Callable[[pa.RecordBatchReader], None],
+    share: tuple[int, int] | None = None,
+) -> None:
     """Gives `receive` the `wanted` columns of what `describe` called `source`."""
-    scan = _scan(json.loads(source), wanted)
+    scan = _scan(json.loads(source), wanted, share)
 
     def checked(rows: pa.RecordBatchReader) -> None:
         receive(rows)
@@ -96,16 +107,27 @@ def _type_name(ty: Any) -> str:
     return Function.type_name(column_type(ty))
 
 
-def _scan(given: dict[str, Any], wanted: pa.Schema | None) -> Scan:
+def _scan(
+    given: dict[str, Any], wanted: pa.Schema | None, share: tuple[int, int] | None = None
+) -> Scan:
+    paths, format, options = _located(given)
+    into = options.pop("into", None)
+    table = None if into is None else table_schema(list(into.items()))
+    return scan_of(
+        paths, format, options, table=table, by_position=True, wanted=wanted, share=share
+    )
+
+
+def _located(given: dict[str, Any]) -> tuple[list[str], str | None, dict[str, Any]]:
+    """The files, their format if it is named, and the other arguments."""
     patterns, options = _patterns(given), dict(given)
     del options["path"]
-    function, into = options.pop("function").removesuffix("_auto"), options.pop("into", None)
+    function = options.pop("function").removesuffix("_auto")
     paths = expanded(patterns, options.pop("in", None))
     format = _copied_format(options, paths[0]) if function == "COPY" else _FORMATS.get(function)
     if format == "ndjson" and options.get("format") in _JSON_LAYOUTS:
         del options["format"]
-    table = None if into is None else table_schema(list(into.items()))
-    return scan_of(paths, format, options, table=table, by_position=True, wanted=wanted)
+    return paths, format, options
 
 
 def _patterns(given: dict[str, Any]) -> list[str]:

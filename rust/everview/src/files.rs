@@ -24,8 +24,18 @@ pub trait Files: Sync {
     /// The `source` by which to read the files later, and their columns.
     fn describe(&self, arguments: &str) -> Result<(String, SchemaRef)>;
 
-    /// The columns of `source` that `table` has.
-    fn read(&self, source: &str, table: Arc<TableDefinition>, intake: Intake) -> Result<Input>;
+    /// Whether several readers can each take a share of `source`, and skip the rest.
+    fn is_shareable(&self, source: &str) -> Result<bool>;
+
+    /// The columns of `source` that `table` has. A `share` is a reader's rank and the number of
+    /// readers. In order of rank, the shares are the rows in their order.
+    fn read(
+        &self,
+        source: &str,
+        share: Option<(usize, usize)>,
+        table: Arc<TableDefinition>,
+        intake: Intake,
+    ) -> Result<Input>;
 
     /// Writes the rows of `query`, or of one made from it, and gives their number.
     fn write(&self, arguments: &str, query: Query, connection: &mut Connection) -> Result<u64>;
@@ -62,7 +72,7 @@ pub(crate) fn rows(source: &str, used: Vec<Field>, workers: Workers) -> Result<R
     let column = |field| ColumnDefinition { field, not_null: false, default: None };
     let columns = used.iter().cloned().map(column).collect();
     let table = Arc::new(TableDefinition { columns, primary_key: Vec::new(), retention: None });
-    let input = host()?.read(source, table.clone(), Intake(workers))?;
+    let input = host()?.read(source, None, table.clone(), Intake(workers))?;
     let rows = input.whole_rows(&table.columns, &input.locate(&used)?, workers)?;
     drop(input);
     let mut relation = Relation::new(used, Vec::new());

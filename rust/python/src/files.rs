@@ -30,12 +30,22 @@ impl Files for PackageFiles {
         Ok((source, schema_of(&columns.ok_or_else(|| Error::internal("a file has no schema"))?)?))
     }
 
-    fn read(&self, source: &str, table: Arc<TableDefinition>, intake: Intake) -> Result<Input> {
+    fn is_shareable(&self, source: &str) -> Result<bool> {
+        in_package(|py| py.import(MODULE)?.call_method1("is_shareable", (source,))?.extract())
+    }
+
+    fn read(
+        &self,
+        source: &str,
+        share: Option<(usize, usize)>,
+        table: Arc<TableDefinition>,
+        intake: Intake,
+    ) -> Result<Input> {
         let fields = table.columns.iter().map(|column| &column.field);
         let schema = exported(fields.map(|field| (field.name.as_str(), &field.ty)));
         let input = in_package(|py| {
             let receiver = Bound::new(py, Receiver { intake, table, input: Mutex::default() })?;
-            let arguments = (source, pyarrow_schema(py, &schema)?, &receiver);
+            let arguments = (source, pyarrow_schema(py, &schema)?, &receiver, share);
             py.import(MODULE)?.call_method1("read", arguments)?;
             Ok(receiver.get().input.lock().unwrap_or_else(PoisonError::into_inner).take())
         })?;
