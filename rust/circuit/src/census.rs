@@ -9,6 +9,7 @@ use crate::graph::{Identity, NodeId};
 use crate::operator::State;
 
 /// One operator, its work and its state.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct OperatorSummary {
     /// The same in every view that has an operator for the same subplan.
     pub id: Digest,

@@ -9,6 +9,7 @@ use crate::Circuit;
 use crate::graph::NodeId;
 
 /// The operators that a view had. Those that other views share may hold indexes for it.
+#[derive(Clone)]
 pub struct Detached(pub(crate) HashSet<NodeId>);
 
 impl Circuit {

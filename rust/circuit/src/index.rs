@@ -12,7 +12,7 @@ use everview_expr::{Digest, Expr, Field, Result, Value, array_of, project};
 use everview_store::{Batch, IndexKey, Relation, Workers};
 
 /// Why an index exists.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum IndexKind {
     /// It is a table's primary key.
     PrimaryKey,
@@ -120,8 +120,13 @@ impl Index {
     }
 
     pub(crate) fn count_search(&self, rows_found: usize) {
-        self.searches.fetch_add(1, Ordering::Relaxed);
-        self.rows_found.fetch_add(rows_found as u64, Ordering::Relaxed);
+        self.count_work(1, rows_found as u64);
+    }
+
+    /// Adds to its [`work`](Self::work).
+    pub fn count_work(&self, searches: u64, rows_found: u64) {
+        self.searches.fetch_add(searches, Ordering::Relaxed);
+        self.rows_found.fetch_add(rows_found, Ordering::Relaxed);
     }
 
     /// The searches that it has answered in this process, and the rows that they found.

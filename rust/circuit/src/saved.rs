@@ -31,11 +31,13 @@ pub fn state_version() -> String {
     format!("{} {ENCODING} {CACHE_VERSION}", env!("CARGO_PKG_VERSION"))
 }
 
-/// A relation: the position of its layout, and where its rows are.
+/// A relation.
 #[derive(Serialize, Deserialize)]
 pub struct SavedRows {
-    layout: usize,
-    rows: SavedRelation,
+    /// The position of its layout.
+    pub layout: usize,
+    /// Where its rows are.
+    pub rows: SavedRelation,
 }
 
 /// Saves relations together with their columns and keys.
@@ -56,11 +58,15 @@ impl<'a> Saving<'a> {
 
     /// Saves `rows`.
     pub fn relation(&mut self, rows: &Relation, role: Role) -> Result<SavedRows> {
-        let layout = *self.positions.entry(rows.fields().as_ptr()).or_insert_with(|| {
+        Ok(SavedRows { layout: self.layout(rows), rows: rows.save(self.saver, role)? })
+    }
+
+    /// The position of the layout of `rows`.
+    pub fn layout(&mut self, rows: &Relation) -> usize {
+        *self.positions.entry(rows.fields().as_ptr()).or_insert_with(|| {
             self.layouts.push(to_json(&(rows.fields().to_vec(), rows.unique_key().to_vec())));
             self.layouts.len() - 1
-        });
-        Ok(SavedRows { layout, rows: rows.save(self.saver, role)? })
+        })
     }
 }
 
@@ -82,7 +88,12 @@ impl<'a> Loading<'a> {
 
     /// A relation whose rows are read when they are needed.
     pub fn relation(&mut self, saved: &SavedRows) -> Result<Relation> {
-        self.layouts.get(saved.layout).ok_or_else(not_saved)?.load(&saved.rows, self.loader)
+        self.layout(saved.layout)?.load(&saved.rows, self.loader)
+    }
+
+    /// No rows, in the layout at `position`.
+    pub fn layout(&self, position: usize) -> Result<Relation> {
+        self.layouts.get(position).cloned().ok_or_else(not_saved)
     }
 }
 

@@ -82,11 +82,7 @@ impl Database {
 
     /// A database of no commits, which spills to `folder` or else to a temp folder.
     pub(crate) fn empty(options: &Options, folder: Option<Arc<dyn Folder>>) -> Result<Self> {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = options.threads.unwrap_or_else(cores);
-        if threads == 0 {
-            return Err(Error::plan("threads must be at least 1"));
-        }
+        let threads = threads_or_all(options.threads)?;
         let store = Store::new(options.memory_limit.unwrap_or_else(default_limit), folder);
         Ok(Self(
             Arc::new(Shared {
@@ -277,6 +273,15 @@ impl Database {
         let feed = subscriptions.add(snapshot, name, options)?;
         self.1.iter().for_each(|handle| handle.feeds.lock().add(&feed));
         self.require_open().map(|()| feed)
+    }
+}
+
+/// So many `threads`, or else one for each core.
+pub(crate) fn threads_or_all(threads: Option<usize>) -> Result<usize> {
+    match threads {
+        Some(0) => Err(Error::plan("threads must be at least 1")),
+        Some(threads) => Ok(threads),
+        None => Ok(std::thread::available_parallelism().map_or(1, usize::from)),
     }
 }
 

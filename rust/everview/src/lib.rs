@@ -30,6 +30,8 @@ mod background;
 mod backlog;
 mod catalog;
 mod clock;
+#[doc(hidden)]
+pub mod cluster;
 mod connection;
 mod data;
 mod database;
@@ -61,6 +63,7 @@ mod refresh;
 mod refresher;
 mod retention;
 mod revert;
+mod sharded;
 mod snapshot;
 mod staging;
 mod statement;

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use crate::stored::{Json, PartReader, PartWriter, Stored};
+use crate::{stored_enum, stored_struct};
+
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -164,6 +167,40 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// The form in which a worker tells its driver.
+impl Stored for Error {
+    fn write(&self, parts: &mut PartWriter) -> Json {
+        self.0.write(parts)
+    }
+
+    fn read(json: &Json, parts: &mut PartReader) -> Result<Self> {
+        Parts::read(json, parts).map(Box::new).map(Self)
+    }
+}
+
+stored_struct!(Parts {
+    "kind" => kind,
+    "message" => message,
+    "detail" => detail,
+    "hint" => hint,
+    "position" => position,
+    "source line" => source_line,
+});
+
+stored_struct!(Position { "line" => line, "column" => column });
+
+stored_enum!(ErrorKind {
+    "parse" => Parse,
+    "plan" => Plan,
+    "data" => Data,
+    "constraint" => Constraint,
+    "transaction" => Transaction,
+    "limit" => Limit,
+    "storage" => Storage,
+    "cancelled" => Cancelled,
+    "internal" => Internal,
+});
 
 /// Arrow's kernels are only given input that has been validated, so a failure is our fault.
 impl From<arrow_schema::ArrowError> for Error {

@@ -90,6 +90,11 @@ impl External {
         Ok(Some(Self { fingerprint, parts, body: Body::Frozen(code, refusal), ..self.clone() }))
     }
 
+    /// The same function, computed by `code`.
+    pub fn with_code(&self, code: Arc<dyn Code>) -> Self {
+        Self { body: Body::Frozen(code, None), ..self.clone() }
+    }
+
     /// What computes it, if it was captured in this process.
     pub fn code(&self) -> Option<&Arc<dyn Code>> {
         if let Body::Frozen(code, _) = &self.body { Some(code) } else { None }

@@ -43,7 +43,8 @@ impl Plan {
         Ok(self.with_functions(&frozen))
     }
 
-    fn with_functions(&self, functions: &HashMap<String, Arc<External>>) -> Self {
+    /// The same plan, calling those of `functions` that have the fingerprints of its own.
+    pub fn with_functions(&self, functions: &HashMap<String, Arc<External>>) -> Self {
         if functions.is_empty() {
             return self.clone();
         }

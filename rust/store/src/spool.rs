@@ -37,6 +37,12 @@ struct Contents {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SavedSpool(Vec<SavedRows>);
 
+impl FromIterator<Self> for SavedSpool {
+    fn from_iter<I: IntoIterator<Item = Self>>(all: I) -> Self {
+        Self(all.into_iter().flat_map(|saved| saved.0).collect())
+    }
+}
+
 impl From<Vec<Batch>> for Spool {
     fn from(batches: Vec<Batch>) -> Self {
         let mut spool = Self::default();
@@ -137,7 +143,7 @@ impl Spool {
     }
 
     /// Adds all of `other`, whose pieces come before the batches that this one holds.
-    pub(crate) fn absorb(&mut self, other: Self) {
+    pub fn absorb(&mut self, other: Self) {
         if let Some(other) = other.0 {
             let own = self.own();
             other.pieces.iter().for_each(|piece| own.add_piece(piece.clone()));
@@ -242,7 +248,7 @@ impl Spool {
     }
 
     /// Whether some weight is not one.
-    pub(crate) fn is_weighted(&self) -> bool {
+    pub fn is_weighted(&self) -> bool {
         self.contents().pieces.iter().any(|piece| piece.weights.is_some())
             || self
                 .contents()

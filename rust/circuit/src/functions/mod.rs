@@ -69,6 +69,12 @@ impl Functions {
         }
     }
 
+    /// The code of `function`: its own, or else what has been supplied for it.
+    pub fn code_of(&self, function: &External) -> Option<Arc<dyn Code>> {
+        let supplied = || self.0.supplied.lock().get(&function.fingerprint).cloned().flatten();
+        function.code().cloned().or_else(supplied)
+    }
+
     /// Like [`supply`](Self::supply), for the plan of a view that is being defined. Operators also
     /// switch to its code, in which what no fingerprint covers, such as a client, is the newest.
     pub fn renew(&self, plan: &Plan) {
@@ -122,7 +128,6 @@ pub(crate) struct Source {
 impl Function {
     /// The code of `external`, which is this function as some plan has it.
     pub fn code(&self, external: &External) -> Result<Arc<dyn Code>> {
-        let supplied = || self.all.0.supplied.lock().get(&external.fingerprint).cloned().flatten();
         let renewed = self.renewed.lock().clone();
         let missing = || {
             Error::plan(format!("function \"{}\" is not defined in this process", external.name))
@@ -130,7 +135,7 @@ impl Function {
                 .with_hint("Define the view again, or pass the unchanged function to db.register.")
         };
         let stand_in = || Some(self.all.0.recovery.lock().as_mut()?.stand_in(&external.name));
-        renewed.or(external.code().cloned()).or_else(supplied).or_else(stand_in).ok_or_else(missing)
+        renewed.or_else(|| self.all.code_of(external)).or_else(stand_in).ok_or_else(missing)
     }
 
     /// Where results may be found, the likeliest first.

@@ -1,8 +1,10 @@
 //! How a database is opened.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::Clock;
+use crate::cluster::Link;
 
 /// How a database is opened.
 #[derive(Clone, Debug)]
@@ -24,6 +26,9 @@ pub struct Options {
     /// What moves the clock that `now()` and retention read. By default it is [`Clock::default`], but
     /// a database in files that had a manual clock keeps it.
     pub clock: Option<Clock>,
+    /// The workers that hold its rows. `threads` and `memory_limit` are then those of each.
+    #[doc(hidden)]
+    pub cluster: Option<Arc<dyn Link>>,
 }
 
 impl Default for Options {
@@ -36,6 +41,7 @@ impl Default for Options {
             memory_limit: None,
             history: 100,
             clock: None,
+            cluster: None,
         }
     }
 }
