@@ -46,8 +46,8 @@ pub struct Saving<'a> {
     pub saver: &'a mut Saver,
     /// Each layout once, however many versions of a relation have it.
     pub layouts: Vec<Json>,
-    /// By the address of their fields. What is being saved outlives this.
-    positions: HashMap<*const Field, usize>,
+    /// By the address of their fields, each with a relation that keeps that in use.
+    positions: HashMap<*const Field, (usize, Relation)>,
 }
 
 impl<'a> Saving<'a> {
@@ -63,10 +63,11 @@ impl<'a> Saving<'a> {
 
     /// The position of the layout of `rows`.
     pub fn layout(&mut self, rows: &Relation) -> usize {
-        *self.positions.entry(rows.fields().as_ptr()).or_insert_with(|| {
+        let (position, _) = self.positions.entry(rows.fields().as_ptr()).or_insert_with(|| {
             self.layouts.push(to_json(&(rows.fields().to_vec(), rows.unique_key().to_vec())));
-            self.layouts.len() - 1
-        })
+            (self.layouts.len() - 1, rows.emptied())
+        });
+        *position
     }
 }
 

@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use everview_circuit::Change;
 use everview_expr::{Error, ErrorKind, Field, Result, Value, array_of, cancel};
 use everview_plan::{ColumnDefinition, Source, TableDefinition};
 use everview_sql::Alteration;
-use everview_store::{Batch, Spool, take};
+use everview_store::{Batch, take};
 
+use crate::sharded::{Change, Spool};
 use crate::catalog::{Entry, folded};
 use crate::data::default_of;
 use crate::draft::Draft;
@@ -103,10 +103,8 @@ impl Draft {
         let mut rows = Table::empty(&definition, self.workers).rows;
         let stored = rows.fields().to_vec();
         self.clear_readers(&entry.key, &stored, true)?;
-        let former = self.table_rows(&entry.key)?;
-        for chunk in 0..former.chunks() {
-            cancel::check()?;
-            let chunk = former.read_chunk(chunk, former.every_column())?;
+        for chunk in self.table_rows(&entry.key)?.batches() {
+            let chunk = cancel::check().and(chunk)?;
             let columns = origins.iter().zip(&stored).map(|(it, field)| it.values(field, &chunk));
             rows.append(Batch::new(columns.collect::<Result<_>>()?, chunk.weights), self.workers)?;
         }
@@ -114,12 +112,12 @@ impl Draft {
             // Otherwise the next small write would pay for it.
             rows.by_identity(self.workers)?;
         }
-        self.step_by(vec![Change { name: &entry.key, rows: &rows, difference: Spool::default() }])?;
+        self.step_by(vec![Change { name: &entry.key, rows: rows.into(), difference: Spool::default() }])?;
         let fields = definition.columns.iter().map(|column| column.field.clone()).collect();
         let source = Source { fields, table: Some(Arc::new(definition)), ..entry.source.clone() };
         let indexes = Indexes::new(indexes);
         self.replace_entry(entry, Entry { source, stored, indexes, ..entry.clone() });
-        self.build_indexes(&entry.key, &[])
+        self.build_indexes(&entry.key, None)
     }
 
     fn rename_table(&mut self, entry: &Entry, name: &str) -> Result<()> {
@@ -127,9 +125,9 @@ impl Draft {
         if key != entry.key {
             self.snapshot.catalog.should_define(name, false, false)?;
             self.require_unread(entry, None)?;
-            let rows = self.table_rows(&entry.key)?.clone();
+            let rows = self.table_rows(&entry.key)?;
             self.snapshot.circuit.remove(&entry.key)?;
-            self.snapshot.circuit.add_table(&key, rows);
+            self.snapshot.circuit.add_table(&key, rows)?;
             let changes = self.changes.iter_mut().filter(|(of, _)| *of == entry.key);
             changes.for_each(|(of, _)| *of = key.clone());
         }

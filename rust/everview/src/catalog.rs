@@ -186,6 +186,12 @@ impl Catalog {
         self.entries.get(name).or_else(|| self.entries.get(&*folded(name)))
     }
 
+    /// Every entry, and then what each replacement would put in the place of one.
+    pub fn entries_and_staged(&self) -> impl Iterator<Item = &Entry> {
+        let staged = self.replacements.values().map(|replacement| replacement.entry());
+        self.entries().map(|entry| &**entry).chain(staged)
+    }
+
     /// The table or materialized view that a plan's scan of `key` reads, unless that is hidden.
     pub fn stored_as(&self, key: &str) -> Option<&Arc<Entry>> {
         self.entries

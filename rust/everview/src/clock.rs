@@ -7,11 +7,11 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use everview_circuit::Change;
 use everview_expr::{Error, Result, Type, Value, array_of};
 use everview_plan::{CLOCK, Plan, TableDefinition, canonicalize, clock_field};
-use everview_store::{Batch, Relation};
+use everview_store::{Batch};
 
+use crate::sharded::{Change, Relation};
 use crate::Connection;
 use crate::draft::Draft;
 use crate::snapshot::Snapshot;
@@ -118,9 +118,9 @@ impl Draft {
             return Ok(plan);
         }
         if !self.snapshot.circuit.contains(CLOCK) {
-            let mut table = Relation::new(vec![clock_field()], Vec::new());
-            table.append(clock_rows(&[(self.snapshot.time, 1)]), self.workers)?;
-            self.snapshot.circuit.add_table(CLOCK, table);
+            let row = clock_rows(&[(self.snapshot.time, 1)]).into();
+            let table = Relation::new(vec![clock_field()]).holding(row, self.workers)?;
+            self.snapshot.circuit.add_table(CLOCK, table)?;
         }
         Ok(plan.joined_with_clock())
     }
@@ -154,10 +154,9 @@ impl Draft {
             return Ok(());
         }
         // A version of the same relation, or readers that lag would take it for a redefinition.
-        let mut rows = self.snapshot.circuit.rows(CLOCK)?.emptied();
-        rows.append(clock_rows(&[(time, 1)]), self.workers)?;
+        let rows = self.snapshot.circuit.rows(CLOCK)?.holding(clock_rows(&[(time, 1)]).into(), self.workers)?;
         let difference = clock_rows(&[(before, -1), (time, 1)]).into();
-        self.step_by(vec![Change { name: CLOCK, rows: &rows, difference }])
+        self.step_by(vec![Change { name: CLOCK, rows, difference }])
     }
 }
 

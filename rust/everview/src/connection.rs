@@ -52,8 +52,8 @@ impl Connection {
                 misuse("a transaction is already open").with_hint("Use a savepoint to nest.")
             );
         }
-        self.transaction =
-            Some(Transaction::begin(&self.database, read_only, timeout, self.wait_check)?);
+        let begin = || Transaction::begin(&self.database, read_only, timeout, self.wait_check);
+        self.transaction = Some(self.database.outliving_workers(begin)?);
         Ok(())
     }
 

@@ -16,7 +16,9 @@ use self::writer::Holder;
 pub(crate) use self::writer::{WaitCheck, Writer};
 use crate::background::{Background, warn_of};
 use crate::catalog::folded;
+use crate::cluster::{Cluster, Link};
 use crate::draft::Draft;
+use crate::sharded::Circuit;
 use crate::durable::{Files, Handle};
 use crate::feed::Subscriptions;
 use crate::fork::{self, Generation};
@@ -30,6 +32,9 @@ use crate::{Clock, Connection, Feed, FeedOptions};
 
 /// The most memory that the history keeps alive.
 const HISTORY_BYTES: usize = 256 << 20;
+
+/// The most memory that the driver of a cluster takes for the rows that pass through it.
+const DRIVER_BYTES: usize = 256 << 20;
 
 /// A database, in memory or in files. Clones are handles to the same one.
 #[derive(Clone)]
@@ -49,6 +54,8 @@ struct Shared {
     files: OnceLock<Files>,
     workers: Workers,
     store: Store,
+    /// The way to its workers, if it is on a cluster.
+    link: Option<Arc<dyn Link>>,
     reach: Reach,
     clock: Option<Clock>,
     background: Arc<Background>,
@@ -67,27 +74,34 @@ struct Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         self.background.end();
+        self.link.iter().for_each(|link| link.close());
     }
 }
 
 impl Database {
     /// Opens the database at `options.path`, or an empty one in memory.
     pub fn open(options: Options) -> Result<Self> {
-        match &options.path {
+        let opened = match &options.path {
             Some(path) => Self::open_path(path, &options),
             None if options.read_only => Err(Error::plan("read_only needs a path")),
             None => Self::empty(&options, None),
-        }
+        };
+        opened.inspect_err(|_| options.cluster.iter().for_each(|link| link.close()))
     }
 
     /// A database of no commits, which spills to `folder` or else to a temp folder.
     pub(crate) fn empty(options: &Options, folder: Option<Arc<dyn Folder>>) -> Result<Self> {
         let threads = threads_or_all(options.threads)?;
-        let store = Store::new(options.memory_limit.unwrap_or_else(default_limit), folder);
+        let (limit, link) = (options.memory_limit.unwrap_or_else(default_limit), options.cluster.clone());
+        let store = Store::new(if link.is_some() { limit.min(DRIVER_BYTES) } else { limit }, folder);
+        let workers = Workers::new(threads).in_store(&store);
+        let cluster = link.clone().map(|link| Cluster::start(link, options, workers)).transpose()?;
+        let circuit = Circuit::default().sibling_on(cluster.as_ref());
+        let first = Snapshot { circuit, ..Snapshot::default() };
         Ok(Self(
             Arc::new(Shared {
                 files: OnceLock::new(),
-                workers: Workers::new(threads).in_store(&store),
+                workers,
                 store,
                 reach: Reach { commits: options.history, bytes: HISTORY_BYTES },
                 clock: options.clock,
@@ -95,8 +109,9 @@ impl Database {
                 statements: StatementCache::default(),
                 closing: Cancellation::default(),
                 process: Generation::current().0.into(),
-                is_copied_by_fork: options.path.is_none(),
-                published: Mutex::new(Some(Default::default())),
+                is_copied_by_fork: options.path.is_none() && link.is_none(),
+                link,
+                published: Mutex::new(Some((first, Subscriptions::default()))),
                 writing: Mutex::new(None),
                 writer_left: Condvar::new(),
             }),
@@ -108,6 +123,22 @@ impl Database {
     pub(crate) fn start_from(&self, snapshot: Snapshot, files: Option<Files>) {
         *self.0.published.lock() = Some((snapshot, Subscriptions::default()));
         files.into_iter().for_each(|files| _ = self.0.files.set(files));
+    }
+
+    /// Puts `snapshot`, which has the same rows, in the place of the last commit.
+    pub(crate) fn replace_last_commit(&self, snapshot: Snapshot) -> Result<()> {
+        let mut published = self.0.published.lock();
+        let (last, _) = published.as_mut().ok_or_else(closed)?;
+        if last.version != snapshot.version {
+            return Err(Error::internal("the files do not end at the last commit"));
+        }
+        let former = std::mem::replace(last, snapshot);
+        drop((published, former));
+        Ok(())
+    }
+
+    pub(crate) fn is_on_cluster(&self) -> bool {
+        self.0.link.is_some()
     }
 
     /// The same database, for one of those who share it.
@@ -180,6 +211,7 @@ impl Database {
         drop(writing);
         self.0.background.end_and_join();
         self.0.store.close();
+        self.0.link.iter().for_each(|link| link.close());
     }
 
     /// Does `work`, which fails early if the database is closed meanwhile.
@@ -268,9 +300,13 @@ impl Database {
             // A feed cannot mend a damaged file, so this is the time to meet one.
             self.read(|draft| draft.snapshot.stored_rows(&folded(name))?.require_readable())?;
         }
-        let mut published = self.0.published.lock();
-        let (snapshot, subscriptions) = published.as_mut().ok_or_else(closed)?;
-        let feed = subscriptions.add(snapshot, name, options)?;
+        let feed = self.outliving_workers(|| {
+            let mut published = self.0.published.lock();
+            let (snapshot, subscriptions) = published.as_mut().ok_or_else(closed)?;
+            let feed = subscriptions.add(snapshot, name, options)?;
+            drop(published);
+            if self.is_on_cluster() { feed.gather(self.0.workers).map(|()| feed) } else { Ok(feed) }
+        })?;
         self.1.iter().for_each(|handle| handle.feeds.lock().add(&feed));
         self.require_open().map(|()| feed)
     }

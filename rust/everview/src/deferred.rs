@@ -10,11 +10,11 @@
 
 use std::sync::Arc;
 
-use everview_circuit::{Change, Circuit};
 use everview_expr::{Error, Result};
-use everview_store::{Relation, Spool, Workers};
+use everview_store::{Workers};
 use parking_lot::Mutex;
 
+use crate::sharded::{Change, Circuit, Relation, Spool};
 use crate::backlog::{Backlog, Mark, Waiting, earlier};
 
 /// Operators that lag behind their inputs.
@@ -66,11 +66,11 @@ impl Lag {
         let (mut follower, mut changes, mut since) = (self.follower, Vec::new(), None);
         for (name, rows, waiting) in &self.changes {
             let difference = waiting.changes.net(workers)?;
-            changes.push(Change { name, rows, difference });
+            changes.push(Change { name, rows: rows.clone(), difference });
             since = earlier(since, waiting.since);
         }
         let output = follower.circuit.step(changes, workers)?;
-        let output = output.into_iter().next().map(|view| view.difference).unwrap_or_default();
+        let output = output.into_iter().next().map(|(_, difference)| difference).unwrap_or_default();
         Ok(CaughtUp { follower, output, since })
     }
 }
@@ -178,7 +178,7 @@ impl Deferrals {
             let waiting = self.backlogs[input].after(follower.mark);
             if waiting.since.is_some() {
                 let rows = self.circuit_of(input, stepped).rows_despite_failures(input)?;
-                changes.push((input.clone(), rows.clone(), waiting));
+                changes.push((input.clone(), rows, waiting));
             }
         }
         Ok((!changes.is_empty()).then(|| Lag { follower: follower.clone(), changes }))
@@ -197,6 +197,7 @@ impl Deferrals {
     /// Moves `key` on to its aim, unless it has been moved or aimed elsewhere meanwhile.
     pub fn reach(&mut self, key: &str, caught_up: CaughtUp, workers: Workers) -> Result<()> {
         let CaughtUp { follower, output, since } = caught_up;
+        follower.circuit.require_whole()?;
         let is_aimed_at = |&aim: &Mark| self.follower(key).is_some_and(|f| f.aim == Some(aim));
         let Some(mark) = follower.aim.filter(is_aimed_at) else { return Ok(()) };
         self.hold(&follower.inputs, mark);

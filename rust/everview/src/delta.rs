@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::Int64Array;
 use everview_expr::{Error, Field, Result};
-use everview_store::{Batch, Relation, Spool, Workers};
+use everview_store::{Batch, Workers};
 
+use crate::sharded::{Relation, Spool};
 use crate::Data;
 use crate::catalog::Entry;
 use crate::data::WEIGHT;
-use crate::difference::{conversion, difference};
 
 /// About what an array takes beyond its values.
 const ARRAY_BYTES: usize = 128;
@@ -44,12 +44,14 @@ impl Delta {
     }
 
     /// The arrival of all of `rows`.
-    pub fn adding(version: u64, entry: &Arc<Entry>, rows: &Relation) -> Self {
-        Self::new(
-            version,
-            entry,
-            Rows::Between(Relation::new(Vec::new(), Vec::new()), rows.clone()),
-        )
+    pub fn adding(version: u64, entry: &Arc<Entry>, rows: Relation) -> Self {
+        Self::new(version, entry, Rows::Between(Relation::new(Vec::new()), rows))
+    }
+
+    /// The same change, which needs no worker of a cluster any more.
+    pub fn gathered(&self, workers: Workers) -> Result<Self> {
+        let mut rows = self.entries_in(&self.entry.stored, workers)?.gathered()?;
+        rows.settle(workers).map(|()| Self::new(self.version, &self.entry, Rows::Sum(rows.into())))
     }
 
     fn fields(&self) -> &[Field] {
@@ -65,11 +67,8 @@ impl Delta {
     pub fn entries_in(&self, fields: &[Field], workers: Workers) -> Result<Spool> {
         match &self.rows {
             Rows::Sum(changes) if self.entry.stored == fields => Ok(changes.clone()),
-            Rows::Sum(changes) => {
-                let convert = conversion(self.fields(), fields);
-                changes.map(|rows| Ok(convert(rows)), workers)
-            }
-            Rows::Between(old, new) => difference(old, new, fields, workers),
+            Rows::Sum(changes) => changes.clone().converted(self.fields(), fields, workers),
+            Rows::Between(old, new) => new.less(old, fields, workers),
         }
     }
 
@@ -91,7 +90,7 @@ impl Delta {
 
     /// The change of a view with each row once, then `_weight`. Its reader is given it whole.
     pub fn export(&self) -> Result<Data> {
-        let change = self.entries(Workers::ONE)?.whole()?;
+        let change = self.entries(Workers::ONE)?.gathered()?.whole()?;
         let no_rows = || Batch::empty(self.fields().iter().map(|field| &field.ty));
         let mut change = change.unwrap_or_else(no_rows).consolidated()?;
         change.columns.push(Arc::new(Int64Array::new(change.weights.clone(), None)));

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use everview_circuit::Change;
 use everview_expr::Result;
-use everview_store::{Relation, Spool, Workers};
+use everview_store::{Workers};
 
+use crate::sharded::{Change, Relation, Spool};
 use crate::clock::Present;
 use crate::delta::Delta;
 use crate::history::Reach;
@@ -56,10 +56,10 @@ impl Draft {
     }
 
     /// The rows of the table `key` as they are now.
-    pub fn table_rows(&self, key: &str) -> Result<&Relation> {
+    pub fn table_rows(&self, key: &str) -> Result<Relation> {
         self.pending
             .get(key)
-            .map_or_else(|| self.snapshot.circuit.rows(key), |pending| Ok(&pending.rows))
+            .map_or_else(|| self.snapshot.circuit.rows(key), |pending| Ok(pending.rows.clone()))
     }
 
     /// The tables that have changed since the last step.
@@ -90,7 +90,7 @@ impl Draft {
         let (pending, mut changes) = (std::mem::take(&mut self.pending), Vec::new());
         for (name, Pending { rows, difference }) in &pending {
             let difference = difference.clone().coalesced(self.workers)?;
-            changes.push(Change { name, rows, difference });
+            changes.push(Change { name, rows: rows.clone(), difference });
         }
         self.step_by(changes)
     }
@@ -111,7 +111,7 @@ impl Draft {
             self.record((*name).into(), difference.clone())?;
         }
         let changed = self.snapshot.circuit.step(changes, self.workers)?;
-        changed.into_iter().try_for_each(|view| self.record(view.name, view.difference))
+        changed.into_iter().try_for_each(|(view, difference)| self.record(view, difference))
     }
 
     fn record(&mut self, key: Arc<str>, mut difference: Spool) -> Result<()> {

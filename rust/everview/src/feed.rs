@@ -120,6 +120,14 @@ impl Feed {
         queue.has_ended && queue.is_empty() && queue.failure.is_none()
     }
 
+    /// [Gathers](Delta::gathered) what it begins with. Nobody has read it yet.
+    pub(crate) fn gather(&self, workers: Workers) -> Result<()> {
+        let opening = self.0.queue.lock().opening.clone();
+        let gathered = opening.iter().map(|delta| delta.gathered(workers)).collect::<Result<_>>()?;
+        self.0.queue.lock().opening = gathered;
+        Ok(())
+    }
+
     /// Drops the changes not yet taken, and takes no more.
     pub fn close(&self) {
         let mut queue = self.0.queue.lock();
@@ -237,6 +245,11 @@ impl Subscriptions {
         let feed = Feed(channel);
         self.0.entry(entry.id).or_insert_with(none_yet).1.add(&feed);
         Ok(feed)
+    }
+
+    /// The ids of the views that have feeds.
+    pub fn views(&self) -> Vec<u64> {
+        self.0.iter().filter(|(_, (_, feeds))| !feeds.0.is_empty()).map(|(id, _)| *id).collect()
     }
 
     /// Queues a commit's `deltas`, and gives the feeds that must now [shrink](Channel::shrink).

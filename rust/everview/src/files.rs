@@ -67,12 +67,12 @@ pub fn scan_files(arguments: &str) -> Result<Query> {
     Ok(Query { plan: Plan::new(scan), names, order: Vec::new() })
 }
 
-/// The columns `used` of `source`, which move to temporary files past the memory limit.
-pub(crate) fn rows(source: &str, used: Vec<Field>, workers: Workers) -> Result<Relation> {
+/// The columns `used` of a `share` of `source`, which move to temporary files past the memory limit.
+pub(crate) fn rows(source: &str, share: Option<(usize, usize)>, used: Vec<Field>, workers: Workers) -> Result<Relation> {
     let column = |field| ColumnDefinition { field, not_null: false, default: None };
     let columns = used.iter().cloned().map(column).collect();
     let table = Arc::new(TableDefinition { columns, primary_key: Vec::new(), retention: None });
-    let input = host()?.read(source, None, table.clone(), Intake(workers))?;
+    let input = host()?.read(source, share, table.clone(), Intake(workers))?;
     let rows = input.whole_rows(&table.columns, &input.locate(&used)?, workers)?;
     drop(input);
     let mut relation = Relation::new(used, Vec::new());

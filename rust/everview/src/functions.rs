@@ -41,9 +41,9 @@ impl Connection {
                 .with_hint("Register the function under another name, with name=."));
         }
         self.reading(|draft| {
-            let functions = draft.snapshot.circuit.functions();
-            if functions.are_awaited() {
-                function.external().captured()?.inspect(|captured| functions.supply(captured));
+            let circuit = &draft.snapshot.circuit;
+            if circuit.functions().are_awaited() {
+                function.external().captured()?.iter().try_for_each(|it| circuit.supply(it))?;
                 draft.snapshot.trails.retry();
             }
             draft.snapshot.catalog.registered.0.lock().insert(key.clone(), function.clone());

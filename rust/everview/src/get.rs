@@ -27,7 +27,7 @@ impl Connection {
 }
 
 impl Draft {
-    /// The answer, if an index gives it as it is.
+    /// The answer, if an index in this process gives it as it is.
     fn search(&mut self, entry: &Entry, values: &[Wanted]) -> Result<Option<Batch>> {
         let indexes = entry.searchable().iter().filter(|it| it.columns().len() == values.len());
         let mut usable = indexes.filter_map(|index| {
@@ -40,7 +40,9 @@ impl Draft {
             Some((index, key.collect::<Option<Vec<_>>>()?))
         });
         let Some((index, key)) = usable.next() else { return Ok(None) };
-        let mut rows = index.get(&self.current_rows(&entry.key)?, &key, self.workers)?;
+        let stored = self.current_rows(&entry.key)?;
+        let Some(stored) = stored.local() else { return Ok(None) };
+        let mut rows = index.get(stored, &key, self.workers)?;
         let width = entry.source.fields.len();
         let needs_sorting = rows.len() > 1 && entry.stored.len() > width;
         rows.columns.truncate(width);

@@ -2,8 +2,9 @@
 
 use everview_expr::Result;
 use everview_plan::{Node, Query};
-use everview_store::{BATCH_ROWS, Batch, Relation, Workers};
+use everview_store::{self as store, BATCH_ROWS, Batch, Workers};
 
+use crate::sharded::{Relation};
 use crate::data::schema_of;
 use crate::draft::Draft;
 use crate::{Connection, Data};
@@ -47,8 +48,8 @@ impl Draft {
 
         let wanted = if is_filtered { BATCH_ROWS } else { count };
         let start = start_of(&stored, wanted, self.workers)?;
-        let tables = [(&**name, &start)].into_iter();
-        let found = self.snapshot.circuit.recompute(&plan, tables, self.workers)?;
+        let tables = [(name.clone(), start.clone())];
+        let found = self.snapshot.circuit.query(&plan, Vec::new(), &tables, self.workers)?.gathered()?;
         let copies = found.copies()?;
         let total = total.or((start.rows() == stored.rows()).then_some(copies));
         if total.is_none() && copies <= count as u64 {
@@ -61,11 +62,8 @@ impl Draft {
 
 /// The first `entries` of `stored`.
 fn start_of(stored: &Relation, entries: usize, workers: Workers) -> Result<Relation> {
-    let mut start = Relation::new(stored.fields().to_vec(), Vec::new());
-    for batch in leading(stored.batches(stored.every_column()), entries)? {
-        start.append(batch, workers)?;
-    }
-    Ok(start)
+    let start = store::Spool::from(leading(stored.batches(), entries)?);
+    Relation::new(stored.fields().to_vec()).holding(start.into(), workers)
 }
 
 fn leading(

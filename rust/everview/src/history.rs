@@ -3,8 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use everview_expr::{Error, Result};
-use everview_store::{Spool, Workers};
+use everview_store::{Workers};
 
+use crate::sharded::{Spool};
 use crate::Data;
 use crate::catalog::Entry;
 use crate::delta::{Delta, Rows, require_room_for_weights};

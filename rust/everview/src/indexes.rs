@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 use everview_circuit::{Index, IndexKind};
 use everview_expr::{Digest, Error, Result};
 use everview_plan::{JoinKind, Node, Plan};
-use everview_store::{BATCH_ROWS, Relation};
+use everview_store::{BATCH_ROWS};
 
+use crate::sharded::{Relation};
 use crate::catalog::{Catalog, Entry, folded, stored_view};
 use crate::draft::Draft;
 use crate::snapshot::Snapshot;
@@ -150,7 +151,7 @@ impl Draft {
         };
         let declared = [entry.indexes.declared(), &[IndexDefinition { name, columns }]].concat();
         self.declare_indexes(entry, declared);
-        self.build_indexes(&entry.key, &[])
+        self.build_indexes(&entry.key, None)
     }
 
     /// Drops the indexes `names`.
@@ -161,7 +162,7 @@ impl Draft {
                 Some((entry, index)) => {
                     let others = entry.indexes.declared.iter().filter(|other| *other != index);
                     self.declare_indexes(entry, others.cloned().collect());
-                    self.snapshot.free_unused_indexes(&entry.key);
+                    self.snapshot.free_unused_indexes(&entry.key)?;
                 }
                 None if if_exists => {}
                 None => {
@@ -195,27 +196,26 @@ impl Draft {
         self.is_changed = true;
     }
 
-    /// Builds what the indexes of `key` lack: the declared ones, and those among `in_use`.
-    pub fn build_indexes(&self, key: &str, in_use: &[Digest]) -> Result<()> {
+    /// Builds what the indexes of `key` lack: the declared ones, and those that `former` rows had.
+    pub fn build_indexes(&self, key: &str, former: Option<&Relation>) -> Result<()> {
         let (Some(entry), Some(rows)) = (self.snapshot.catalog.stored_as(key), self.held_rows(key))
         else {
             return Ok(());
         };
-        entry.searchable().iter().try_for_each(|index| index.build(rows, in_use, self.workers))
+        rows.build_indexes(entry.searchable(), former, self.workers)
     }
 
     /// The rows of `key` with no work done. A view that fails has none to search.
-    fn held_rows(&self, key: &str) -> Option<&Relation> {
+    fn held_rows(&self, key: &str) -> Option<Relation> {
         let pending = self.pending_tables().find(|(name, _)| *name == key);
-        pending.map(|(_, rows)| rows).or_else(|| self.snapshot.stored_rows(key).ok())
+        pending.map(|(_, rows)| rows.clone()).or_else(|| self.snapshot.stored_rows(key).ok())
     }
 
     /// Indexes the rows that large changes have brought, so that the next read need not.
     pub fn index_large_changes(&self, previous: &Snapshot) -> Result<()> {
         for (key, change) in &self.changes {
             if change.entries() > BATCH_ROWS {
-                let in_use = previous.stored_rows(key).map(Relation::index_ids);
-                self.build_indexes(key, &in_use.unwrap_or_default())?;
+                self.build_indexes(key, previous.stored_rows(key).ok().as_ref())?;
             }
         }
         Ok(())
@@ -231,7 +231,7 @@ mod tests {
         let database = Database::open(Options::default()).unwrap();
         let index_bytes_after = |text: &str| {
             database.connect().sql(text, &Parameters::None).unwrap();
-            database.draft().unwrap().table_rows("big").unwrap().index_bytes(|_| true)
+            database.draft().unwrap().table_rows("big").unwrap().local().unwrap().index_bytes(|_| true)
         };
         let none = index_bytes_after(
             "CREATE TABLE big AS SELECT i // 2 AS k, i AS x, -i AS y FROM range(5000) r(i);

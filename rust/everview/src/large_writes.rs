@@ -7,31 +7,56 @@ use arrow_array::UInt64Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
-use everview_expr::{Expr, Result, Type, progress};
+use everview_expr::{Expr, Result, Type, progress, stored_enum};
 use everview_store::{Batch, Groups, Spool};
 
 use crate::difference::difference;
 use crate::table::{Table, with_one_nan};
 
 /// What to do with some rows. Each is explained at the method of [`Table`] that does it.
-#[derive(Clone, Copy)]
-pub(crate) enum Write<'a> {
+#[derive(Clone)]
+pub(crate) enum Write {
     Insert,
     Upsert,
-    InsertOrMerge(Option<(&'a [Expr], &'a [Expr])>),
+    InsertOrMerge(Option<Arc<Merge>>),
     Update,
     Delete,
     Apply,
     Sync,
+    /// It takes no rows, and removes those that have expired since this time.
+    Expire(i64),
 }
 
+/// The row and the filter of an `ON CONFLICT DO UPDATE`.
+pub(crate) type Merge = (Vec<Expr>, Vec<Expr>);
+
+stored_enum!(Write {
+    "insert" => Insert,
+    "upsert" => Upsert,
+    "insert or merge" => InsertOrMerge(merge),
+    "update" => Update,
+    "delete" => Delete,
+    "apply" => Apply,
+    "sync" => Sync,
+    "expire" => Expire(since),
+});
+
 impl Table<'_> {
-    /// Gives the number of rows affected.
-    pub fn write(&mut self, write: Write, rows: Spool) -> Result<u64> {
+    /// Gives the number of rows affected, and leaves none that has expired by `time`.
+    pub fn write_at(&mut self, time: i64, write: Write, rows: Spool) -> Result<u64> {
+        if let Write::Expire(since) = write {
+            return self.expire_between(since, time);
+        }
+        let count = self.write(write, rows)?;
+        self.expire_arrivals(time).map(|()| count)
+    }
+
+    fn write(&mut self, write: Write, rows: Spool) -> Result<u64> {
         progress::announce_rows("Writing", rows.entries(), None);
         let no_rows = || Batch::empty(self.rows.fields().iter().map(|field| &field.ty));
         let whole = || rows.whole().map(|rows| rows.unwrap_or_else(no_rows));
         match (write, rows.fits(self.workers)) {
+            (Write::Expire(_), _) => Ok(0),
             (Write::Update | Write::Delete, _) if rows.is_empty() => Ok(0),
             (Write::Sync, _) => self.sync(rows),
             (Write::Delete, _) => self.each_wave(&rows, |table, rows| table.delete(rows)),
@@ -44,13 +69,13 @@ impl Table<'_> {
                 self.each_wave(&rows, |table, rows| table.upsert(rows))?;
                 Ok((rows.entries() - repeats) as u64)
             }
-            (Write::InsertOrMerge(merge), true) => self.insert_or_merge(whole()?, merge, |_| false),
+            (Write::InsertOrMerge(merge), true) => self.insert_or_merge(whole()?, merge.as_deref(), |_| false),
             (Write::InsertOrMerge(merge), false) => {
                 self.require_key("ON CONFLICT")?;
                 let repeats = self.repeats(&rows)?;
                 self.each_wave(&rows, |table, rows| {
                     let repeats = repeats.slice(table.rows_before, rows.len());
-                    table.insert_or_merge(rows, merge, |row| repeats.value(row))
+                    table.insert_or_merge(rows, merge.as_deref(), |row| repeats.value(row))
                 })
             }
             (Write::Update, true) => self.update(whole()?),

@@ -56,6 +56,7 @@ mod large_writes;
 mod listings;
 mod memory;
 mod offsets;
+mod pile;
 mod quarantine;
 mod read;
 mod reader;

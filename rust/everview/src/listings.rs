@@ -9,8 +9,9 @@ use everview_circuit::{IndexKind, OperatorSummary};
 use everview_expr::{Field, Result, Type, Value, array_of};
 use everview_plan::{Node, Plan, Query, SortKey, print};
 use everview_sql::quoted;
-use everview_store::{Batch, Relation, Workers};
+use everview_store::{Batch, Workers};
 
+use crate::sharded::{Relation};
 use crate::catalog::{Catalog, Entry, View};
 use crate::draft::Draft;
 use crate::staging::Replacement;
@@ -170,8 +171,7 @@ impl Listing {
             array_of(&field.ty, &Vec::from_iter(rows.iter().map(|row| row[at].clone())))
         };
         let rows = Batch::ones(fields.iter().enumerate().map(column).collect(), rows.len());
-        let mut relation = Relation::new(fields, Vec::new());
-        relation.append(rows, Workers::ONE).map(|()| relation)
+        Relation::new(fields).holding(rows.into(), Workers::ONE)
     }
 }
 

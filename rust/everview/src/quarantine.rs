@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, LargeStringArray};
-use everview_circuit::Circuit;
 use everview_expr::{Field, Result, Type};
 use everview_store::Batch;
 
+use crate::sharded::{Circuit};
 use crate::data::schema_of;
 use crate::draft::Draft;
 use crate::{Connection, Data, OnError};
@@ -46,10 +46,10 @@ impl Draft {
         let (snapshot, quarantines) = (&mut self.snapshot, on_error == OnError::Quarantine);
         match snapshot.deferrals.follower(key).map(|follower| follower.circuit.clone()) {
             Some(mut circuit) => {
-                circuit.set_quarantining(key, quarantines);
+                circuit.set_quarantining(key, quarantines)?;
                 snapshot.deferrals.set_circuit(key, Some((circuit, key)))?;
             }
-            None => snapshot.circuit.set_quarantining(key, quarantines),
+            None => snapshot.circuit.set_quarantining(key, quarantines)?,
         }
         if quarantines { Ok(()) } else { self.current_rows(key).map(drop) }
     }

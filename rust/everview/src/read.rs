@@ -6,12 +6,13 @@ use arrow_schema::SchemaRef;
 use everview_circuit::Explanation;
 use everview_expr::{Result, Type};
 use everview_plan::{Plan, Query, SortKey, canonicalize};
-use everview_store::{Batch, Codec, Direction, Relation, Spool, Workers};
+use everview_store::{self as store, Batch, Codec, Direction, Workers};
 
+use crate::sharded::{Relation, Spool, Transform};
 use crate::catalog::stored_view;
 use crate::data::schema_of;
 use crate::draft::Draft;
-use crate::files::{self, scanned_files};
+use crate::files::scanned_files;
 use crate::listings::Listing;
 use crate::staging::diffed_replacement;
 use crate::{Data, Reader};
@@ -22,13 +23,9 @@ impl Draft {
         self.snapshot.catalog.require(&plan.sources())?;
         let plan = &self.at_present(self.snapshot.catalog.inlined(plan)?)?;
         let outside = self.sources_outside_circuit(plan)?;
-        let outside = outside.iter().map(|(name, rows)| (&**name, rows));
-        let mut others = self.pending_tables().chain(outside).peekable();
-        let circuit = self.snapshot.circuit.searching(self.snapshot.catalog.indexes_for(plan));
-        match others.peek() {
-            None => circuit.query(plan, self.workers),
-            Some(_) => circuit.recompute(plan, others, self.workers),
-        }
+        let pending = self.pending_tables().map(|(name, rows)| (name.to_owned(), rows.clone()));
+        let others = Vec::from_iter(pending.chain(outside));
+        self.snapshot.circuit.query(plan, self.snapshot.catalog.indexes_for(plan), &others, self.workers)
     }
 
     /// Brings the views that `plan` reads up to date, and gives the rows of what it reads that the
@@ -43,14 +40,14 @@ impl Draft {
             let rows = match stored_view(&name) {
                 Some(view) => {
                     self.snapshot.catalog.get(view)?.as_materialized()?;
-                    self.snapshot.stored_rows(view)?.clone()
+                    self.snapshot.stored_rows(view)?
                 }
                 None if let Some(replacement) = diffed_replacement(&name) => {
                     self.replacement_diff(replacement)?
                 }
                 None if let Some(listing) = Listing::scanned_as(&name) => listing.rows(self)?,
                 None if let Some(source) = scanned_files(&name) => {
-                    files::rows(source, used, self.workers)?
+                    Relation::of_files(source, used, self.snapshot.circuit.cluster(), self.workers)?
                 }
                 None if self.snapshot.circuit.contains(&name) => continue,
                 None => self.current_rows(&name)?,
@@ -63,7 +60,7 @@ impl Draft {
     /// The rows of `plan`, one entry for each copy.
     pub fn rows_of(&mut self, plan: &Plan) -> Result<Spool> {
         let runnable = plan.runnable().cloned().map_or_else(|| canonicalize(plan), Ok)?;
-        self.evaluate(&runnable)?.expanded(self.workers)
+        self.evaluate(&runnable)?.transformed(Transform::Expanded, self.workers)
     }
 
     /// The rows of `query`, in its order.
@@ -81,12 +78,12 @@ impl Draft {
     }
 
     /// The columns of `query`, and its weighted rows in order, which may have more.
-    fn answer(&mut self, query: &Query) -> Result<(SchemaRef, Spool)> {
+    fn answer(&mut self, query: &Query) -> Result<(SchemaRef, store::Spool)> {
         let query = match query.plan.runnable() {
             Some(plan) => Query { plan: plan.clone(), ..query.clone() },
             None => query.canonical()?,
         };
-        let mut rows = self.evaluate(&query.plan)?;
+        let mut rows = self.evaluate(&query.plan)?.gathered()?;
         if !query.order.is_empty() {
             rows = sorted(rows, query.plan.types(), &query.order, self.workers)?;
         }
@@ -108,18 +105,15 @@ impl Draft {
         if let Some(own) =
             deferrals.views.keys().filter(is_its_view).find_map(|key| deferrals.follower(key))
         {
-            return own.circuit.explain(&query, analyze, self.workers);
+            return own.circuit.explain(&query, analyze, Default::default(), self.workers);
         }
-        let mut circuit = self.snapshot.circuit.searching(catalog.indexes_for(&query.plan));
-        for (name, rows) in self.sources_outside_circuit(&query.plan)? {
-            circuit.add_table(&name, rows);
-        }
-        circuit.explain(&query, analyze, self.workers)
+        let (indexes, outside) = (catalog.indexes_for(&query.plan), self.sources_outside_circuit(&query.plan)?);
+        self.snapshot.circuit.explain(&query, analyze, (indexes, &outside), self.workers)
     }
 }
 
 /// `rows` by `order`, and then by every other column, so that history cannot show.
-fn sorted(rows: Spool, types: &[Type], order: &[SortKey], workers: Workers) -> Result<Spool> {
+fn sorted(rows: store::Spool, types: &[Type], order: &[SortKey], workers: Workers) -> Result<store::Spool> {
     let others = (0..types.len()).filter(|&column| order.iter().all(|key| key.column != column));
     let order: Vec<SortKey> = order.iter().copied().chain(others.map(SortKey::ascending)).collect();
     let codec = Codec::new(order.iter().map(|&SortKey { column, descending, nulls_first }| {

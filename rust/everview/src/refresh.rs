@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use everview_expr::{Error, Result};
-use everview_store::Relation;
 use foldhash::{HashMap, HashSet};
 use recursive::recursive;
 
+use crate::sharded::{Relation};
 use crate::Refresh;
 use crate::backlog::earlier;
 use crate::catalog::Entry;
@@ -60,13 +60,13 @@ impl Draft {
     /// compensated for its pending changes, and stays as it was.
     pub fn current_rows(&mut self, key: &str) -> Result<Relation> {
         if self.snapshot.catalog.find(key).is_none_or(|entry| entry.view.is_none()) {
-            return self.table_rows(key).cloned();
+            return self.table_rows(key);
         }
         self.step()?;
         match self.snapshot.deferrals.follower(key) {
-            None => self.snapshot.circuit.rows(key).cloned(),
+            None => self.snapshot.circuit.rows(key),
             Some(_) => {
-                self.compensated(key)?.circuit_of(key, &self.snapshot.circuit).rows(key).cloned()
+                self.compensated(key)?.circuit_of(key, &self.snapshot.circuit).rows(key)
             }
         }
     }
@@ -109,7 +109,7 @@ impl Draft {
     /// Makes the operators' rows the stored ones, which feeds and the history then learn of.
     pub fn store(&mut self, key: &Arc<str>) -> Result<()> {
         let deferrals = &mut self.snapshot.deferrals;
-        let rows = deferrals.circuit_of(key, &self.snapshot.circuit).rows(key)?.clone();
+        let rows = deferrals.circuit_of(key, &self.snapshot.circuit).rows(key)?;
         self.refreshed.insert(key.clone());
         if deferrals.views[key].unstored.since.is_some() {
             let view = deferrals.view_mut(key)?;
@@ -169,7 +169,7 @@ impl Draft {
             }
             (true, false) => self.stop_stepping(key),
             (false, false) => {
-                let rows = self.snapshot.circuit.rows(key)?.clone();
+                let rows = self.snapshot.circuit.rows(key)?;
                 // Cache becomes data here, which could no longer be rebuilt if it proved damaged.
                 rows.require_readable()?;
                 self.snapshot.deferrals.add(key, rows);

@@ -15,6 +15,8 @@ use everview_store::{Batch, Bound, IndexKey, RangeLookup};
 
 use crate::catalog::{Entry, folded};
 use crate::draft::Draft;
+use crate::large_writes::Write;
+use crate::sharded::Spool;
 use crate::table::Table;
 
 const DAY: i64 = 86_400_000_000;
@@ -118,7 +120,8 @@ impl Table<'_> {
         self.remove_ranges(&expiry, &expired, &expired).map(drop)
     }
 
-    fn expire_between(&mut self, before: i64, after: i64) -> Result<u64> {
+    /// Takes out the rows that expire as the clock goes from `before` to `after`.
+    pub fn expire_between(&mut self, before: i64, after: i64) -> Result<u64> {
         let Some(expiry) = self.expiry() else { return Ok(0) };
         match (expiry.cutoff(before), expiry.cutoff(after)) {
             (old, new) if old < new => self.remove_ranges(&expiry, &[old], &[new - 1]),
@@ -144,9 +147,9 @@ impl Table<'_> {
 impl Draft {
     /// Deletes the rows that have expired since the clock showed `before`.
     pub fn expire_since(&mut self, before: i64) -> Result<()> {
-        let (catalog, time) = (self.snapshot.catalog.clone(), self.snapshot.time);
+        let catalog = self.snapshot.catalog.clone();
         for entry in catalog.entries().filter(|entry| entry.retention().is_some()) {
-            self.write(&entry.key, "expire rows of", |table| table.expire_between(before, time))?;
+            self.write(&entry.key, "expire rows of", Write::Expire(before), Spool::default())?;
         }
         Ok(())
     }

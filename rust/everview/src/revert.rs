@@ -1,8 +1,8 @@
 //! Undoing an earlier commit by a new one.
 
 use everview_expr::{Error, ErrorKind, Result};
-use everview_store::{Batch, Spool};
 
+use crate::sharded::{Spool};
 use crate::catalog::Entry;
 use crate::delta::{Delta, Rows};
 use crate::draft::Draft;
@@ -43,11 +43,11 @@ impl Draft {
         {
             return Err(conflict("had other columns before it"));
         }
-        let inverse = delta.entries(self.workers)?.map(Batch::negated, self.workers)?;
+        let inverse = delta.entries(self.workers)?.negated(self.workers)?;
         if table.as_table()?.primary_key.is_empty() && self.has_undone(delta, &table, &inverse)? {
             return Err(conflict("has since been changed in the same rows"));
         }
-        match self.write(&table.key, "change", |table| table.write(Write::Apply, inverse)) {
+        match self.write(&table.key, "change", Write::Apply, inverse) {
             Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Constraint) => {
                 Err(conflict("has since been changed in the same rows")
                     .with_detail(error.to_string()))
@@ -75,7 +75,7 @@ impl Draft {
         let (mut later, inverse) =
             (later.consolidated(workers)?, inverse.clone().consolidated(workers)?);
         let apart = later.copies()?.saturating_add(inverse.copies()?);
-        later.append(inverse.map(Batch::negated, workers)?, workers)?;
+        later.append(inverse.negated(workers)?, workers)?;
         Ok(later.consolidated(workers)?.copies()? < apart)
     }
 }

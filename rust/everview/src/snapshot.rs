@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use everview_circuit::Circuit;
 use everview_expr::Result;
-use everview_store::{Relation, Spool, Workers};
+use everview_store::{Workers};
 
+use crate::sharded::{Circuit, Relation, Spool};
 use crate::catalog::Catalog;
 use crate::deferred::Deferrals;
 use crate::delta::{Delta, Rows};
@@ -35,11 +35,11 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     /// The rows of a table or materialized view as of the last step or, if deferred, refresh.
-    pub fn stored_rows(&self, key: &str) -> Result<&Relation> {
+    pub fn stored_rows(&self, key: &str) -> Result<Relation> {
         self.deferrals
             .views
             .get(key)
-            .map_or_else(|| self.circuit.rows(key), |view| Ok(&view.stored))
+            .map_or_else(|| self.circuit.rows(key), |view| Ok(view.stored.clone()))
     }
 
     /// How each table and view among `changes`, which led here, differs from `previous`.
@@ -59,13 +59,13 @@ impl Snapshot {
             deltas.push(match old.map(|old| previous.stored_rows(&old.key)).transpose()? {
                 None => Delta::adding(version, entry, rows),
                 // Only then do the changes all have the same columns.
-                Some(old) if old.has_layout_of(rows) => {
+                Some(old) if old.has_layout_of(&rows) => {
                     let mut sum = Spool::default();
                     changes.into_iter().try_for_each(|it| sum.append(it.clone(), workers))?;
                     sum.settle(workers)?;
                     Delta::new(version, entry, Rows::Sum(sum))
                 }
-                Some(old) => Delta::new(version, entry, Rows::Between(old.clone(), rows.clone())),
+                Some(old) => Delta::new(version, entry, Rows::Between(old, rows)),
             });
         }
         if !self.catalog.is_same_as(&previous.catalog) {
@@ -79,16 +79,22 @@ impl Snapshot {
         Ok(deltas)
     }
 
-    /// Frees the indexes of the table or view `key` that nothing searches any more.
-    pub fn free_unused_indexes(&self, key: &str) {
+    /// The stepped circuit, and those of the deferred views.
+    pub fn circuits(&self) -> impl Iterator<Item = &Circuit> {
         let followers = self.deferrals.views.values().filter_map(|view| view.follower.as_ref());
-        let circuits = followers.map(|follower| &follower.circuit).chain([&self.circuit]);
-        let mut used: Vec<_> = circuits.flat_map(|circuit| circuit.indexes_used(key)).collect();
+        followers.map(|follower| &follower.circuit).chain([&self.circuit])
+    }
+
+    /// Frees the indexes of the table or view `key` that nothing searches any more.
+    pub fn free_unused_indexes(&self, key: &str) -> Result<()> {
+        let mut used = self.catalog.index_ids(key);
         used.extend(self.catalog.find(key).and_then(|table| Some(table.retention_index()?.id())));
-        used.extend(self.catalog.index_ids(key));
-        used.extend(self.trails.circuits().flat_map(|circuit| circuit.indexes_used(key)));
-        if let Ok(rows) = self.deferrals.circuit_of(key, &self.circuit).rows_despite_failures(key) {
-            rows.retain_indexes(|index| used.contains(&index));
+        for circuit in self.circuits().cloned().chain(self.trails.circuits()) {
+            used.extend(circuit.indexes_used(key)?);
         }
+        if let Ok(rows) = self.deferrals.circuit_of(key, &self.circuit).rows_despite_failures(key) {
+            rows.retain_indexes(used);
+        }
+        Ok(())
     }
 }

@@ -3,8 +3,8 @@
 use everview_expr::{Error, Result, Type, Value};
 use everview_plan::{Node, Plan, Query};
 use everview_sql::{Conflict, ObjectKind, Parameters, Statement, bind};
-use everview_store::Spool;
 
+use crate::sharded::{Spool};
 use crate::draft::Draft;
 use crate::large_writes::Write;
 use crate::listings::show_create_replacement;
@@ -97,23 +97,23 @@ impl Draft {
                     timed.for_each(|it| *it = it.at_time(self.now()));
                 }
                 let rows = self.rows_of(&rows)?;
-                let write = match &conflict {
+                let write = match conflict {
                     Conflict::Fail => Write::Insert,
                     Conflict::Ignore => Write::InsertOrMerge(None),
-                    Conflict::Update { row, filter } => Write::InsertOrMerge(Some((row, filter))),
+                    Conflict::Update { row, filter } => Write::InsertOrMerge(Some((row, filter).into())),
                 };
-                return self.write(&table, "insert into", |it| it.write(write, rows)).map(Some);
+                return self.write(&table, "insert into", write, rows).map(Some);
             }
             Statement::Update { table, rows } => {
                 let rows = self.rows_of(&rows)?;
                 return self
-                    .write(&table, "update", |table| table.write(Write::Update, rows))
+                    .write(&table, "update", Write::Update, rows)
                     .map(Some);
             }
             Statement::Delete { table, rows } => {
                 let rows = self.rows_of(&rows)?;
                 return self
-                    .write(&table, "delete from", |table| table.write(Write::Delete, rows))
+                    .write(&table, "delete from", Write::Delete, rows)
                     .map(Some);
             }
             Statement::CreateTable { name, definition, rows, replace, if_not_exists } => {

@@ -13,6 +13,7 @@ use everview_plan::TableDefinition;
 use everview_store::{Batch, Groups, IndexKey, Matches, Relation, Spool, Workers, rows_identical};
 
 use crate::catalog::stored_fields;
+use crate::large_writes::Merge;
 
 pub(crate) struct Table<'a> {
     pub definition: &'a TableDefinition,
@@ -20,6 +21,8 @@ pub(crate) struct Table<'a> {
     pub difference: Spool,
     /// How many rows of the write came in earlier waves. Errors count from its first.
     pub rows_before: usize,
+    /// A shard is given only some rows of a write, so it cannot tell their numbers.
+    pub is_shard: bool,
     pub workers: Workers,
 }
 
@@ -35,7 +38,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn new(definition: &'a TableDefinition, rows: Relation, workers: Workers) -> Self {
-        Self { definition, rows, difference: Spool::default(), rows_before: 0, workers }
+        Self { definition, rows, difference: Spool::default(), rows_before: 0, is_shard: false, workers }
     }
 
     /// The positions of the columns that make up a row's identity.
@@ -93,7 +96,7 @@ impl<'a> Table<'a> {
     pub fn insert_or_merge(
         &mut self,
         rows: Batch,
-        merge: Option<(&[Expr], &[Expr])>,
+        merge: Option<&Merge>,
         is_repeat: impl Fn(usize) -> bool,
     ) -> Result<u64> {
         self.require_key("ON CONFLICT")?;
@@ -276,8 +279,8 @@ impl<'a> Table<'a> {
                 let error =
                     Error::new(ErrorKind::Constraint, format!("{role} \"{name}\" cannot be NULL"));
                 return Err(error.with_detail(format!(
-                    "Row {} has {values}. No changes were applied.",
-                    self.rows_before + given_at(row) + 1
+                    "{} has {values}. No changes were applied.",
+                    self.numbered(given_at(row))
                 )));
             }
         }
@@ -288,10 +291,14 @@ impl<'a> Table<'a> {
         let key = self.describe(rows, row, &self.definition.primary_key);
         Error::new(ErrorKind::Constraint, format!("duplicate primary key {key}")).with_detail(
             format!(
-                "Row {} has a key that {clash}. No changes were applied.",
-                self.rows_before + row + 1
+                "{} has a key that {clash}. No changes were applied.",
+                self.numbered(row)
             ),
         )
+    }
+
+    fn numbered(&self, row: usize) -> String {
+        if self.is_shard { "A row".into() } else { format!("Row {}", self.rows_before + row + 1) }
     }
 
     fn describe(&self, rows: &Batch, row: usize, columns: &[usize]) -> String {

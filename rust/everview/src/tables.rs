@@ -5,16 +5,15 @@ use std::time::Duration;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use everview_circuit::Change;
 use everview_expr::{Error, Field, Result, Type, interchange};
 use everview_plan::{ColumnDefinition, Query, TableDefinition, builder};
-use everview_store::{Batch, Spool};
+use everview_store::{self as store, Batch};
 use foldhash::{HashMap, HashSet};
 
+use crate::sharded::{Change, Relation, Spool, Written};
 use crate::Input;
-use crate::catalog::{Entry, folded};
+use crate::catalog::{Entry, folded, stored_fields};
 use crate::data::{WEIGHT, default_of};
-use crate::difference::difference;
 use crate::draft::Draft;
 use crate::input::{Part, field_of};
 use crate::large_writes::Write;
@@ -38,21 +37,25 @@ pub struct TableOptions {
 }
 
 impl Draft {
-    /// Runs `write` on the table `name`. Errors say that it could not `action` the table.
-    pub fn write(
+    /// Does `write` to the table `name` with `rows`. Errors say that it could not `action` the table.
+    pub fn write(&mut self, name: &str, action: &str, write: Write, rows: Spool) -> Result<u64> {
+        self.write_with(name, action, write, |_| Ok(rows))
+    }
+
+    /// Like [`write`](Self::write), with the `rows` that are made for the table as it is defined now.
+    fn write_with(
         &mut self,
         name: &str,
         action: &str,
-        write: impl FnOnce(&mut Table) -> Result<u64>,
+        write: Write,
+        rows: impl FnOnce(&TableDefinition) -> Result<Spool>,
     ) -> Result<u64> {
         let entry = self.snapshot.catalog.get(name)?.clone();
-        let (definition, rows) =
-            (&self.with_present_defaults(entry.as_table()?), self.table_rows(&entry.key)?.clone());
-        let mut table = Table::new(definition, rows, self.workers);
-        let count = write(&mut table)
+        let (definition, table) = (self.with_present_defaults(entry.as_table()?), self.table_rows(&entry.key)?);
+        let Written { rows, difference, count } = rows(&definition)
+            .and_then(|rows| table.written(&definition, write, rows, self.snapshot.time, self.workers))
             .map_err(|error| error.context(format!("cannot {action} table \"{name}\"")))?;
-        table.expire_arrivals(self.snapshot.time)?;
-        self.change_table(&entry.key, table.rows, table.difference)?;
+        self.change_table(&entry.key, rows, difference)?;
         Ok(count)
     }
 
@@ -64,20 +67,20 @@ impl Draft {
         data: &Input,
         write: Write,
     ) -> Result<u64> {
-        let fields = self.snapshot.catalog.get(name)?.source.fields.clone();
-        self.write(name, action, |table| {
-            let (columns, positions) = (&table.definition.columns, data.locate(&fields)?);
-            table.write(write, data.whole_rows(columns, &positions, table.workers)?)
+        let (entry, workers) = (self.snapshot.catalog.get(name)?.clone(), self.workers);
+        self.write_with(name, action, write, |table| {
+            data.whole_rows(&table.columns, &data.locate(&entry.source.fields)?, workers).map(Spool::from)
         })
     }
 
     /// Deletes the rows whose identities `data` holds.
     pub fn delete(&mut self, name: &str, data: &Input) -> Result<u64> {
-        let fields = self.snapshot.catalog.get(name)?.source.fields.clone();
-        self.write(name, "delete from", |table| {
-            let positions = data.locate(&fields)?;
+        let (entry, workers) = (self.snapshot.catalog.get(name)?.clone(), self.workers);
+        self.write_with(name, "delete from", Write::Delete, |table| {
+            let (fields, identity) = (&entry.source.fields, identity_of(table));
+            let positions = data.locate(fields)?;
             if data.is_empty() {
-                return Ok(0);
+                return Ok(Spool::default());
             }
             let column = |part: &Part, column: usize| match positions[column] {
                 Some(position) => part.column(position, &fields[column]),
@@ -86,11 +89,11 @@ impl Draft {
                         .with_hint("Give the primary key or, for a table without one, whole rows."))
                 }
             };
-            let identities = data.converted(table.workers, |part| {
-                let columns = table.identity().iter().map(|&at| column(part, at));
+            let identities = data.converted(workers, |part| {
+                let columns = identity.iter().map(|&at| column(part, at));
                 Ok(Batch::ones(columns.collect::<Result<_>>()?, part.len()))
-            })?;
-            table.write(Write::Delete, identities)
+            });
+            identities.map(Spool::from)
         })
     }
 
@@ -100,15 +103,16 @@ impl Draft {
         let fields =
             [&self.snapshot.catalog.get(name)?.source.fields[..], std::slice::from_ref(&weight)]
                 .concat();
-        self.write(name, "apply changes to", |table| {
+        let workers = self.workers;
+        self.write_with(name, "apply changes to", Write::Apply, |table| {
             let mut positions = data.locate(&fields)?;
             let position = match positions.pop().flatten() {
                 Some(position) => position,
-                None if data.is_empty() => return Ok(0),
+                None if data.is_empty() => return Ok(Spool::default()),
                 None => return Err(Error::data(format!("the data has no \"{WEIGHT}\" column"))),
             };
             let mut rows_before = 0;
-            let change = data.converted(table.workers, |part| {
+            let change = data.converted(workers, |part| {
                 let weights = part.column(position, &weight)?;
                 let weights = weights.as_primitive::<Int64Type>();
                 if let Some(row) = weights.iter().position(|weight| weight.is_none()) {
@@ -116,10 +120,10 @@ impl Draft {
                     return Err(Error::data(format!("\"{WEIGHT}\" is NULL in row {row}")));
                 }
                 rows_before += part.len();
-                let rows = part.whole_rows(&table.definition.columns, &positions, table.workers)?;
+                let rows = part.whole_rows(&table.columns, &positions, workers)?;
                 Ok(Batch::new(rows.columns, weights.values().clone()))
-            })?;
-            table.write(Write::Apply, change)
+            });
+            change.map(Spool::from)
         })
     }
 
@@ -127,7 +131,7 @@ impl Draft {
     /// columns that follow.
     pub fn rewrite(&mut self, name: &str, rows: &Query, is_update: bool) -> Result<u64> {
         let entry = self.snapshot.catalog.get(name)?.clone();
-        let (key, width) = (&entry.as_table()?.primary_key, entry.stored.len());
+        let (identity, width) = (identity_of(entry.as_table()?), entry.stored.len());
         let expected = entry
             .stored
             .iter()
@@ -139,13 +143,12 @@ impl Draft {
                 "the rows to change do not have the columns of table \"{name}\""
             )));
         }
-        let identity = if key.is_empty() { (0..width).collect() } else { key.clone() };
         let columns =
             identity.into_iter().chain(width..rows.names.len()).map(|c| rows.plan.column(c));
         let rows = self.rows_of(&builder::project(rows.plan.clone(), columns.collect())?)?;
         match is_update {
-            true => self.write(name, "update", |table| table.write(Write::Update, rows)),
-            false => self.write(name, "delete from", |table| table.write(Write::Delete, rows)),
+            true => self.write(name, "update", Write::Update, rows),
+            false => self.write(name, "delete from", Write::Delete, rows),
         }
     }
 
@@ -179,29 +182,26 @@ impl Draft {
                 self.workers,
             ),
         };
-        self.define_table(name, definition, rows.map_err(context)?)
+        self.define_table(name, definition, rows.map_err(context)?.into())
     }
 
     /// The rows of the table `entry` in the columns of `definition`, matched by name.
-    fn converted_rows(&self, entry: &Entry, definition: &TableDefinition) -> Result<Spool> {
+    fn converted_rows(&self, entry: &Entry, definition: &TableDefinition) -> Result<store::Spool> {
         entry.as_table()?;
         let stored = self.table_rows(&entry.key)?;
-        let column = |rows: &Batch, column: &ColumnDefinition| match stored
-            .positions(&[folded(&column.field.name)])
-        {
-            Ok(at) => interchange::reimport(
-                &rows.columns[at[0]],
-                &stored.fields()[at[0]].ty,
-                &column.field.ty,
-                &column.field.name,
-            ),
-            Err(_) => default_of(column, rows.len()),
+        let known: HashMap<_, _> = stored.fields().iter().zip(0..).map(|(it, at)| (&it.name, (at, &it.ty))).collect();
+        let column = |rows: &Batch, column: &ColumnDefinition| {
+            let Field { name, ty } = &column.field;
+            match known.get(&folded(name)) {
+                Some(&(at, from)) => interchange::reimport(&rows.columns[at], from, ty, name),
+                None => default_of(column, rows.len()),
+            }
         };
         let convert = |rows: Batch| {
             let columns = definition.columns.iter().map(|it| column(&rows, it));
             Ok(Batch::new(columns.collect::<Result<_>>()?, rows.weights))
         };
-        Spool::of(stored.batches(stored.every_column()).map(|rows| convert(rows?)), self.workers)
+        store::Spool::of(stored.batches().map(|rows| convert(rows?)), self.workers)
     }
 
     /// Makes `name` a table of `definition` that holds `rows`.
@@ -218,29 +218,44 @@ impl Draft {
             .transpose()?
             .is_some_and(|old| **old == definition)
         {
-            return self.write(name, "replace", |table| table.write(Write::Sync, rows)).map(drop);
+            return self.write(name, "replace", Write::Sync, rows).map(drop);
         }
-        let mut table = Table::empty(&definition, self.workers);
-        table
-            .write(Write::Insert, rows)
-            .map_err(|error| error.context(format!("cannot create table \"{name}\"")))?;
-        table.expire_arrivals(self.snapshot.time)?;
-        let (key, rows): (Arc<str>, _) = (folded(name).into(), table.rows);
+        let (key, definition): (Arc<str>, _) = (folded(name).into(), Arc::new(definition));
+        let context = |error: Error| error.context(format!("cannot create table \"{name}\""));
+        existing.iter().try_for_each(|old| self.require_same_placement(old, &definition)).map_err(context)?;
+        let empty = Relation::from(Table::empty(&definition, self.workers).rows).placed(self.snapshot.circuit.cluster())?;
+        let written = empty.written(&definition, Write::Insert, rows, self.snapshot.time, self.workers);
+        let rows = written.map_err(context)?.rows;
         if existing.is_some() {
             self.step()?;
             self.clear_readers(&key, rows.fields(), false)?;
-            let change =
-                difference(self.snapshot.circuit.rows(&key)?, &rows, rows.fields(), self.workers)?;
-            self.step_by(vec![Change { name: &key, rows: &rows, difference: change }])?;
+            let difference = rows.less(&self.snapshot.circuit.rows(&key)?, rows.fields(), self.workers)?;
+            self.step_by(vec![Change { name: &key, rows, difference }])?;
         } else {
-            self.snapshot.circuit.add_table(&key, rows.clone());
+            self.snapshot.circuit.add_table(&key, rows)?;
             self.changes.push_back((key.clone(), Spool::default()));
         }
         let id = existing.map_or(self.snapshot.last_id + 1, |existing| existing.id);
         self.snapshot.last_id = self.snapshot.last_id.max(id);
-        self.define(Entry { id, ..Entry::of_table(name, definition) });
-        self.build_indexes(&key, &[])
+        self.define(Entry { id, ..Entry::of_table(name, Arc::unwrap_or_clone(definition)) });
+        self.build_indexes(&key, None)
     }
+
+    /// The operators of a view on a cluster count on the worker that a table's key names.
+    fn require_same_placement(&self, old: &Entry, new: &TableDefinition) -> Result<()> {
+        let key = |table: &TableDefinition| stored_fields(table.primary_key.iter().map(|&at| &table.columns[at].field));
+        let is_read = || self.snapshot.catalog.readers(&old.key).next().is_some();
+        match self.snapshot.circuit.cluster().is_some() && key(old.as_table()?) != key(new) && is_read() {
+            true => Err(Error::unsupported("on a cluster, another primary key for a table that views read")
+                .with_hint("In one transaction, drop those views, replace it, and define them again.")),
+            false => Ok(()),
+        }
+    }
+}
+
+/// The positions of the columns that tell one row of `table` from another.
+fn identity_of(table: &TableDefinition) -> Vec<usize> {
+    if table.primary_key.is_empty() { (0..table.columns.len()).collect() } else { table.primary_key.clone() }
 }
 
 /// Data cannot state defaults or `NOT NULL`, so a column that stays keeps those that it had.

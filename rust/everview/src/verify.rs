@@ -3,7 +3,6 @@
 use everview_circuit::describe;
 use everview_expr::{Error, Result, Value};
 use everview_plan::Plan;
-use everview_store::{Batch, Spool};
 
 use crate::catalog::Entry;
 use crate::draft::Draft;
@@ -27,12 +26,10 @@ impl Draft {
         let circuit = self.current_circuit(&entry.key)?;
         let current = |(name, _): (String, _)| self.current_rows(&name).map(|rows| (name, rows));
         let inputs = plan.sources().into_iter().map(current).collect::<Result<Vec<_>>>()?;
-        let inputs = inputs.iter().map(|(name, rows)| (&**name, rows));
-        let stored = circuit.rows(&entry.key)?;
-        let (workers, every_column) = (self.workers, stored.every_column());
-        let expected = circuit.recheck(&entry.key, plan, inputs, workers)?;
-        let missing = expected.batches().map(|rows| rows.and_then(Batch::negated));
-        let surplus = Spool::of(stored.batches(every_column).chain(missing), workers)?;
+        let (stored, workers) = (circuit.rows(&entry.key)?, self.workers);
+        let expected = circuit.recheck(&entry.key, plan, &inputs, workers)?;
+        let mut surplus = stored.spooled(workers)?;
+        surplus.append(expected.negated(workers)?, workers)?;
         let surplus = surplus.consolidated(workers)?;
         let Some(wrong) = surplus.batches().next().transpose()? else { return Ok(()) };
         let values = entry.stored.iter().zip(&wrong.columns);

@@ -96,7 +96,7 @@ impl Draft {
     pub fn release_inputs(&mut self, inputs: &[Arc<str>]) -> Result<()> {
         for input in inputs {
             self.stop_stepping(input)?;
-            self.snapshot.free_unused_indexes(input);
+            self.snapshot.free_unused_indexes(input)?;
         }
         Ok(())
     }
@@ -162,7 +162,7 @@ impl Draft {
         let (key, view) = (&entry.key, entry.as_materialized()?);
         let (circuit, pending) = (deferrals.circuit_of(key, circuit), self.pending(key)?);
         let usage = circuit.usage(key)?;
-        let stored = deferrals.views.get(key).map(|view| &view.stored);
+        let stored = deferrals.views.get(key).map(|view| view.stored.clone());
         let failure = || circuit.rows(key).err().map(|error| error.to_string());
         let refresh_error =
             view.refresh_error.lock().clone().filter(|_| !self.refreshed.contains(key));

@@ -21,7 +21,7 @@ pub trait Link: Debug + Send + Sync {
     /// Waits until a new worker has taken the place of each that was lost.
     fn restart(&self) -> Result<()>;
 
-    /// Ends the workers.
+    /// Ends the workers. It may be called again.
     fn close(&self);
 }
 

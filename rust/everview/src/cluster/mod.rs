@@ -19,7 +19,7 @@ pub(crate) use self::driver::{Cluster, is_loss, lost};
 pub use self::link::{Host, Link, MOST_REQUESTS, Replies};
 pub(crate) use self::site::{Procedures, Site};
 pub(crate) use self::slot::Slot;
-pub(crate) use self::wire::{MESSAGE_BYTES, Sent, SentBatch, next_load};
+pub(crate) use self::wire::{Sent, SentBatch, next_load};
 pub use self::worker::Worker;
 
 /// What one worker holds, and what it has done since it started.

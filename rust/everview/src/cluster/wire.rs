@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 /// About the most rows, in bytes, that one message carries. More go in several.
-pub(crate) const MESSAGE_BYTES: usize = 16 << 20;
+const MESSAGE_BYTES: usize = 16 << 20;
 
 /// The name of the last column of a stream, unless all its weights are one.
 const WEIGHTS: &str = "weights";

@@ -9,6 +9,7 @@ use everview_expr::{Error, ErrorKind, Result};
 use parking_lot::MutexGuard;
 
 use super::{Database, closed};
+use crate::delta::Delta;
 use crate::draft::Draft;
 use crate::durable::{Handle, record_of};
 use crate::fork::{self, Generation};
@@ -105,8 +106,12 @@ impl Writer {
         }
         let (database, previous) = (&self.0, self.0.draft()?.snapshot);
         let finish = |draft: Draft| {
-            let finished = draft.finish(&previous, database.0.reach)?;
-            cancel::check().map(|()| finished)
+            draft.snapshot.circuit.require_whole()?;
+            let (next, mut deltas) = draft.finish(&previous, database.0.reach)?;
+            if database.is_on_cluster() {
+                self.gather_for_feeds(&mut deltas)?;
+            }
+            cancel::check().map(|()| (next, deltas))
         };
         let ((next, deltas), logged) = match database.files() {
             None => (finish(draft)?, None),
@@ -135,6 +140,15 @@ impl Writer {
         previous.trails.cancel_unless_in(&trails);
         overfull.iter().for_each(|feed| feed.shrink(database.0.workers));
         redefined.map_or(Ok(()), |next| database.start_jobs(&next))
+    }
+
+    /// A feed outlives any worker, so its changes come to the driver before they are committed.
+    fn gather_for_feeds(&self, deltas: &mut [Delta]) -> Result<()> {
+        let followed = self.0.0.published.lock().as_ref().ok_or_else(closed)?.1.views();
+        for delta in deltas.iter_mut().filter(|delta| followed.contains(&delta.entry.id)) {
+            *delta = delta.gathered(self.0.0.workers)?;
+        }
+        Ok(())
     }
 }
 

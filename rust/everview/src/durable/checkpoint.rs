@@ -14,6 +14,7 @@ use super::place::{Place, make_folder};
 use crate::Database;
 use crate::background::warn_of;
 use crate::draft::Draft;
+use crate::sharded::Saver;
 use crate::snapshot::Snapshot;
 
 /// The wait after a checkpoint in the background has failed.
@@ -75,9 +76,9 @@ pub(super) fn write_whole(
     workers: Workers,
     folder: &Arc<dyn Folder>,
 ) -> Result<()> {
-    let mut copier = workers.store().copier(folder.clone(), "000001");
+    let mut copier = Saver::new(&snapshot.circuit, (folder, "000001"), true, workers)?;
     let image = image::save(snapshot, &mut copier, workers)?;
-    let files = copier.finish()?.files().to_vec();
+    let files = copier.finish()?.files;
     let log = LogFile::create(&**folder, 1)?.number;
     Manifest { log, sequence: 0, files, image }.prepare(&**folder)?;
     Manifest::install(&**folder)

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use everview_expr::{Result, cancel};
-use everview_store::{Folder, Workers};
+use everview_store::{Folder, Workers, file_error};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::image;
@@ -16,6 +16,7 @@ use super::log::{HEADER_BYTES, LogFile, log_number};
 use super::manifest::{Manifest, NEXT_MANIFEST};
 use super::place::Place;
 use crate::database::closed;
+use crate::sharded::{Circuit, Saver};
 use crate::snapshot::Snapshot;
 
 /// A checkpoint is due when any of these is reached. They bound the work of a recovery.
@@ -77,9 +78,11 @@ impl Tail {
 
 pub(crate) type TailGuard<'a> = MappedMutexGuard<'a, Tail>;
 
-/// The number that a data file is named by.
+/// The number that a data file is named by. In a worker's, its rank follows.
 fn data_number(name: &str) -> Option<u64> {
-    let (number, extension) = name.split_once('.')?;
+    let (stem, extension) = name.split_once('.')?;
+    let (number, rank) = stem.split_once('-').unwrap_or((stem, "0"));
+    rank.parse::<usize>().ok()?;
     let is_ours = |parsed: &u64| format!("{parsed:06}") == number;
     number.parse().ok().filter(is_ours).filter(|_| ["data", "cache"].contains(&extension))
 }
@@ -120,7 +123,7 @@ impl Files {
         record: Option<&mut [u8]>,
         next: &Snapshot,
     ) -> Result<(TailGuard<'_>, bool)> {
-        let mark_logged = || next.results().iter().for_each(|results| results.mark_logged());
+        let mark_logged = || next.circuits().for_each(Circuit::mark_logged);
         let mut tail = self.tail()?;
         if let Some(record) = record.filter(|_| !tail.is_in_doubt) {
             if record.len() > HEADER_BYTES {
@@ -159,6 +162,18 @@ impl Files {
         Ok(())
     }
 
+    /// Has `read` read the folder while it holds just the commits that were made, and none is added.
+    pub(super) fn at_rest(&self, read: impl FnOnce(&dyn Folder) -> Result<()>) -> Result<()> {
+        let (_imaging, mut tail) = (self.imaging.lock(), self.tail()?);
+        if tail.is_in_doubt {
+            return Err(file_error("read", self.folder.path(), "a write to it has failed")
+                .with_hint("Close the database, and connect again."));
+        }
+        tail.log.mend()?;
+        // A signal's handler must not run here: it might close the database, and wait for itself.
+        cancel::polling(|| false, || read(&*self.folder))
+    }
+
     /// Refuses all further commits, and lets another process have the folder.
     pub fn close(&self) {
         let _imaging = self.imaging.lock();
@@ -185,11 +200,11 @@ impl Files {
             self.place.as_ref().map_or(Ok(()), Place::require_unmoved)?;
             let (snapshot, log, sequence) = self.turn_log(snapshot)?;
             let sequence = sequence + u64::from(is_commit);
-            let mut saver =
-                self.workers.store().saver(self.folder.clone(), &format!("{number:06}"));
+            let files = (&self.folder, &*format!("{number:06}"));
+            let mut saver = Saver::new(&snapshot.circuit, files, false, self.workers)?;
             let image = image::save(&snapshot, &mut saver, self.workers)?;
             let saved = saver.finish()?;
-            let manifest = Manifest { log, sequence, files: saved.files().to_vec(), image };
+            let manifest = Manifest { log, sequence, files: saved.files.clone(), image };
             manifest.prepare(&*self.folder)?;
             is_installing = true;
             Manifest::install(&*self.folder)?;

@@ -7,10 +7,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use everview_circuit::{Circuit, Loading, SavedOperators, SavedRows, Saving, state_version};
+use everview_circuit::SavedRows;
 use everview_expr::Result;
 use everview_expr::stored::{Json, deserialized, serialized};
-use everview_store::{Loader, Role, SavedSpool, Saver, Spool, Workers};
+use everview_store::{Role, SavedSpool, Workers};
 use serde::{Deserialize, Serialize};
 
 use super::definitions::{Definitions, SavedEntry, SavedReplacement, entry_at};
@@ -21,6 +21,7 @@ use crate::catalog::Catalog;
 use crate::deferred::{Deferrals, Deferred, Follower};
 use crate::draft::Draft;
 use crate::history::Reach;
+use crate::sharded::{Circuit, Loader, Loading, Saver, Saving};
 use crate::snapshot::Snapshot;
 
 #[derive(Serialize, Deserialize)]
@@ -97,7 +98,8 @@ pub(super) fn save(snapshot: &Snapshot, saver: &mut Saver, workers: Workers) -> 
         last_id,
         offsets,
     } = snapshot;
-    let (mut definitions, saving) = (Definitions::default(), &mut Saving::new(saver));
+    let (mut definitions, mut writer) = (Definitions::default(), saver.saving());
+    let saving = &mut writer;
     let mut image = Image {
         version: *version,
         time: *time,
@@ -121,21 +123,19 @@ pub(super) fn save(snapshot: &Snapshot, saver: &mut Saver, workers: Workers) -> 
         history: (history.commits.iter())
             .map(|commit| SavedCommit::of(commit, &mut definitions, saving, workers))
             .collect::<Result<_>>()?,
-        results: (snapshot.results().iter())
-            .map(|results| SavedResults::of(results, saving))
-            .collect::<Result<_>>()?,
+        results: SavedResults::all_of(snapshot, saving)?,
         definitions: definitions.saved,
         layouts: Vec::new(),
-        state_version: state_version(),
+        state_version: circuit.state_version(),
     };
     // Last, so that a piece which data and cache share is written as data.
-    image.circuit.operators = serialized(&circuit.save_operators(saving)?);
+    image.circuit.operators = saving.operators(circuit)?;
     for (key, view) in &mut image.deferred {
         if let (Some(saved), Some(follower)) = (&mut view.follower, deferrals.follower(key)) {
-            saved.circuit.operators = serialized(&follower.circuit.save_operators(saving)?);
+            saved.circuit.operators = saving.operators(&follower.circuit)?;
         }
     }
-    image.layouts = std::mem::take(&mut saving.layouts);
+    image.layouts = writer.into_layouts();
     Ok(serialized(&image))
 }
 
@@ -169,19 +169,17 @@ pub(super) fn load(
         catalog.add_replacement(saved.replacement()?);
     }
     let opening = &mut Opening {
-        loading: Loading::new(loader, &image.layouts)?,
+        loading: loader.loading(&image.layouts)?,
         catalog: catalog.clone(),
         sibling: &empty.snapshot.circuit,
         workers: empty.workers,
-        is_current: image.state_version == state_version(),
+        is_current: image.state_version == empty.snapshot.circuit.state_version(),
         has_rebuilt: false,
     };
-    let functions = empty.snapshot.circuit.functions();
-    let staged = catalog.replacements.values().map(|replacement| replacement.entry());
-    for entry in catalog.entries().map(|entry| &**entry).chain(staged) {
-        entry.view.iter().for_each(|view| functions.expect(&view.definition.plan));
+    for entry in catalog.entries_and_staged() {
+        entry.view.iter().try_for_each(|view| opening.sibling.expect(&view.definition.plan))?;
     }
-    image.results.iter().try_for_each(|results| results.load(&mut opening.loading, functions))?;
+    image.results.iter().try_for_each(|results| results.load(&mut opening.loading, opening.sibling))?;
     let mut snapshot = Snapshot {
         version: image.version,
         time: image.time,
@@ -216,7 +214,7 @@ impl SavedCircuit {
     fn of(circuit: &Circuit, saving: &mut Saving) -> Result<Self> {
         let (tables, views) = circuit.names();
         let table = |name: Arc<str>| {
-            let rows = saving.relation(circuit.rows_despite_failures(&name)?, Role::Data)?;
+            let rows = saving.relation(&circuit.rows_despite_failures(&name)?, Role::Data)?;
             Ok((name, rows))
         };
         let tables = tables.into_iter().map(table).collect::<Result<_>>()?;
@@ -227,19 +225,16 @@ impl SavedCircuit {
         let Opening { loading, catalog, workers, .. } = opening;
         let mut circuit = opening.sibling.sibling();
         for (name, rows) in &self.tables {
-            circuit.add_table(name, loading.relation(rows)?);
+            circuit.add_table(name, loading.relation(rows)?)?;
         }
-        let operators = opening.is_current.then(|| deserialized(&self.operators).ok()).flatten();
-        let operators: SavedOperators = operators.unwrap_or_default();
-        let (tables, mut loaded) = (circuit.clone(), Ok(()));
-        for name in &self.views {
-            let (plan, quarantines) = catalog.maintained(name)?;
-            circuit.set_quarantining(name, quarantines);
-            loaded = loaded.and_then(|()| circuit.load_view(name, &plan, &operators, loading));
+        let view = |name: &Arc<str>| catalog.maintained(name).map(|it| (name.clone(), it.0, it.1));
+        let (tables, views) = (circuit.clone(), self.views.iter().map(view).collect::<Result<Vec<_>>>()?);
+        if views.is_empty() || opening.is_current && loading.views(&mut circuit, &views, &self.operators).is_ok() {
+            return Ok(circuit);
         }
         // Views share files, so one that is missing is a reason to doubt the others.
-        opening.has_rebuilt |= loaded.is_err();
-        loaded.map(|()| circuit).or_else(|_| catalog.build_views(&tables, &self.views, *workers))
+        opening.has_rebuilt = true;
+        catalog.build_views(&tables, &self.views, *workers)
     }
 }
 
@@ -286,12 +281,12 @@ impl SavedStretch {
 
 impl SavedWaiting {
     fn of(Waiting { changes, since }: &Waiting, saving: &mut Saving) -> Result<Self> {
-        Ok(Self { changes: changes.entries().save(saving.saver, Role::Data)?, since: *since })
+        Ok(Self { changes: saving.spool(changes.entries())?, since: *since })
     }
 
     fn load(&self, loading: &mut Loading) -> Result<Waiting> {
         Ok(Waiting {
-            changes: Spool::load(&self.changes, loading.loader)?.into(),
+            changes: loading.spool(&self.changes)?.into(),
             since: self.since,
         })
     }

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use everview_circuit::Circuit;
 use everview_expr::{Error, ErrorKind, Result};
 use everview_plan::Plan;
 use everview_store::Workers;
 
+use crate::sharded::{Circuit};
 use crate::catalog::Catalog;
 use crate::delta::Rows;
 use crate::draft::Draft;
@@ -46,15 +46,15 @@ impl Catalog {
         for name in &old.names().0 {
             let rows = old.rows_despite_failures(name)?;
             // They may be in the same damaged file.
-            rows.retain_indexes(|_| false);
-            circuit.add_table(name, rows.clone());
+            rows.retain_indexes(Vec::new());
+            circuit.add_table(name, rows)?;
         }
         for key in views {
             let ((plan, quarantines), fields) = (self.maintained(key)?, &self.get(key)?.stored);
             // A deferred view, or one in an open transaction, may have failures that it refuses.
-            circuit.set_quarantining(key, true);
+            circuit.set_quarantining(key, true)?;
             circuit.define_view(key, &plan, fields.clone(), workers)?;
-            circuit.set_quarantining(key, quarantines);
+            circuit.set_quarantining(key, quarantines)?;
         }
         Ok(circuit)
     }
@@ -83,7 +83,7 @@ impl Draft {
         snapshot.circuit = snapshot.catalog.rebuilt(&snapshot.circuit, workers)?;
         for key in snapshot.deferrals.views.clone().keys() {
             let view = snapshot.deferrals.view_mut(key)?;
-            view.stored.retain_indexes(|_| false);
+            view.stored.retain_indexes(Vec::new());
             if let Some(follower) = &mut view.follower {
                 follower.circuit = snapshot.catalog.rebuilt(&follower.circuit, workers)?;
             }
@@ -110,7 +110,7 @@ impl Database {
 
     /// Runs `read` on a draft of the last commit, and again on a mended one if need be.
     pub(crate) fn read<T>(&self, mut read: impl FnMut(&mut Draft) -> Result<T>) -> Result<T> {
-        match read(&mut self.draft()?) {
+        match self.outliving_workers(|| read(&mut self.draft()?)) {
             Err(error) if is_cache_damage(&error) => read(&mut self.mended_draft()?),
             result => result,
         }
@@ -118,7 +118,7 @@ impl Database {
 
     /// Runs `work`, which makes its own drafts, and again after mending if need be.
     pub(crate) fn mending<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
-        match work() {
+        match self.outliving_workers(&mut work) {
             Err(error) if is_cache_damage(&error) => self.mended_draft().and_then(|_| work()),
             result => result,
         }

@@ -15,6 +15,7 @@ mod past;
 mod place;
 mod record;
 mod recovery;
+mod restart;
 mod results;
 mod sharing;
 #[cfg(test)]

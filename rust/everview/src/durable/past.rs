@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use everview_circuit::{Loading, SavedRows, Saving};
+use everview_circuit::{SavedRows};
 use everview_expr::Result;
 use everview_expr::stored::{Json, deserialized, serialized};
-use everview_store::{Role, SavedSpool, Spool, Workers};
+use everview_store::{Role, SavedSpool, Workers};
 use serde::{Deserialize, Serialize};
 
+use crate::sharded::{Loading, Saving, Spool};
 use super::definitions::{Definitions, entry_at};
 use super::mending::is_damage;
 use crate::catalog::Entry;
@@ -53,7 +54,7 @@ impl SavedCommit {
                 let role = if delta.entry.view.is_some() { Role::Cache } else { Role::Data };
                 between = serialized(&[saving.relation(old, role)?, saving.relation(new, role)?]);
             } else {
-                sum = Some(changes.save(saving.saver, Role::Data)?);
+                sum = Some(saving.spool(changes)?);
             }
             let definition = definitions.position_of(&delta.entry);
             Ok(SavedDelta { definition, bytes: delta.bytes, sum, between })
@@ -86,7 +87,7 @@ impl SavedCommit {
                 Ok(Rows::Between(loading.relation(&old)?, loading.relation(&new)?))
             };
             let rows = match sum {
-                Some(sum) => Spool::load(sum, loading.loader).ok().map(Rows::Sum),
+                Some(sum) => loading.spool(sum).ok().map(Rows::Sum),
                 None => (is_current || entry.view.is_none()).then(both).and_then(Result::ok),
             };
             match rows {

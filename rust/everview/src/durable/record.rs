@@ -56,12 +56,10 @@ pub(crate) fn record_of(draft: &Draft, previous: &Snapshot) -> Option<Vec<u8>> {
         record.bytes(&[action]);
         record.text(name);
     };
-    for results in draft.snapshot.results() {
-        let Some(rows) = results.unlogged() else { continue };
-        let function = to_json(results.callee()).to_string();
-        for chunk in 0..rows.chunks() {
-            begin(&mut record, RESULTS, &function);
-            record.batch(&rows.read_chunk(chunk, rows.every_column()).ok()?);
+    for circuit in draft.snapshot.circuits() {
+        for (callee, rows) in circuit.unlogged_results(MOST_BYTES as usize).ok()?? {
+            begin(&mut record, RESULTS, &to_json(&callee).to_string());
+            record.batch(&rows);
         }
     }
     for (key, changes) in &draft.changes {
@@ -109,7 +107,8 @@ impl Draft {
             match action {
                 RESULTS => self.replay_results(name, &mut record)?,
                 WRITE => {
-                    let types = self.table_rows(name)?.fields().iter().map(|field| &field.ty);
+                    let table = self.table_rows(name)?;
+                    let types = table.fields().iter().map(|field| &field.ty);
                     writes.entry(name.into()).or_default().push(record.batch(types)?);
                 }
                 REFRESH => {
@@ -132,9 +131,9 @@ impl Draft {
     fn write_again(&mut self, writes: imbl::OrdMap<Arc<str>, Vec<Batch>>) -> Result<()> {
         for (key, changes) in writes {
             let Some(change) = Batch::concat(changes)? else { continue };
-            let (mut rows, change) = (self.table_rows(&key)?.clone(), change.consolidated()?);
-            rows.apply(&change, self.workers)?;
-            self.change_table(&key, rows, change.into())?;
+            let change = change.consolidated()?.into();
+            let rows = self.table_rows(&key)?.changed_by(&change, self.workers)?;
+            self.change_table(&key, rows, change)?;
         }
         self.step()
     }

@@ -5,8 +5,9 @@
 use std::sync::Arc;
 
 use everview_expr::{Error, ErrorKind, Result};
-use everview_store::{Folder, Loader, Store, Workers, damaged, file_error};
+use everview_store::{Folder, Workers, damaged, file_error};
 
+use crate::sharded::{Loader};
 use super::checkpoint::write_whole;
 use super::files::{Files, Tail};
 use super::log::{LogContents, LogFile, log_name, log_number};
@@ -51,14 +52,14 @@ pub(super) fn create_if_new(folder: &Arc<dyn Folder>, empty: &Draft) -> Result<(
 }
 
 impl Found {
-    fn in_folder(folder: &dyn Folder, store: &Store) -> Result<Self> {
+    fn in_folder(folder: &dyn Folder, empty: &Draft) -> Result<Self> {
         if !folder.list()?.iter().any(|name| name == MANIFEST) {
             return Err(not_a_database(folder.path(), "it has no file \"manifest\""));
         }
         let read = || contents(&*folder.open(MANIFEST)?);
         for _ in 0..ATTEMPTS {
             let bytes = read()?;
-            let found = Self::by(Manifest::parse(folder, &bytes)?, folder, store);
+            let found = Self::by(Manifest::parse(folder, &bytes)?, folder, empty);
             // A writer removes only files that the manifest in force has no use for.
             if read()? == bytes {
                 return found;
@@ -67,29 +68,30 @@ impl Found {
         Err(file_error("open", folder.path(), "its writer keeps replacing its files"))
     }
 
-    fn by(manifest: Manifest, folder: &dyn Folder, store: &Store) -> Result<Self> {
+    fn by(manifest: Manifest, folder: &dyn Folder, empty: &Draft) -> Result<Self> {
         let last = folder.list()?.iter().filter_map(|name| log_number(name)).max();
         let numbers = manifest.log..=last.unwrap_or(0).max(manifest.log);
         // Newest first: once a file has records, a writer adds none to the one before.
         let logs = numbers.rev().map(|number| LogContents::read(folder, number));
         let mut logs = logs.collect::<Result<Vec<_>>>()?;
         logs.reverse();
-        Ok(Self { loader: store.loader(folder, &manifest.files), manifest, logs })
+        let loader = Loader::new(&empty.snapshot.circuit, folder, &manifest.files, empty.workers)?;
+        Ok(Self { loader, manifest, logs })
     }
 }
 
 impl Recovered {
     /// `empty` is a draft of a new database.
     pub fn from(folder: &dyn Folder, empty: &Draft, reach: Reach) -> Result<Self> {
-        let functions = empty.snapshot.circuit.functions();
-        functions.begin_recovery();
+        let circuit = &empty.snapshot.circuit;
+        circuit.begin_recovery()?;
         let recovered = Self::read(folder, empty, reach)?;
-        functions.end_recovery(&recovered.snapshot.results()).map(|()| recovered)
+        circuit.end_recovery(recovered.snapshot.circuits()).map(|()| recovered)
     }
 
     fn read(folder: &dyn Folder, empty: &Draft, reach: Reach) -> Result<Self> {
         let Found { manifest, mut loader, logs } =
-            Found::in_folder(folder, &empty.workers.store())?;
+            Found::in_folder(folder, empty)?;
         let records = logs.iter().map(LogContents::records).collect::<Result<Vec<_>>>()?;
         let (mut snapshot, is_whole) = image::load(&manifest.image, &mut loader, empty, reach)
             .map_err(|error| {
@@ -107,7 +109,7 @@ impl Recovered {
                 snapshot = replayed(draft, record.payload, reach).map_err(|error| {
                     let path = log.file.path().display();
                     match error.kind() {
-                        ErrorKind::Cancelled | ErrorKind::Limit => error,
+                        ErrorKind::Cancelled | ErrorKind::Limit | ErrorKind::Transaction => error,
                         _ => Error::new(ErrorKind::Storage, error.to_string()),
                     }
                     .context(format!("cannot replay \"{path}\""))
@@ -117,7 +119,7 @@ impl Recovered {
         let logs = logs.iter().zip(&records).map(|(log, (_, end))| (log.number, *end)).collect();
         let path = folder.path().display();
         if !is_whole {
-            let cause = "their saved state is missing, damaged or another release's";
+            let cause = "their saved state is missing or damaged, or is for another release or number of workers";
             log::warn!(target: "everview::storage", "rebuilt the views of \"{path}\": {cause}");
         }
         if let commits @ 1.. = sequence - manifest.sequence {

@@ -79,7 +79,10 @@ impl Database {
         let shared = place.sharers.clone();
         let mut sharers = shared.lock();
         let database = match sharers.database.as_ref().and_then(WeakDatabase::upgrade) {
-            Some(open) => open,
+            Some(open) => {
+                options.cluster.iter().for_each(|unneeded| unneeded.close());
+                open
+            }
             None if options.read_only => {
                 let reader = Self::empty(options, None)?;
                 let recovered =
@@ -129,7 +132,7 @@ impl Database {
         create_if_new(&folder, &empty)?;
         let recovered = Recovered::from(&*folder, &empty, self.reach())?;
         let files = recovered.resume((folder, place), empty.workers, syncs)?;
-        empty.snapshot.circuit.functions().start_logging();
+        empty.snapshot.circuit.start_logging()?;
         self.start_from(recovered.snapshot, Some(files));
         Ok(())
     }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use everview_circuit::Change;
 use everview_expr::Result;
-use everview_store::{BATCH_ROWS, Relation, Spool};
+use everview_store::{BATCH_ROWS};
 
+use crate::sharded::{Change, Relation, Spool};
 use super::proposal::{Progress, Proposal};
 use super::recipe::{Member, Recipe};
 use super::shadow::{OnFailure, Shadow};
@@ -22,7 +22,7 @@ impl Draft {
         }
         let sketch = Sketch::of(proposal, &self.snapshot)?.without_conflict()?;
         for view in &sketch.views {
-            self.snapshot.circuit.functions().renew(&view.entry.as_view()?.definition.plan);
+            self.snapshot.circuit.renew(&view.entry.as_view()?.definition.plan)?;
         }
         self.step()?;
         let recipe = Recipe::of(&sketch, self)?;
@@ -117,11 +117,7 @@ impl Draft {
             .dropped
             .iter()
             .try_for_each(|key| self.remove_with_readers(key, &mut former_inputs))?;
-        let changes = outcomes.iter().map(|(name, rows, difference)| Change {
-            name,
-            rows,
-            difference: difference.clone(),
-        });
+        let changes = outcomes.into_iter().map(|(name, rows, difference)| Change { name, rows, difference });
         self.step_by(changes.collect())?;
         for Member { entry, existed, .. } in &recipe.members {
             self.snapshot.circuit.adopt(&entry.key, &shadow.new)?;
@@ -131,7 +127,7 @@ impl Draft {
         for Member { entry, .. } in &recipe.members {
             let refresh = self.snapshot.catalog.get(&entry.key)?.as_view()?.options.refresh;
             self.set_mode(&entry.key, refresh)?;
-            self.build_indexes(&entry.key, &[])?;
+            self.build_indexes(&entry.key, None)?;
         }
         former_inputs.extend(recipe.copies.iter().map(|(key, _)| key.clone()));
         self.release_inputs(&former_inputs)
@@ -140,13 +136,9 @@ impl Draft {
     /// The new rows of the member `key`. If few differ they are made from the old ones, which have
     /// the indexes that its readers search.
     fn rows_after(&self, key: &str, shadow: &Shadow, difference: &Spool) -> Result<Relation> {
-        let mut old = self.snapshot.circuit.rows_despite_failures(key)?.clone();
+        let old = self.snapshot.circuit.rows_despite_failures(key)?;
         let new = shadow.new.rows_despite_failures(key)?;
         let is_small = difference.entries() <= BATCH_ROWS.max(old.entries() / 4);
-        if old.fields() != new.fields() || !is_small {
-            return Ok(new.clone());
-        }
-        difference.waves(self.workers).try_for_each(|wave| old.apply(&wave?, self.workers))?;
-        Ok(old)
+        if old.fields() == new.fields() && is_small { old.changed_by(difference, self.workers) } else { Ok(new) }
     }
 }

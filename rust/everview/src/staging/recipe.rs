@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use everview_expr::{Digest, Result};
 use everview_plan::Plan;
-use everview_store::Relation;
 use foldhash::{HashMap, HashSet};
 use recursive::recursive;
 
+use crate::sharded::{Relation};
 use super::sketch::Sketch;
 use crate::OnError;
 use crate::catalog::{Catalog, Entry};

@@ -198,7 +198,7 @@ impl Connection {
             if let Some(twin) =
                 catalog.replacements.values().filter(is_named).find(|it| it.is_twin_of(&new))
             {
-                draft.snapshot.circuit.functions().renew(&new.entry().as_view()?.definition.plan);
+                draft.snapshot.circuit.renew(&new.entry().as_view()?.definition.plan)?;
                 draft.snapshot.trails.retry();
                 return Ok(twin.name.clone());
             }

@@ -1,13 +1,12 @@
 //! What a user needs in order to decide on a replacement.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow_array::Int64Array;
 use everview_expr::{Error, ErrorKind, Result, cancel};
-use everview_store::{Batch, Relation, Spool, Workers};
+use everview_store::{Workers};
 
+use crate::sharded::{Relation, Spool, Transform};
 use super::Replacement;
 use super::recipe::Recipe;
 use super::shadow::{OnFailure, Shadow};
@@ -82,15 +81,9 @@ impl Draft {
         let replacement = self.snapshot.catalog.replacement(name)?.clone();
         let (recipe, _) = self.recipe_of(&replacement)?;
         let shadow = self.sound_shadow(&replacement.proposal, &recipe, &Progress::default())?;
-        let mut diff = Relation::new(stored_fields(&replacement.diff_fields()), Vec::new());
-        let with_weights = |Batch { mut columns, weights }: Batch| {
-            let rows = weights.len();
-            columns.push(Arc::new(Int64Array::new(weights, None)));
-            Ok(Batch::ones(columns, rows))
-        };
         let rows = visible_difference(&replacement, &shadow, self.workers)?;
-        diff.extend(rows.map(with_weights, self.workers)?, self.workers)?;
-        Ok(diff)
+        let diff = Relation::new(stored_fields(&replacement.diff_fields()));
+        diff.holding(rows.transformed(Transform::Weighed, self.workers)?, self.workers)
     }
 
     pub fn replacement_status(&mut self, name: &str) -> Result<ReplacementStatus> {
@@ -154,7 +147,7 @@ fn visible_difference(
     let entry = replacement.entry();
     let Some(difference) = shadow.differences.get(&entry.key) else { return Ok(Spool::default()) };
     let visible = Vec::from_iter(0..entry.source.fields.len());
-    difference.entries().map(|rows| Ok(rows.project(&visible)), workers)?.consolidated(workers)
+    difference.entries().clone().transformed(Transform::Projected(visible), workers)?.consolidated(workers)
 }
 
 fn impact(difference: &Spool) -> Result<Impact> {

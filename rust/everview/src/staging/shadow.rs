@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use everview_circuit::{Change, Circuit};
 use everview_expr::Result;
-use everview_store::{Pile, Spool, Workers};
+use everview_store::{Workers};
 
+use crate::sharded::{Change, Circuit, Spool};
 use super::proposal::Progress;
 use super::recipe::{Member, Recipe};
-use crate::difference::{conversion, difference};
+use crate::pile::Pile;
 use crate::draft::Draft;
 
 /// All of it is at one version of the database.
@@ -46,24 +46,24 @@ impl Shadow {
         let (live, workers) = (&draft.snapshot.circuit, draft.workers);
         let (mut old, mut new) = (live.sibling(), live.sibling());
         for key in recipe.roots.keys() {
-            old.add_table(key, live.rows_despite_failures(key)?.clone());
+            old.add_table(key, live.rows_despite_failures(key)?)?;
         }
         recipe.copies.iter().try_for_each(|(key, _)| old.adopt(key, live))?;
-        let mut scratch = live.without(recipe.members.iter().map(|member| &*member.entry.key));
+        let mut scratch = live.without(recipe.members.iter().map(|member| &*member.entry.key))?;
         let mut differences = BTreeMap::new();
         for (done, Member { entry, plan, quarantines, existed }) in
             recipe.members.iter().enumerate()
         {
             let (key, name) = (&entry.key, &entry.source.name);
             scratch.measure_by(progress.begin(name, done, recipe.members.len()));
-            scratch.set_quarantining(key, *quarantines || on_failure == OnFailure::Keep);
+            scratch.set_quarantining(key, *quarantines || on_failure == OnFailure::Keep)?;
             let rows = scratch.define_view(key, plan, entry.stored.clone(), workers);
             let rows = rows.map_err(|e| e.context(format!("cannot define view \"{name}\"")))?;
             new.adopt(key, &scratch)?;
-            new.set_quarantining(key, *quarantines);
+            new.set_quarantining(key, *quarantines)?;
             if *existed {
                 let former = old.rows_despite_failures(key)?;
-                let mut change = difference(former, &rows, &entry.stored, workers)?;
+                let mut change = rows.less(&former, &entry.stored, workers)?;
                 change.settle(workers)?;
                 differences.insert(key.clone(), change.into());
             }
@@ -85,18 +85,18 @@ impl Shadow {
             changed.insert(key.clone(), change.net(workers)?);
         }
         let copies = self.old.step(changes_in(live, changed.iter())?, workers)?;
-        changed.extend(copies.into_iter().map(|view| (view.name, view.difference)));
+        changed.extend(copies);
         let read = recipe.inputs.iter().filter_map(|key| changed.get_key_value(key));
-        for view in self.new.step(changes_in(&self.old, read)?, workers)? {
-            if let Some(difference) = self.differences.get_mut(&view.name) {
-                difference.push(&view.difference, workers)?;
+        for (view, change) in self.new.step(changes_in(&self.old, read)?, workers)? {
+            if let Some(difference) = self.differences.get_mut(&view) {
+                difference.push(&change, workers)?;
             }
         }
         for (key, difference) in &mut self.differences {
             let Some(change) = changed.remove(key) else { continue };
             let [from, to] = [&self.old, &self.new].map(|it| it.rows_despite_failures(key));
-            let convert = conversion(from?.fields(), to?.fields());
-            difference.push(&change.map(|rows| convert(rows).negated(), workers)?, workers)?;
+            let change = change.converted(from?.fields(), to?.fields(), workers)?;
+            difference.push(&change.negated(workers)?, workers)?;
         }
         Ok(())
     }

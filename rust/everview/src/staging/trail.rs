@@ -9,15 +9,16 @@ use std::sync::{Arc, Weak};
 
 use everview_expr::cancel::Cancellation;
 use everview_expr::{Error, Result};
-use everview_store::Pile;
 use parking_lot::Mutex;
 
+use crate::sharded::{Circuit};
 use super::proposal::Proposal;
 use super::recipe::Recipe;
 use super::shadow::Shadow;
 use super::sketch::Sketch;
 use crate::catalog::Catalog;
 use crate::draft::Draft;
+use crate::pile::Pile;
 
 /// How many commits have changed a root since the trail began.
 pub(super) type Position = u64;
@@ -177,7 +178,7 @@ impl Trails {
     }
 
     /// The circuits whose indexes will be needed once they are moved in.
-    pub fn circuits(&self) -> impl Iterator<Item = everview_circuit::Circuit> {
+    pub fn circuits(&self) -> impl Iterator<Item = Circuit> {
         let latest = self.all.iter().filter_map(|trail| trail.work.state.lock().latest.clone());
         latest.map(|(_, shadow)| shadow.new.clone())
     }

@@ -4,12 +4,13 @@
 //! so their size follows the net change, however often the same rows come and go.
 
 use everview_expr::Result;
+use everview_store::{BATCH_ROWS, Workers};
 
-use crate::{BATCH_ROWS, Spool, Workers};
+use crate::sharded::Spool;
 
 /// A persistent sum of weighted batches with the same columns.
 #[derive(Clone, Default)]
-pub struct Pile {
+pub(crate) struct Pile {
     changes: Spool,
     /// The entries that were left by the last netting.
     netted: usize,

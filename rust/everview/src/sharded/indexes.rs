@@ -1,0 +1,104 @@
+//! Building and freeing indexes, which each worker has of its own shard.
+//!
+//! Freeing cannot fail: an index that stays only takes memory.
+
+use std::sync::Arc;
+
+use everview_circuit::{self as local, Index, IndexKind};
+use everview_expr::{Digest, Field, Result};
+use everview_store::{self as store, Workers};
+use serde::{Deserialize, Serialize};
+
+use super::circuit::{Detached, Operators};
+use super::{Circuit, Relation};
+use crate::cluster::{Procedures, Sent, Site, Slot};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SentIndexes(Vec<(IndexKind, Sent<Vec<Field>>)>);
+
+impl SentIndexes {
+    pub fn of(indexes: &[Arc<Index>]) -> Self {
+        Self(indexes.iter().map(|it| (it.kind().clone(), Sent(it.columns().to_vec()))).collect())
+    }
+
+    pub fn indexes(self) -> Arc<[Arc<Index>]> {
+        self.0.into_iter().map(|(kind, Sent(columns))| Arc::new(Index::new(kind, columns))).collect()
+    }
+}
+
+impl Relation {
+    /// Builds what it lacks of the declared `indexes`, and of those that its `former` rows had.
+    pub fn build_indexes(&self, indexes: &[Arc<Index>], former: Option<&Self>, workers: Workers) -> Result<()> {
+        match &self.there {
+            _ if indexes.is_empty() => Ok(()),
+            None => built(&self.here, indexes, former.map(|former| &former.here), workers),
+            Some(shards) => {
+                let former = former.and_then(|former| Some(former.there.as_ref()?.slot.clone()));
+                let arguments = (shards.slot.clone(), SentIndexes::of(indexes), former);
+                shards.cluster.all(build, arguments).map(drop)
+            }
+        }
+    }
+
+    /// Frees every index but the identity and those that are `used`.
+    pub fn retain_indexes(&self, used: Vec<Digest>) {
+        match &self.there {
+            Some(shards) => _ = shards.cluster.all(retain, (shards.slot.clone(), used)),
+            None => self.here.retain_indexes(|index| used.contains(&index)),
+        }
+    }
+}
+
+impl Circuit {
+    /// The indexes that operators search on the table or view `name`.
+    pub fn indexes_used(&self, name: &str) -> Result<Vec<Digest>> {
+        match self.there.as_ref().filter(|_| self.is_read(name)) {
+            Some(shards) => Ok(shards.cluster.all(used, (shards.slot.clone(), name.into()))?.concat()),
+            None => Ok(self.here.indexes_used(name)),
+        }
+    }
+
+    /// Frees the indexes that nothing searches any more on the operators among `former`.
+    pub fn free_indexes(&self, former: Detached) {
+        match (former, &self.there) {
+            (Detached::Here(former), _) => self.here.free_indexes(former),
+            (Detached::There(former), shards) => {
+                _ = shards.as_ref().map(|it| it.cluster.all(free, (it.slot.clone(), former)));
+            }
+        }
+    }
+}
+
+fn built(
+    rows: &store::Relation,
+    indexes: &[Arc<Index>],
+    former: Option<&store::Relation>,
+    workers: Workers,
+) -> Result<()> {
+    let in_use = former.map(store::Relation::index_ids).unwrap_or_default();
+    indexes.iter().try_for_each(|index| index.build(rows, &in_use, workers))
+}
+
+pub(super) fn procedures(all: &mut Procedures) {
+    all.add(build).add(retain).add(used).add(free);
+}
+
+type Rows = Slot<store::Relation>;
+
+fn build(site: &Site, (rows, indexes, former): (Rows, SentIndexes, Option<Rows>)) -> Result<()> {
+    let former = former.map(|former| site.get(&former)).transpose()?;
+    built(&site.get(&rows)?, &indexes.indexes(), former.as_ref(), site.workers)
+}
+
+fn retain(site: &Site, (rows, used): (Rows, Vec<Digest>)) -> Result<()> {
+    site.get(&rows).map(|rows| rows.retain_indexes(|index| used.contains(&index)))
+}
+
+fn used(site: &Site, (circuit, name): (Operators, String)) -> Result<Vec<Digest>> {
+    Ok(site.get(&circuit)?.indexes_used(&name))
+}
+
+fn free(site: &Site, (circuit, former): (Operators, Slot<local::Detached>)) -> Result<()> {
+    let circuit = site.get(&circuit)?;
+    site.get(&former).map(|former| circuit.free_indexes(former))
+}
