@@ -50,8 +50,14 @@ impl Delta {
 
     /// The same change, which needs no worker of a cluster any more.
     pub fn gathered(&self, workers: Workers) -> Result<Self> {
-        let mut rows = self.entries_in(&self.entry.stored, workers)?.gathered()?;
-        rows.settle(workers).map(|()| Self::new(self.version, &self.entry, Rows::Sum(rows.into())))
+        let rows = match &self.rows {
+            Rows::Sum(changes) => {
+                let mut changes = changes.clone().gathered()?;
+                changes.settle(workers).map(|()| Rows::Sum(changes.into()))?
+            }
+            Rows::Between(old, new) => Rows::Between(old.gathered(workers)?, new.gathered(workers)?),
+        };
+        Ok(Self { rows, ..self.clone() })
     }
 
     fn fields(&self) -> &[Field] {

@@ -102,6 +102,11 @@ impl Relation {
         }
     }
 
+    /// The same rows in this process.
+    pub fn gathered(&self, workers: Workers) -> Result<Self> {
+        self.holding(store::Spool::of(self.batches(), workers)?.into(), workers)
+    }
+
     /// The same rows, sharded if there is a `cluster`.
     pub fn placed(self, cluster: Option<&Cluster>) -> Result<Self> {
         cluster.map_or(Ok(self.clone()), |cluster| Ok(self.on(cluster)?.0))
