@@ -11,11 +11,11 @@ use everview_plan::{ColumnDefinition, Source, TableDefinition};
 use everview_sql::Alteration;
 use everview_store::{Batch, take};
 
-use crate::sharded::{Change, Spool};
 use crate::catalog::{Entry, folded};
 use crate::data::default_of;
 use crate::draft::Draft;
 use crate::indexes::{IndexDefinition, Indexes};
+use crate::sharded::{Change, Spool};
 use crate::table::Table;
 
 /// A table's next definition, and where each of its columns comes from.
@@ -112,7 +112,11 @@ impl Draft {
             // Otherwise the next small write would pay for it.
             rows.by_identity(self.workers)?;
         }
-        self.step_by(vec![Change { name: &entry.key, rows: rows.into(), difference: Spool::default() }])?;
+        self.step_by(vec![Change {
+            name: &entry.key,
+            rows: rows.into(),
+            difference: Spool::default(),
+        }])?;
         let fields = definition.columns.iter().map(|column| column.field.clone()).collect();
         let source = Source { fields, table: Some(Arc::new(definition)), ..entry.source.clone() };
         let indexes = Indexes::new(indexes);

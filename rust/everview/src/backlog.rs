@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use everview_expr::{Error, Result};
-use everview_store::{Workers};
+use everview_store::Workers;
 
 use crate::pile::Pile;
-use crate::sharded::{Spool};
+use crate::sharded::Spool;
 
 /// A moment between two changes. Later ones are greater.
 pub(crate) type Mark = u64;

@@ -9,11 +9,11 @@ use std::time::{Duration, SystemTime};
 
 use everview_expr::{Error, Result, Type, Value, array_of};
 use everview_plan::{CLOCK, Plan, TableDefinition, canonicalize, clock_field};
-use everview_store::{Batch};
+use everview_store::Batch;
 
-use crate::sharded::{Change, Relation};
 use crate::Connection;
 use crate::draft::Draft;
+use crate::sharded::{Change, Relation};
 use crate::snapshot::Snapshot;
 
 /// The last microsecond of the year 9999. Expressions count on the clock not passing it.
@@ -154,7 +154,11 @@ impl Draft {
             return Ok(());
         }
         // A version of the same relation, or readers that lag would take it for a redefinition.
-        let rows = self.snapshot.circuit.rows(CLOCK)?.holding(clock_rows(&[(time, 1)]).into(), self.workers)?;
+        let rows = self
+            .snapshot
+            .circuit
+            .rows(CLOCK)?
+            .holding(clock_rows(&[(time, 1)]).into(), self.workers)?;
         let difference = clock_rows(&[(before, -1), (time, 1)]).into();
         self.step_by(vec![Change { name: CLOCK, rows, difference }])
     }

@@ -18,12 +18,12 @@ use crate::background::{Background, warn_of};
 use crate::catalog::folded;
 use crate::cluster::{Cluster, Link};
 use crate::draft::Draft;
-use crate::sharded::Circuit;
 use crate::durable::{Files, Handle};
 use crate::feed::Subscriptions;
 use crate::fork::{self, Generation};
 use crate::history::Reach;
 use crate::memory::default_limit;
+use crate::sharded::Circuit;
 use crate::snapshot::Snapshot;
 use crate::statement_cache::StatementCache;
 use crate::ticker::TICKER;
@@ -92,10 +92,13 @@ impl Database {
     /// A database of no commits, which spills to `folder` or else to a temp folder.
     pub(crate) fn empty(options: &Options, folder: Option<Arc<dyn Folder>>) -> Result<Self> {
         let threads = threads_or_all(options.threads)?;
-        let (limit, link) = (options.memory_limit.unwrap_or_else(default_limit), options.cluster.clone());
-        let store = Store::new(if link.is_some() { limit.min(DRIVER_BYTES) } else { limit }, folder);
+        let (limit, link) =
+            (options.memory_limit.unwrap_or_else(default_limit), options.cluster.clone());
+        let store =
+            Store::new(if link.is_some() { limit.min(DRIVER_BYTES) } else { limit }, folder);
         let workers = Workers::new(threads).in_store(&store);
-        let cluster = link.clone().map(|link| Cluster::start(link, options, workers)).transpose()?;
+        let cluster =
+            link.clone().map(|link| Cluster::start(link, options, workers)).transpose()?;
         let circuit = Circuit::default().sibling_on(cluster.as_ref());
         let first = Snapshot { circuit, ..Snapshot::default() };
         Ok(Self(

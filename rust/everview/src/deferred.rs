@@ -11,11 +11,11 @@
 use std::sync::Arc;
 
 use everview_expr::{Error, Result};
-use everview_store::{Workers};
+use everview_store::Workers;
 use parking_lot::Mutex;
 
-use crate::sharded::{Change, Circuit, Relation, Spool};
 use crate::backlog::{Backlog, Mark, Waiting, earlier};
+use crate::sharded::{Change, Circuit, Relation, Spool};
 
 /// Operators that lag behind their inputs.
 #[derive(Clone)]
@@ -70,7 +70,8 @@ impl Lag {
             since = earlier(since, waiting.since);
         }
         let output = follower.circuit.step(changes, workers)?;
-        let output = output.into_iter().next().map(|(_, difference)| difference).unwrap_or_default();
+        let output =
+            output.into_iter().next().map(|(_, difference)| difference).unwrap_or_default();
         Ok(CaughtUp { follower, output, since })
     }
 }

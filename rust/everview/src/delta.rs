@@ -6,10 +6,10 @@ use arrow_array::Int64Array;
 use everview_expr::{Error, Field, Result};
 use everview_store::{Batch, Workers};
 
-use crate::sharded::{Relation, Spool};
 use crate::Data;
 use crate::catalog::Entry;
 use crate::data::WEIGHT;
+use crate::sharded::{Relation, Spool};
 
 /// About what an array takes beyond its values.
 const ARRAY_BYTES: usize = 128;
@@ -55,7 +55,9 @@ impl Delta {
                 let mut changes = changes.clone().gathered()?;
                 changes.settle(workers).map(|()| Rows::Sum(changes.into()))?
             }
-            Rows::Between(old, new) => Rows::Between(old.gathered(workers)?, new.gathered(workers)?),
+            Rows::Between(old, new) => {
+                Rows::Between(old.gathered(workers)?, new.gathered(workers)?)
+            }
         };
         Ok(Self { rows, ..self.clone() })
     }

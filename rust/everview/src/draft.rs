@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use everview_expr::Result;
-use everview_store::{Workers};
+use everview_store::Workers;
 
-use crate::sharded::{Change, Relation, Spool};
 use crate::clock::Present;
 use crate::delta::Delta;
 use crate::history::Reach;
+use crate::sharded::{Change, Relation, Spool};
 use crate::snapshot::Snapshot;
 
 /// How many of its changes a draft keeps outside the memory limit.

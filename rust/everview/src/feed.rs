@@ -123,7 +123,8 @@ impl Feed {
     /// [Gathers](Delta::gathered) what it begins with. Nobody has read it yet.
     pub(crate) fn gather(&self, workers: Workers) -> Result<()> {
         let opening = self.0.queue.lock().opening.clone();
-        let gathered = opening.iter().map(|delta| delta.gathered(workers)).collect::<Result<_>>()?;
+        let gathered =
+            opening.iter().map(|delta| delta.gathered(workers)).collect::<Result<_>>()?;
         self.0.queue.lock().opening = gathered;
         Ok(())
     }

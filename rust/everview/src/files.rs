@@ -68,7 +68,12 @@ pub fn scan_files(arguments: &str) -> Result<Query> {
 }
 
 /// The columns `used` of a `share` of `source`, which move to temporary files past the memory limit.
-pub(crate) fn rows(source: &str, share: Option<(usize, usize)>, used: Vec<Field>, workers: Workers) -> Result<Relation> {
+pub(crate) fn rows(
+    source: &str,
+    share: Option<(usize, usize)>,
+    used: Vec<Field>,
+    workers: Workers,
+) -> Result<Relation> {
     let column = |field| ColumnDefinition { field, not_null: false, default: None };
     let columns = used.iter().cloned().map(column).collect();
     let table = Arc::new(TableDefinition { columns, primary_key: Vec::new(), retention: None });

@@ -4,9 +4,9 @@ use everview_expr::Result;
 use everview_plan::{Node, Query};
 use everview_store::{self as store, BATCH_ROWS, Batch, Workers};
 
-use crate::sharded::{Relation};
 use crate::data::schema_of;
 use crate::draft::Draft;
+use crate::sharded::Relation;
 use crate::{Connection, Data};
 
 /// As much as is known of a result after a look at the start of its one table or view.
@@ -49,7 +49,8 @@ impl Draft {
         let wanted = if is_filtered { BATCH_ROWS } else { count };
         let start = start_of(&stored, wanted, self.workers)?;
         let tables = [(name.clone(), start.clone())];
-        let found = self.snapshot.circuit.query(&plan, Vec::new(), &tables, self.workers)?.gathered()?;
+        let found =
+            self.snapshot.circuit.query(&plan, Vec::new(), &tables, self.workers)?.gathered()?;
         let copies = found.copies()?;
         let total = total.or((start.rows() == stored.rows()).then_some(copies));
         if total.is_none() && copies <= count as u64 {

@@ -3,12 +3,12 @@
 use std::sync::{Arc, OnceLock};
 
 use everview_expr::{Error, Result};
-use everview_store::{Workers};
+use everview_store::Workers;
 
-use crate::sharded::{Spool};
 use crate::Data;
 use crate::catalog::Entry;
 use crate::delta::{Delta, Rows, require_room_for_weights};
+use crate::sharded::Spool;
 use crate::snapshot::Snapshot;
 
 /// How much is remembered.

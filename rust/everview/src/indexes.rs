@@ -7,11 +7,11 @@ use std::sync::{Arc, OnceLock};
 use everview_circuit::{Index, IndexKind};
 use everview_expr::{Digest, Error, Result};
 use everview_plan::{JoinKind, Node, Plan};
-use everview_store::{BATCH_ROWS};
+use everview_store::BATCH_ROWS;
 
-use crate::sharded::{Relation};
 use crate::catalog::{Catalog, Entry, folded, stored_view};
 use crate::draft::Draft;
+use crate::sharded::Relation;
 use crate::snapshot::Snapshot;
 
 /// What `CREATE INDEX` said.
@@ -231,7 +231,14 @@ mod tests {
         let database = Database::open(Options::default()).unwrap();
         let index_bytes_after = |text: &str| {
             database.connect().sql(text, &Parameters::None).unwrap();
-            database.draft().unwrap().table_rows("big").unwrap().local().unwrap().index_bytes(|_| true)
+            database
+                .draft()
+                .unwrap()
+                .table_rows("big")
+                .unwrap()
+                .local()
+                .unwrap()
+                .index_bytes(|_| true)
         };
         let none = index_bytes_after(
             "CREATE TABLE big AS SELECT i // 2 AS k, i AS x, -i AS y FROM range(5000) r(i);

@@ -69,7 +69,9 @@ impl Table<'_> {
                 self.each_wave(&rows, |table, rows| table.upsert(rows))?;
                 Ok((rows.entries() - repeats) as u64)
             }
-            (Write::InsertOrMerge(merge), true) => self.insert_or_merge(whole()?, merge.as_deref(), |_| false),
+            (Write::InsertOrMerge(merge), true) => {
+                self.insert_or_merge(whole()?, merge.as_deref(), |_| false)
+            }
             (Write::InsertOrMerge(merge), false) => {
                 self.require_key("ON CONFLICT")?;
                 let repeats = self.repeats(&rows)?;

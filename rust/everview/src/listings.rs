@@ -11,9 +11,9 @@ use everview_plan::{Node, Plan, Query, SortKey, print};
 use everview_sql::quoted;
 use everview_store::{Batch, Workers};
 
-use crate::sharded::{Relation};
 use crate::catalog::{Catalog, Entry, View};
 use crate::draft::Draft;
+use crate::sharded::Relation;
 use crate::staging::Replacement;
 use crate::{ReplacementStatus, ViewOptions};
 

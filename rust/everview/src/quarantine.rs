@@ -6,9 +6,9 @@ use arrow_array::{ArrayRef, LargeStringArray};
 use everview_expr::{Field, Result, Type};
 use everview_store::Batch;
 
-use crate::sharded::{Circuit};
 use crate::data::schema_of;
 use crate::draft::Draft;
+use crate::sharded::Circuit;
 use crate::{Connection, Data, OnError};
 
 impl Connection {

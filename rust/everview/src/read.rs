@@ -8,12 +8,12 @@ use everview_expr::{Result, Type};
 use everview_plan::{Plan, Query, SortKey, canonicalize};
 use everview_store::{self as store, Batch, Codec, Direction, Workers};
 
-use crate::sharded::{Relation, Spool, Transform};
 use crate::catalog::stored_view;
 use crate::data::schema_of;
 use crate::draft::Draft;
 use crate::files::scanned_files;
 use crate::listings::Listing;
+use crate::sharded::{Relation, Spool, Transform};
 use crate::staging::diffed_replacement;
 use crate::{Data, Reader};
 
@@ -25,7 +25,12 @@ impl Draft {
         let outside = self.sources_outside_circuit(plan)?;
         let pending = self.pending_tables().map(|(name, rows)| (name.to_owned(), rows.clone()));
         let others = Vec::from_iter(pending.chain(outside));
-        self.snapshot.circuit.query(plan, self.snapshot.catalog.indexes_for(plan), &others, self.workers)
+        self.snapshot.circuit.query(
+            plan,
+            self.snapshot.catalog.indexes_for(plan),
+            &others,
+            self.workers,
+        )
     }
 
     /// Brings the views that `plan` reads up to date, and gives the rows of what it reads that the
@@ -107,13 +112,19 @@ impl Draft {
         {
             return own.circuit.explain(&query, analyze, Default::default(), self.workers);
         }
-        let (indexes, outside) = (catalog.indexes_for(&query.plan), self.sources_outside_circuit(&query.plan)?);
+        let (indexes, outside) =
+            (catalog.indexes_for(&query.plan), self.sources_outside_circuit(&query.plan)?);
         self.snapshot.circuit.explain(&query, analyze, (indexes, &outside), self.workers)
     }
 }
 
 /// `rows` by `order`, and then by every other column, so that history cannot show.
-fn sorted(rows: store::Spool, types: &[Type], order: &[SortKey], workers: Workers) -> Result<store::Spool> {
+fn sorted(
+    rows: store::Spool,
+    types: &[Type],
+    order: &[SortKey],
+    workers: Workers,
+) -> Result<store::Spool> {
     let others = (0..types.len()).filter(|&column| order.iter().all(|key| key.column != column));
     let order: Vec<SortKey> = order.iter().copied().chain(others.map(SortKey::ascending)).collect();
     let codec = Codec::new(order.iter().map(|&SortKey { column, descending, nulls_first }| {

@@ -6,12 +6,12 @@ use everview_expr::{Error, Result};
 use foldhash::{HashMap, HashSet};
 use recursive::recursive;
 
-use crate::sharded::{Relation};
 use crate::Refresh;
 use crate::backlog::earlier;
 use crate::catalog::Entry;
 use crate::deferred::Deferrals;
 use crate::draft::Draft;
+use crate::sharded::Relation;
 
 /// How far the stored rows of a view lag.
 #[derive(Default)]
@@ -65,9 +65,7 @@ impl Draft {
         self.step()?;
         match self.snapshot.deferrals.follower(key) {
             None => self.snapshot.circuit.rows(key),
-            Some(_) => {
-                self.compensated(key)?.circuit_of(key, &self.snapshot.circuit).rows(key)
-            }
+            Some(_) => self.compensated(key)?.circuit_of(key, &self.snapshot.circuit).rows(key),
         }
     }
 

@@ -2,12 +2,12 @@
 
 use everview_expr::{Error, ErrorKind, Result};
 
-use crate::sharded::{Spool};
 use crate::catalog::Entry;
 use crate::delta::{Delta, Rows};
 use crate::draft::Draft;
 use crate::history::{forgotten, no_commit};
 use crate::large_writes::Write;
+use crate::sharded::Spool;
 
 impl Draft {
     /// Undoes what the commit `version` did to the rows of tables.

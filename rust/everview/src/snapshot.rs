@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use everview_expr::Result;
-use everview_store::{Workers};
+use everview_store::Workers;
 
-use crate::sharded::{Circuit, Relation, Spool};
 use crate::catalog::Catalog;
 use crate::deferred::Deferrals;
 use crate::delta::{Delta, Rows};
 use crate::history::History;
+use crate::sharded::{Circuit, Relation, Spool};
 use crate::staging::Trails;
 
 /// Cloning it copies a few pointers.

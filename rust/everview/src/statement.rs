@@ -4,10 +4,10 @@ use everview_expr::{Error, Result, Type, Value};
 use everview_plan::{Node, Plan, Query};
 use everview_sql::{Conflict, ObjectKind, Parameters, Statement, bind};
 
-use crate::sharded::{Spool};
 use crate::draft::Draft;
 use crate::large_writes::Write;
 use crate::listings::show_create_replacement;
+use crate::sharded::Spool;
 use crate::staging::Proposed;
 use crate::statement_cache::Unbound;
 use crate::{Connection, ReplacementOptions, ViewOptions, files};
@@ -100,21 +100,19 @@ impl Draft {
                 let write = match conflict {
                     Conflict::Fail => Write::Insert,
                     Conflict::Ignore => Write::InsertOrMerge(None),
-                    Conflict::Update { row, filter } => Write::InsertOrMerge(Some((row, filter).into())),
+                    Conflict::Update { row, filter } => {
+                        Write::InsertOrMerge(Some((row, filter).into()))
+                    }
                 };
                 return self.write(&table, "insert into", write, rows).map(Some);
             }
             Statement::Update { table, rows } => {
                 let rows = self.rows_of(&rows)?;
-                return self
-                    .write(&table, "update", Write::Update, rows)
-                    .map(Some);
+                return self.write(&table, "update", Write::Update, rows).map(Some);
             }
             Statement::Delete { table, rows } => {
                 let rows = self.rows_of(&rows)?;
-                return self
-                    .write(&table, "delete from", Write::Delete, rows)
-                    .map(Some);
+                return self.write(&table, "delete from", Write::Delete, rows).map(Some);
             }
             Statement::CreateTable { name, definition, rows, replace, if_not_exists } => {
                 if self.snapshot.catalog.should_define(&name, replace, if_not_exists)? {

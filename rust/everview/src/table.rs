@@ -38,7 +38,14 @@ impl<'a> Table<'a> {
     }
 
     pub fn new(definition: &'a TableDefinition, rows: Relation, workers: Workers) -> Self {
-        Self { definition, rows, difference: Spool::default(), rows_before: 0, is_shard: false, workers }
+        Self {
+            definition,
+            rows,
+            difference: Spool::default(),
+            rows_before: 0,
+            is_shard: false,
+            workers,
+        }
     }
 
     /// The positions of the columns that make up a row's identity.
@@ -290,10 +297,7 @@ impl<'a> Table<'a> {
     fn duplicate_key(&self, rows: &Batch, row: usize, clash: &str) -> Error {
         let key = self.describe(rows, row, &self.definition.primary_key);
         Error::new(ErrorKind::Constraint, format!("duplicate primary key {key}")).with_detail(
-            format!(
-                "{} has a key that {clash}. No changes were applied.",
-                self.numbered(row)
-            ),
+            format!("{} has a key that {clash}. No changes were applied.", self.numbered(row)),
         )
     }
 

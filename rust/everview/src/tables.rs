@@ -10,7 +10,6 @@ use everview_plan::{ColumnDefinition, Query, TableDefinition, builder};
 use everview_store::{self as store, Batch};
 use foldhash::{HashMap, HashSet};
 
-use crate::sharded::{Change, Relation, Spool, Written};
 use crate::Input;
 use crate::catalog::{Entry, folded, stored_fields};
 use crate::data::{WEIGHT, default_of};
@@ -18,6 +17,7 @@ use crate::draft::Draft;
 use crate::input::{Part, field_of};
 use crate::large_writes::Write;
 use crate::retention::retention_of;
+use crate::sharded::{Change, Relation, Spool, Written};
 use crate::table::Table;
 
 /// How [`Connection::create_table`](crate::Connection::create_table) treats its data and a table
@@ -51,9 +51,12 @@ impl Draft {
         rows: impl FnOnce(&TableDefinition) -> Result<Spool>,
     ) -> Result<u64> {
         let entry = self.snapshot.catalog.get(name)?.clone();
-        let (definition, table) = (self.with_present_defaults(entry.as_table()?), self.table_rows(&entry.key)?);
+        let (definition, table) =
+            (self.with_present_defaults(entry.as_table()?), self.table_rows(&entry.key)?);
         let Written { rows, difference, count } = rows(&definition)
-            .and_then(|rows| table.written(&definition, write, rows, self.snapshot.time, self.workers))
+            .and_then(|rows| {
+                table.written(&definition, write, rows, self.snapshot.time, self.workers)
+            })
             .map_err(|error| error.context(format!("cannot {action} table \"{name}\"")))?;
         self.change_table(&entry.key, rows, difference)?;
         Ok(count)
@@ -69,7 +72,8 @@ impl Draft {
     ) -> Result<u64> {
         let (entry, workers) = (self.snapshot.catalog.get(name)?.clone(), self.workers);
         self.write_with(name, action, write, |table| {
-            data.whole_rows(&table.columns, &data.locate(&entry.source.fields)?, workers).map(Spool::from)
+            data.whole_rows(&table.columns, &data.locate(&entry.source.fields)?, workers)
+                .map(Spool::from)
         })
     }
 
@@ -189,7 +193,8 @@ impl Draft {
     fn converted_rows(&self, entry: &Entry, definition: &TableDefinition) -> Result<store::Spool> {
         entry.as_table()?;
         let stored = self.table_rows(&entry.key)?;
-        let known: HashMap<_, _> = stored.fields().iter().zip(0..).map(|(it, at)| (&it.name, (at, &it.ty))).collect();
+        let known: HashMap<_, _> =
+            stored.fields().iter().zip(0..).map(|(it, at)| (&it.name, (at, &it.ty))).collect();
         let column = |rows: &Batch, column: &ColumnDefinition| {
             let Field { name, ty } = &column.field;
             match known.get(&folded(name)) {
@@ -222,14 +227,20 @@ impl Draft {
         }
         let (key, definition): (Arc<str>, _) = (folded(name).into(), Arc::new(definition));
         let context = |error: Error| error.context(format!("cannot create table \"{name}\""));
-        existing.iter().try_for_each(|old| self.require_same_placement(old, &definition)).map_err(context)?;
-        let empty = Relation::from(Table::empty(&definition, self.workers).rows).placed(self.snapshot.circuit.cluster())?;
-        let written = empty.written(&definition, Write::Insert, rows, self.snapshot.time, self.workers);
+        existing
+            .iter()
+            .try_for_each(|old| self.require_same_placement(old, &definition))
+            .map_err(context)?;
+        let empty = Relation::from(Table::empty(&definition, self.workers).rows)
+            .placed(self.snapshot.circuit.cluster())?;
+        let written =
+            empty.written(&definition, Write::Insert, rows, self.snapshot.time, self.workers);
         let rows = written.map_err(context)?.rows;
         if existing.is_some() {
             self.step()?;
             self.clear_readers(&key, rows.fields(), false)?;
-            let difference = rows.less(&self.snapshot.circuit.rows(&key)?, rows.fields(), self.workers)?;
+            let difference =
+                rows.less(&self.snapshot.circuit.rows(&key)?, rows.fields(), self.workers)?;
             self.step_by(vec![Change { name: &key, rows, difference }])?;
         } else {
             self.snapshot.circuit.add_table(&key, rows)?;
@@ -243,11 +254,18 @@ impl Draft {
 
     /// The operators of a view on a cluster count on the worker that a table's key names.
     fn require_same_placement(&self, old: &Entry, new: &TableDefinition) -> Result<()> {
-        let key = |table: &TableDefinition| stored_fields(table.primary_key.iter().map(|&at| &table.columns[at].field));
+        let key = |table: &TableDefinition| {
+            stored_fields(table.primary_key.iter().map(|&at| &table.columns[at].field))
+        };
         let is_read = || self.snapshot.catalog.readers(&old.key).next().is_some();
-        match self.snapshot.circuit.cluster().is_some() && key(old.as_table()?) != key(new) && is_read() {
-            true => Err(Error::unsupported("on a cluster, another primary key for a table that views read")
-                .with_hint("In one transaction, drop those views, replace it, and define them again.")),
+        match self.snapshot.circuit.cluster().is_some()
+            && key(old.as_table()?) != key(new)
+            && is_read()
+        {
+            true => Err(Error::unsupported(
+                "on a cluster, another primary key for a table that views read",
+            )
+            .with_hint("In one transaction, drop those views, replace it, and define them again.")),
             false => Ok(()),
         }
     }
@@ -255,7 +273,11 @@ impl Draft {
 
 /// The positions of the columns that tell one row of `table` from another.
 fn identity_of(table: &TableDefinition) -> Vec<usize> {
-    if table.primary_key.is_empty() { (0..table.columns.len()).collect() } else { table.primary_key.clone() }
+    if table.primary_key.is_empty() {
+        (0..table.columns.len()).collect()
+    } else {
+        table.primary_key.clone()
+    }
 }
 
 /// Data cannot state defaults or `NOT NULL`, so a column that stays keeps those that it had.

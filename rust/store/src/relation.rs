@@ -403,7 +403,12 @@ impl Relation {
     pub fn save(&self, saver: &mut Saver, role: Role) -> Result<SavedRelation> {
         let segments = self.segments.iter().map(|segment| segment.save(saver, role));
         let segments = segments.collect::<Result<_>>()?;
-        Ok(SavedRelation { rows: self.rows, segments, indexed_by: this_engine(), shards: Vec::new() })
+        Ok(SavedRelation {
+            rows: self.rows,
+            segments,
+            indexed_by: this_engine(),
+            shards: Vec::new(),
+        })
     }
 
     /// A relation with these columns and the `saved` rows, which are read when they are needed.

@@ -77,7 +77,8 @@ impl Cluster {
     }
 
     fn started(link: Arc<dyn Link>, settings: Settings, own: Workers) -> Result<Self> {
-        let (epoch, (freed, is_lost, requests, request_ended)) = (fresh_number(), Default::default());
+        let (epoch, (freed, is_lost, requests, request_ended)) =
+            (fresh_number(), Default::default());
         let shared = Shared { link, settings, epoch, own, freed, is_lost, requests, request_ended };
         let cluster = Self(Arc::new(shared));
         let start = cluster.header(Purpose::Start { release: env!("CARGO_PKG_VERSION").into() });
@@ -130,7 +131,11 @@ impl Cluster {
     ) -> Result<Vec<R>> {
         let arguments = Vec::from_iter(arguments);
         let messages = |call: &Header| {
-            arguments.iter().enumerate().map(|(rank, own)| Ok((rank, message(call, own)?))).collect()
+            arguments
+                .iter()
+                .enumerate()
+                .map(|(rank, own)| Ok((rank, message(call, own)?)))
+                .collect()
         };
         answers(self.call(type_name::<P>(), true, &messages)?)
     }
@@ -194,7 +199,8 @@ impl Cluster {
             failure.get_or_insert(error);
             if aborting.is_none() && replies.len() < count {
                 let abort = message(&self.header(Purpose::Abort { request }), &())?;
-                aborting = Some(self.send(vec![abort; self.count()].into_iter().enumerate().collect())?);
+                aborting =
+                    Some(self.send(vec![abort; self.count()].into_iter().enumerate().collect())?);
             }
         }
         if let Some(mut aborting) = aborting {

@@ -1,11 +1,11 @@
 //! Rows that go from worker to worker while they serve one request.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use everview_expr::{Error, Result};
 use everview_expr::cancel::{self, CHECK_INTERVAL, Cancellation};
+use everview_expr::{Error, Result};
 use everview_store::Spool;
 use everview_store::peers::Peers;
 use parking_lot::{Condvar, Mutex};

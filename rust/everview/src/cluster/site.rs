@@ -39,7 +39,8 @@ impl Site {
         let store = Store::new(memory_limit.unwrap_or_else(default_limit), None);
         let workers = Workers::new(threads_or_all(threads)?).in_store(&store);
         let (traffic, ending, slots) = Default::default();
-        let site = Self { rank, count, workers, host, traffic, epoch, ending, slots, _store: store };
+        let site =
+            Self { rank, count, workers, host, traffic, epoch, ending, slots, _store: store };
         site.put(&Slot::FIRST, Circuit::default());
         Ok(site)
     }

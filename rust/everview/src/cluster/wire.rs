@@ -126,7 +126,9 @@ impl SentBatch {
         let (schema, mut columns, len) = rows.ok_or_else(|| garbled("no rows"))??.into_parts();
         let is_weighted = schema.fields().last().is_some_and(|field| field.name() == WEIGHTS);
         Ok(Self(match columns.pop_if(|_| is_weighted) {
-            Some(weights) => Batch::new(columns, weights.as_primitive::<Int64Type>().values().clone()),
+            Some(weights) => {
+                Batch::new(columns, weights.as_primitive::<Int64Type>().values().clone())
+            }
             None => Batch::ones(columns, len),
         }))
     }

@@ -179,7 +179,10 @@ pub(super) fn load(
     for entry in catalog.entries_and_staged() {
         entry.view.iter().try_for_each(|view| opening.sibling.expect(&view.definition.plan))?;
     }
-    image.results.iter().try_for_each(|results| results.load(&mut opening.loading, opening.sibling))?;
+    image
+        .results
+        .iter()
+        .try_for_each(|results| results.load(&mut opening.loading, opening.sibling))?;
     let mut snapshot = Snapshot {
         version: image.version,
         time: image.time,
@@ -228,8 +231,11 @@ impl SavedCircuit {
             circuit.add_table(name, loading.relation(rows)?)?;
         }
         let view = |name: &Arc<str>| catalog.maintained(name).map(|it| (name.clone(), it.0, it.1));
-        let (tables, views) = (circuit.clone(), self.views.iter().map(view).collect::<Result<Vec<_>>>()?);
-        if views.is_empty() || opening.is_current && loading.views(&mut circuit, &views, &self.operators).is_ok() {
+        let (tables, views) =
+            (circuit.clone(), self.views.iter().map(view).collect::<Result<Vec<_>>>()?);
+        if views.is_empty()
+            || opening.is_current && loading.views(&mut circuit, &views, &self.operators).is_ok()
+        {
             return Ok(circuit);
         }
         // Views share files, so one that is missing is a reason to doubt the others.
@@ -285,9 +291,6 @@ impl SavedWaiting {
     }
 
     fn load(&self, loading: &mut Loading) -> Result<Waiting> {
-        Ok(Waiting {
-            changes: loading.spool(&self.changes)?.into(),
-            since: self.since,
-        })
+        Ok(Waiting { changes: loading.spool(&self.changes)?.into(), since: self.since })
     }
 }

@@ -10,11 +10,11 @@ use everview_expr::{Error, ErrorKind, Result};
 use everview_plan::Plan;
 use everview_store::Workers;
 
-use crate::sharded::{Circuit};
 use crate::catalog::Catalog;
 use crate::delta::Rows;
 use crate::draft::Draft;
 use crate::history::Commit;
+use crate::sharded::Circuit;
 use crate::{Database, OnError};
 
 pub(super) fn is_damage(error: &Error) -> bool {

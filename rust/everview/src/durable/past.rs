@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use everview_circuit::{SavedRows};
+use everview_circuit::SavedRows;
 use everview_expr::Result;
 use everview_expr::stored::{Json, deserialized, serialized};
 use everview_store::{Role, SavedSpool, Workers};
 use serde::{Deserialize, Serialize};
 
-use crate::sharded::{Loading, Saving, Spool};
 use super::definitions::{Definitions, entry_at};
 use super::mending::is_damage;
 use crate::catalog::Entry;
 use crate::delta::{Delta, Rows};
 use crate::history::Commit;
+use crate::sharded::{Loading, Saving, Spool};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedCommit {

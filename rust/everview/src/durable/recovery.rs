@@ -7,7 +7,6 @@ use std::sync::Arc;
 use everview_expr::{Error, ErrorKind, Result};
 use everview_store::{Folder, Workers, damaged, file_error};
 
-use crate::sharded::{Loader};
 use super::checkpoint::write_whole;
 use super::files::{Files, Tail};
 use super::log::{LogContents, LogFile, log_name, log_number};
@@ -16,6 +15,7 @@ use super::place::{Place, not_a_database};
 use super::{contents, image};
 use crate::draft::Draft;
 use crate::history::Reach;
+use crate::sharded::Loader;
 use crate::snapshot::Snapshot;
 
 /// How often a reader starts again because a writer has replaced the manifest under it.
@@ -90,8 +90,7 @@ impl Recovered {
     }
 
     fn read(folder: &dyn Folder, empty: &Draft, reach: Reach) -> Result<Self> {
-        let Found { manifest, mut loader, logs } =
-            Found::in_folder(folder, empty)?;
+        let Found { manifest, mut loader, logs } = Found::in_folder(folder, empty)?;
         let records = logs.iter().map(LogContents::records).collect::<Result<Vec<_>>>()?;
         let (mut snapshot, is_whole) = image::load(&manifest.image, &mut loader, empty, reach)
             .map_err(|error| {

@@ -37,9 +37,12 @@ impl Database {
             return Ok(());
         }
         let Some(files) = self.files() else {
-            return Err(Error::new(ErrorKind::Storage, "the rows of a lost worker cannot be recovered")
-                .with_detail("The database is in memory, or was opened read-only.")
-                .with_hint("Connect again. Give it a path to have it outlive its workers."));
+            return Err(Error::new(
+                ErrorKind::Storage,
+                "the rows of a lost worker cannot be recovered",
+            )
+            .with_detail("The database is in memory, or was opened read-only.")
+            .with_hint("Connect again. Give it a path to have it outlive its workers."));
         };
         files.at_rest(|folder| self.reload(folder))?;
         self.start_jobs(&self.draft()?.snapshot)
@@ -52,14 +55,18 @@ impl Database {
             return Ok(());
         };
         log::warn!(target: "everview::cluster", "a worker was lost: loading the last commit again");
-        let mut empty = Snapshot { circuit: last.circuit.sibling_on(Some(&cluster.restarted()?)), ..Snapshot::default() };
+        let mut empty = Snapshot {
+            circuit: last.circuit.sibling_on(Some(&cluster.restarted()?)),
+            ..Snapshot::default()
+        };
         empty.catalog.registered = last.catalog.registered.clone();
         // Files have no code, so it is kept aside for the plans that are about to be read.
         for view in last.catalog.entries_and_staged().filter_map(|entry| entry.view.as_ref()) {
             last.circuit.functions().expect(&view.definition.plan);
             last.circuit.functions().renew(&view.definition.plan);
         }
-        let Recovered { snapshot, .. } = Recovered::from(folder, &Draft::new(empty, workers), self.reach())?;
+        let Recovered { snapshot, .. } =
+            Recovered::from(folder, &Draft::new(empty, workers), self.reach())?;
         snapshot.circuit.start_logging()?;
         last.trails.cancel_unless_in(&snapshot.trails);
         self.replace_last_commit(snapshot)

@@ -4,11 +4,11 @@
 use everview_circuit::{Callee, SavedRows};
 use everview_expr::Result;
 use everview_expr::stored::{Json, from_json, to_json, unreadable};
-use everview_store::{CompactReader};
+use everview_store::CompactReader;
 use serde::{Deserialize, Serialize};
 
-use crate::sharded::{Circuit, Loading, Saving};
 use crate::draft::Draft;
+use crate::sharded::{Circuit, Loading, Saving};
 use crate::snapshot::Snapshot;
 
 /// What one operator holds. The names of these fields are part of the format.

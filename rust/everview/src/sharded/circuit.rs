@@ -65,15 +65,19 @@ impl Site {
         circuit: local::Circuit,
         is_reshaped: bool,
     ) -> Result<Report> {
-        let mut report =
-            Report { outline: None, failures: Vec::new(), calls_functions: circuit.functions().are_called() };
+        let mut report = Report {
+            outline: None,
+            failures: Vec::new(),
+            calls_functions: circuit.functions().are_called(),
+        };
         if is_reshaped && self.rank == 0 {
             let (tables, views) = circuit.names();
             let views = views.into_iter().map(|view| circuit.inputs(&view).map(|it| (view, it)));
             report.outline = Some(Outline { tables, views: views.collect::<Result<_>>()? });
         }
         if let Err(whole) = circuit.require_no_failure() {
-            let failure = |view: Arc<str>| Some((Some(view.clone()), Sent(circuit.rows(&view).err()?)));
+            let failure =
+                |view: Arc<str>| Some((Some(view.clone()), Sent(circuit.rows(&view).err()?)));
             report.failures.extend(circuit.names().1.into_iter().filter_map(failure));
             report.failures.push((None, Sent(whole)));
         }
@@ -147,7 +151,9 @@ impl Circuit {
 
     /// Whether it has a table or view of this name.
     pub fn contains(&self, name: &str) -> bool {
-        self.there.as_ref().map_or_else(|| self.here.contains(name), |it| it.rows.contains_key(name))
+        self.there
+            .as_ref()
+            .map_or_else(|| self.here.contains(name), |it| it.rows.contains_key(name))
     }
 
     /// Whether a view reads the table or view `name`.
@@ -219,8 +225,10 @@ impl Circuit {
         };
         let (cluster, plan) = (shards.cluster.clone(), ShippedPlan::of(plan, &code)?);
         let slots = (cluster.slot(), cluster.slot());
-        let arguments = (slots.clone(), shards.slot.clone(), name.into(), plan, Sent(fields.clone()));
-        let (reports, sizes): (Vec<_>, Vec<_>) = cluster.all(define_view, arguments)?.into_iter().unzip();
+        let arguments =
+            (slots.clone(), shards.slot.clone(), name.into(), plan, Sent(fields.clone()));
+        let (reports, sizes): (Vec<_>, Vec<_>) =
+            cluster.all(define_view, arguments)?.into_iter().unzip();
         let rows = Relation::new(fields).kept(&cluster, slots.1, sizes);
         shards.rows.insert(name.into(), rows.clone());
         shards.update(slots.0, reports);
@@ -268,7 +276,9 @@ impl Circuit {
     }
 
     pub fn detach(&mut self, name: &str) -> Result<Detached> {
-        let Some(shards) = self.shards_mut() else { return self.here.detach(name).map(Detached::Here) };
+        let Some(shards) = self.shards_mut() else {
+            return self.here.detach(name).map(Detached::Here);
+        };
         let former = shards.cluster.slot();
         shards.edit(Edit::Detach(name.into(), former.clone())).map(|()| Detached::There(former))
     }

@@ -43,7 +43,8 @@ impl ShippedPlan {
     }
 
     pub fn revived(&self, site: &Site) -> Result<Plan> {
-        let revived = |it: &Shipped| it.revived(site).map(|it| (it.fingerprint.clone(), Arc::new(it)));
+        let revived =
+            |it: &Shipped| it.revived(site).map(|it| (it.fingerprint.clone(), Arc::new(it)));
         Ok(self.0.0.with_functions(&self.1.iter().map(revived).collect::<Result<HashMap<_, _>>>()?))
     }
 }
@@ -107,7 +108,9 @@ impl Circuit {
     /// Every worker gets all results, since the number of workers may be another than it was.
     pub fn recover_logged(&self, callee: Callee, rows: Batch, workers: Workers) -> Result<()> {
         match self.there {
-            Some(_) => self.tell_workers(|| Ok(Some(Notice::RecoverLogged(Sent(callee), SentBatch(rows))))),
+            Some(_) => {
+                self.tell_workers(|| Ok(Some(Notice::RecoverLogged(Sent(callee), SentBatch(rows)))))
+            }
             None => self.functions().recover_logged(&callee, rows, workers),
         }
     }
@@ -138,8 +141,10 @@ impl Circuit {
         let (Some(cluster), Some(callers)) = (self.cluster(), self.callers()) else {
             return unlogged(&self.results(), most_bytes);
         };
-        let all: Option<Vec<_>> = cluster.all(unlogged_there, (callers, most_bytes))?.into_iter().collect();
-        Ok(all.map(|all| all.concat().into_iter().map(|(callee, rows)| (callee.0, rows.0)).collect()))
+        let all: Option<Vec<_>> =
+            cluster.all(unlogged_there, (callers, most_bytes))?.into_iter().collect();
+        Ok(all
+            .map(|all| all.concat().into_iter().map(|(callee, rows)| (callee.0, rows.0)).collect()))
     }
 
     /// Notes that all of them are on disk. If that fails they are only logged again.
@@ -188,7 +193,8 @@ fn take_notice(site: &Site, notice: Notice) -> Result<()> {
             functions.recover_logged(&callee, rows, site.workers)?;
         }
         Notice::EndRecovery(all) => {
-            functions.end_recovery(&all.iter().map(results).collect::<Result<Vec<_>>>()?.concat())?;
+            functions
+                .end_recovery(&all.iter().map(results).collect::<Result<Vec<_>>>()?.concat())?;
         }
         Notice::MarkLogged(circuit) => results(&circuit)?.iter().for_each(|it| it.mark_logged()),
     }
@@ -197,7 +203,11 @@ fn take_notice(site: &Site, notice: Notice) -> Result<()> {
 
 type Unlogged = Vec<(Sent<Callee>, SentBatch)>;
 
-fn unlogged_there(site: &Site, (circuit, most_bytes): (Operators, usize)) -> Result<Option<Unlogged>> {
+fn unlogged_there(
+    site: &Site,
+    (circuit, most_bytes): (Operators, usize),
+) -> Result<Option<Unlogged>> {
     let found = unlogged(&site.get(&circuit)?.results(), most_bytes)?;
-    Ok(found.map(|all| all.into_iter().map(|(callee, rows)| (Sent(callee), SentBatch(rows))).collect()))
+    Ok(found
+        .map(|all| all.into_iter().map(|(callee, rows)| (Sent(callee), SentBatch(rows))).collect()))
 }

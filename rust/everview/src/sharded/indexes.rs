@@ -22,13 +22,21 @@ impl SentIndexes {
     }
 
     pub fn indexes(self) -> Arc<[Arc<Index>]> {
-        self.0.into_iter().map(|(kind, Sent(columns))| Arc::new(Index::new(kind, columns))).collect()
+        self.0
+            .into_iter()
+            .map(|(kind, Sent(columns))| Arc::new(Index::new(kind, columns)))
+            .collect()
     }
 }
 
 impl Relation {
     /// Builds what it lacks of the declared `indexes`, and of those that its `former` rows had.
-    pub fn build_indexes(&self, indexes: &[Arc<Index>], former: Option<&Self>, workers: Workers) -> Result<()> {
+    pub fn build_indexes(
+        &self,
+        indexes: &[Arc<Index>],
+        former: Option<&Self>,
+        workers: Workers,
+    ) -> Result<()> {
         match &self.there {
             _ if indexes.is_empty() => Ok(()),
             None => built(&self.here, indexes, former.map(|former| &former.here), workers),
@@ -53,7 +61,9 @@ impl Circuit {
     /// The indexes that operators search on the table or view `name`.
     pub fn indexes_used(&self, name: &str) -> Result<Vec<Digest>> {
         match self.there.as_ref().filter(|_| self.is_read(name)) {
-            Some(shards) => Ok(shards.cluster.all(used, (shards.slot.clone(), name.into()))?.concat()),
+            Some(shards) => {
+                Ok(shards.cluster.all(used, (shards.slot.clone(), name.into()))?.concat())
+            }
             None => Ok(self.here.indexes_used(name)),
         }
     }

@@ -40,7 +40,10 @@ impl Circuit {
     pub fn quarantined(&self, name: &str) -> Result<Vec<Quarantined>> {
         let Some(shards) = &self.there else { return self.here.quarantined(name) };
         let all = shards.cluster.all(quarantined, (shards.slot.clone(), name.into()))?.concat();
-        Ok(all.into_iter().map(|(row, message, copies)| Quarantined { row, message, copies }).collect())
+        Ok(all
+            .into_iter()
+            .map(|(row, message, copies)| Quarantined { row, message, copies })
+            .collect())
     }
 }
 
@@ -67,7 +70,10 @@ fn operators(site: &Site, (circuit, name): (Operators, String)) -> Result<Vec<Op
     site.get(&circuit)?.operators(&name)
 }
 
-fn quarantined(site: &Site, (circuit, name): (Operators, String)) -> Result<Vec<(String, Arc<str>, i64)>> {
+fn quarantined(
+    site: &Site,
+    (circuit, name): (Operators, String),
+) -> Result<Vec<(String, Arc<str>, i64)>> {
     let rows = site.get(&circuit)?.quarantined(&name)?.into_iter();
     Ok(rows.map(|Quarantined { row, message, copies }| (row, message, copies)).collect())
 }

@@ -8,7 +8,9 @@ use everview_circuit::{self as local, Callee, SavedOperators, SavedRows, state_v
 use everview_expr::stored::{Json, deserialized};
 use everview_expr::{Error, Result};
 use everview_plan::Plan;
-use everview_store::{self as store, DiskFolder, Folder, SavedFile, SavedRelation, SavedSpool, Workers};
+use everview_store::{
+    self as store, DiskFolder, Folder, SavedFile, SavedRelation, SavedSpool, Workers,
+};
 use parking_lot::Mutex;
 
 use super::circuit::{Operators, Report};
@@ -43,7 +45,12 @@ impl Circuit {
 impl Loader {
     /// Opens all the `files` for the database that has `circuit`. They stay readable whatever
     /// becomes of their names.
-    pub fn new(circuit: &Circuit, folder: &dyn Folder, files: &[SavedFile], workers: Workers) -> Result<Self> {
+    pub fn new(
+        circuit: &Circuit,
+        folder: &dyn Folder,
+        files: &[SavedFile],
+        workers: Workers,
+    ) -> Result<Self> {
         let there = circuit.cluster().map(|cluster| (cluster.clone(), cluster.slot()));
         if let Some((cluster, slot)) = &there {
             cluster.all(open, (slot.clone(), path_of(folder)?, files.to_vec()))?;
@@ -60,7 +67,8 @@ impl Loader {
 impl Loading<'_> {
     /// A relation whose rows are read when they are needed.
     pub fn relation(&mut self, saved: &SavedRows) -> Result<Relation> {
-        let shards = self.there.as_ref().and_then(|(cluster, _)| saved.rows.shards(cluster.count()));
+        let shards =
+            self.there.as_ref().and_then(|(cluster, _)| saved.rows.shards(cluster.count()));
         let (Some((cluster, files)), Some(shards)) = (self.there, shards) else {
             return self.here.relation(saved).map(Relation::from);
         };
@@ -78,15 +86,20 @@ impl Loading<'_> {
     pub fn results(&mut self, circuit: &Circuit, callee: Callee, saved: &SavedRows) -> Result<()> {
         match self.there {
             None => circuit.functions().recover_saved(&callee, self.here.relation(saved)?),
-            Some((cluster, files)) => {
-                cluster.all(load_results, (files.clone(), Sent(callee), saved.rows.clone())).map(drop)
-            }
+            Some((cluster, files)) => cluster
+                .all(load_results, (files.clone(), Sent(callee), saved.rows.clone()))
+                .map(drop),
         }
     }
 
     /// Adds `views` to `circuit` with the state that was `saved` when its tables had the rows that
     /// they have now. Each is a name, a plan and whether it quarantines. Fails if some is missing.
-    pub fn views(&mut self, circuit: &mut Circuit, views: &[View<Plan>], saved: &Json) -> Result<()> {
+    pub fn views(
+        &mut self,
+        circuit: &mut Circuit,
+        views: &[View<Plan>],
+        saved: &Json,
+    ) -> Result<()> {
         let code = circuit.functions().clone();
         let (Some(shards), Some((cluster, files))) = (circuit.shards_mut(), self.there) else {
             return load_views(&mut circuit.here, views, &deserialized(saved)?, &mut self.here);
@@ -98,11 +111,14 @@ impl Loading<'_> {
         let shipped = |(name, plan, quarantines): &View<Plan>| {
             Ok(((name.clone(), ShippedPlan::of(plan, &code)?, *quarantines), cluster.slot()))
         };
-        let (views, slot) = (views.iter().map(shipped).collect::<Result<Vec<_>>>()?, cluster.slot());
-        let arguments = |saved| (slot.clone(), shards.slot.clone(), files.clone(), views.clone(), saved);
+        let (views, slot) =
+            (views.iter().map(shipped).collect::<Result<Vec<_>>>()?, cluster.slot());
+        let arguments =
+            |saved| (slot.clone(), shards.slot.clone(), files.clone(), views.clone(), saved);
         let answers = cluster.each(load_shard, saved.shards.into_iter().map(arguments))?;
         for (at, ((name, ..), rows)) in views.into_iter().enumerate() {
-            let empty = Relation::from(self.here.layout(*saved.views.get(&name).unwrap_or(&usize::MAX))?);
+            let empty =
+                Relation::from(self.here.layout(*saved.views.get(&name).unwrap_or(&usize::MAX))?);
             let sizes = answers.iter().map(|(_, sizes)| sizes[at]);
             shards.rows.insert(name, empty.kept(cluster, rows, sizes));
         }
@@ -145,21 +161,34 @@ fn load_relation(
     Ok(site.keep(&slot, rows))
 }
 
-fn load_results(site: &Site, (files, Sent(callee), saved): (Files, Sent<Callee>, SavedRelation)) -> Result<()> {
+fn load_results(
+    site: &Site,
+    (files, Sent(callee), saved): (Files, Sent<Callee>, SavedRelation),
+) -> Result<()> {
     let rows = callee.no_results().load(&saved, &mut site.get(&files)?.lock())?;
     site.functions()?.recover_saved(&callee, rows)
 }
 
 type ShardToLoad = (Operators, Operators, Files, Vec<(View<ShippedPlan>, Rows)>, SavedShard);
 
-fn load_shard(site: &Site, (slot, circuit, files, views, saved): ShardToLoad) -> Result<(Report, Vec<Size>)> {
+fn load_shard(
+    site: &Site,
+    (slot, circuit, files, views, saved): ShardToLoad,
+) -> Result<(Report, Vec<Size>)> {
     let (mut circuit, files, mut revived) = (site.get(&circuit)?, site.get(&files)?, Vec::new());
     for ((name, plan, quarantines), _) in &views {
         revived.push((name.clone(), plan.revived(site)?, *quarantines));
     }
     let loader = &mut *files.lock();
-    load_views(&mut circuit, &revived, &saved.operators, &mut local::Loading::new(loader, &saved.layouts)?)?;
-    let keep = |((name, ..), rows): &(View<_>, Rows)| Ok(site.keep(rows, circuit.rows_despite_failures(name)?.clone()));
+    load_views(
+        &mut circuit,
+        &revived,
+        &saved.operators,
+        &mut local::Loading::new(loader, &saved.layouts)?,
+    )?;
+    let keep = |((name, ..), rows): &(View<_>, Rows)| {
+        Ok(site.keep(rows, circuit.rows_despite_failures(name)?.clone()))
+    };
     let sizes = views.iter().map(keep).collect::<Result<_>>()?;
     Ok((site.report(&slot, circuit, true)?, sizes))
 }

@@ -24,22 +24,39 @@ type Tables = [(String, Relation)];
 impl Circuit {
     /// The rows of a canonical `plan`, with positive weights. If there are no `tables`, it reads
     /// whatever state views keep for parts of the plan.
-    pub fn query(&self, plan: &Plan, indexes: Indexes, tables: &Tables, workers: Workers) -> Result<Spool> {
+    pub fn query(
+        &self,
+        plan: &Plan,
+        indexes: Indexes,
+        tables: &Tables,
+        workers: Workers,
+    ) -> Result<Spool> {
         let is_here = |(source, _): &(String, _)| {
             tables.iter().any(|(name, rows)| name == source && rows.local().is_some())
         };
         match self.there.as_ref().filter(|_| !plan.sources().iter().all(is_here)) {
-            Some(shards) => shards.answer(self.asking(shards, plan, &indexes, tables)?, None, &indexes),
-            None => answer(&self.here.searching(indexes), plan, held_here(tables), workers).map(Spool::from),
+            Some(shards) => {
+                shards.answer(self.asking(shards, plan, &indexes, tables)?, None, &indexes)
+            }
+            None => answer(&self.here.searching(indexes), plan, held_here(tables), workers)
+                .map(Spool::from),
         }
     }
 
     /// The rows of the `plan` of the view `name`, from nothing but `tables`. Fails if the view leaves
     /// out other rows than those on which the plan fails.
-    pub fn recheck(&self, name: &str, plan: &Plan, tables: &Tables, workers: Workers) -> Result<Spool> {
+    pub fn recheck(
+        &self,
+        name: &str,
+        plan: &Plan,
+        tables: &Tables,
+        workers: Workers,
+    ) -> Result<Spool> {
         let none = &Indexes::new();
         match &self.there {
-            Some(shards) => shards.answer(self.asking(shards, plan, none, tables)?, Some(name), none),
+            Some(shards) => {
+                shards.answer(self.asking(shards, plan, none, tables)?, Some(name), none)
+            }
             None => self.here.recheck(name, plan, held_here(tables), workers).map(Spool::from),
         }
     }
@@ -53,18 +70,34 @@ impl Circuit {
         workers: Workers,
     ) -> Result<Explanation> {
         let Some(shards) = &self.there else {
-            return explained(self.here.searching(indexes), query, analyze, held_here(tables), workers);
+            return explained(
+                self.here.searching(indexes),
+                query,
+                analyze,
+                held_here(tables),
+                workers,
+            );
         };
         let question = self.asking(shards, &query.plan, &indexes, tables)?;
         Ok(shards.cluster.all(explain, (question, Sent(query.clone()), analyze))?.swap_remove(0))
     }
 
-    fn asking(&self, shards: &Shards, plan: &Plan, indexes: &Indexes, tables: &Tables) -> Result<Question> {
-        let table = |(name, rows): &(String, Relation)| Ok((name.clone(), rows.on(&shards.cluster)?.1));
+    fn asking(
+        &self,
+        shards: &Shards,
+        plan: &Plan,
+        indexes: &Indexes,
+        tables: &Tables,
+    ) -> Result<Question> {
+        let table =
+            |(name, rows): &(String, Relation)| Ok((name.clone(), rows.on(&shards.cluster)?.1));
         Ok(Question {
             circuit: shards.slot.clone(),
             plan: ShippedPlan::of(plan, self.here.functions())?,
-            indexes: indexes.iter().map(|(name, all)| (name.clone(), SentIndexes::of(all))).collect(),
+            indexes: indexes
+                .iter()
+                .map(|(name, all)| (name.clone(), SentIndexes::of(all)))
+                .collect(),
             tables: tables.iter().map(table).collect::<Result<_>>()?,
         })
     }
@@ -73,7 +106,8 @@ impl Circuit {
 impl Shards {
     fn answer(&self, question: Question, view: Option<&str>, indexes: &Indexes) -> Result<Spool> {
         let slot = self.cluster.slot();
-        let answers = self.cluster.all(answer_shard, (slot.clone(), question, view.map(String::from)))?;
+        let answers =
+            self.cluster.all(answer_shard, (slot.clone(), question, view.map(String::from)))?;
         for (at, index) in indexes.iter().flat_map(|(_, all)| all.iter()).enumerate() {
             let work = answers.iter().map(|(_, work)| work[at]);
             let (searches, found) = work.fold((0, 0), |sum, own| (own.0.max(sum.0), sum.1 + own.1));
@@ -129,8 +163,10 @@ struct Asked {
 
 impl Question {
     fn asked_of(self, site: &Site) -> Result<Asked> {
-        let indexes = Vec::from_iter(self.indexes.into_iter().map(|(name, all)| (name, all.indexes())));
-        let tables = self.tables.into_iter().map(|(name, rows)| Ok((name, site.get(&rows)?.into())));
+        let indexes =
+            Vec::from_iter(self.indexes.into_iter().map(|(name, all)| (name, all.indexes())));
+        let tables =
+            self.tables.into_iter().map(|(name, rows)| Ok((name, site.get(&rows)?.into())));
         Ok(Asked {
             circuit: site.get(&self.circuit)?.searching(indexes.clone()),
             plan: self.plan.revived(site)?,
@@ -158,7 +194,10 @@ fn answer_shard(
     Ok((site.hand_over(&slot, rows)?, work.collect()))
 }
 
-fn explain(site: &Site, (question, Sent(query), analyze): (Question, Sent<Query>, bool)) -> Result<Explanation> {
+fn explain(
+    site: &Site,
+    (question, Sent(query), analyze): (Question, Sent<Query>, bool),
+) -> Result<Explanation> {
     let Asked { circuit, plan, tables, .. } = question.asked_of(site)?;
     explained(circuit, &Query { plan, ..query }, analyze, held_here(&tables), site.workers)
 }

@@ -123,7 +123,8 @@ impl Relation {
         match cluster {
             Some(cluster) if files::host()?.is_shareable(source)? => {
                 let slot = cluster.slot();
-                let sizes = cluster.all(read_files, (slot.clone(), source.into(), Sent(used.clone())))?;
+                let sizes =
+                    cluster.all(read_files, (slot.clone(), source.into(), Sent(used.clone())))?;
                 Ok(Self::new(used).kept(cluster, slot, sizes))
             }
             _ => files::rows(source, None, used, workers).map(Self::from),
@@ -133,11 +134,13 @@ impl Relation {
     /// The version after a consolidated `change`, which retracts only rows that are there.
     pub fn changed_by(&self, change: &Spool, workers: Workers) -> Result<Self> {
         let Some(shards) = &self.there else {
-            return changed(self.here.clone(), &change.clone().gathered()?, workers).map(Self::from);
+            return changed(self.here.clone(), &change.clone().gathered()?, workers)
+                .map(Self::from);
         };
         let (cluster, slot) = (&shards.cluster, shards.cluster.slot());
         let shares = change.shares(cluster, &self.placement())?.into_iter();
-        let sizes = cluster.each(apply, shares.map(|it| (slot.clone(), shards.slot.clone(), it)))?;
+        let sizes =
+            cluster.each(apply, shares.map(|it| (slot.clone(), shards.slot.clone(), it)))?;
         Ok(self.kept(cluster, slot, sizes))
     }
 }
@@ -192,7 +195,9 @@ impl Relation {
 
     /// All the rows, which stay where they are.
     pub fn spooled(&self, workers: Workers) -> Result<Spool> {
-        let Some(shards) = &self.there else { return spooled(&self.here, workers).map(Spool::from) };
+        let Some(shards) = &self.there else {
+            return spooled(&self.here, workers).map(Spool::from);
+        };
         let (cluster, slot) = (&shards.cluster, shards.cluster.slot());
         let made = cluster.all(spool, (slot.clone(), shards.slot.clone()))?;
         Spool::made(cluster, slot, Some(self.placement()), made)
@@ -249,7 +254,10 @@ fn fill(site: &Site, (slot, Sent((fields, key)), share): (Rows, Layout, Share)) 
     Ok(site.keep(&slot, rows))
 }
 
-fn read_files(site: &Site, (slot, source, Sent(used)): (Rows, String, Sent<Vec<Field>>)) -> Result<Size> {
+fn read_files(
+    site: &Site,
+    (slot, source, Sent(used)): (Rows, String, Sent<Vec<Field>>),
+) -> Result<Size> {
     Ok(site.keep(&slot, files::rows(&source, Some((site.rank, site.count)), used, site.workers)?))
 }
 

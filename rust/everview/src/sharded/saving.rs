@@ -11,7 +11,8 @@ use everview_circuit::{self as local, Callee, SavedOperators, SavedRows};
 use everview_expr::stored::{Json, serialized};
 use everview_expr::{Error, Result};
 use everview_store::{
-    self as store, DiskFolder, Folder, Role, SavedFile, SavedRelation, SavedSpool, Workers, file_error,
+    self as store, DiskFolder, Folder, Role, SavedFile, SavedRelation, SavedSpool, Workers,
+    file_error,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -108,11 +109,16 @@ impl Saver {
 
 /// A folder that has the same path on each machine, but is not the same, would lose their rows.
 fn require_shared(folder: &dyn Folder, files: &[SavedFile]) -> Result<()> {
-    let is_seen = |file: &&SavedFile| folder.open(&file.name).and_then(|it| it.len()) == Ok(file.len);
+    let is_seen =
+        |file: &&SavedFile| folder.open(&file.name).and_then(|it| it.len()) == Ok(file.len);
     match files.iter().find(|file| !is_seen(file)) {
         None => Ok(()),
-        Some(file) => Err(file_error("find", &folder.path().join(&file.name), "a worker wrote it elsewhere")
-            .with_hint("Keep the database in a folder that all machines share, under one path.")),
+        Some(file) => {
+            Err(file_error("find", &folder.path().join(&file.name), "a worker wrote it elsewhere")
+                .with_hint(
+                    "Keep the database in a folder that all machines share, under one path.",
+                ))
+        }
     }
 }
 
@@ -134,7 +140,10 @@ impl Saving<'_> {
         let Some(shards) = &rows.there else { return self.here.relation(&rows.here, role) };
         let (cluster, saver) = self.there()?;
         let saved = cluster.all(save_relation, (saver, shards.slot.clone(), role == Role::Data))?;
-        Ok(SavedRows { layout: self.here.layout(&rows.here), rows: SavedRelation::of_shards(saved) })
+        Ok(SavedRows {
+            layout: self.here.layout(&rows.here),
+            rows: SavedRelation::of_shards(saved),
+        })
     }
 
     /// Saves `rows` as data.
@@ -142,7 +151,11 @@ impl Saving<'_> {
         let here = rows.here.save(self.here.saver, Role::Data)?;
         let Some(parts) = &rows.there else { return Ok(here) };
         let (cluster, saver) = self.there()?;
-        Ok(cluster.all(save_spool, (saver, parts.slots.clone()))?.into_iter().chain([here]).collect())
+        Ok(cluster
+            .all(save_spool, (saver, parts.slots.clone()))?
+            .into_iter()
+            .chain([here])
+            .collect())
     }
 
     /// Saves the results of Python functions that each operator of `circuit` holds.
@@ -184,7 +197,11 @@ fn unsaving() -> Error {
 }
 
 impl Site {
-    fn saving<T>(&self, slot: &Slot<Progress>, save: impl FnOnce(&mut store::Saver) -> Result<T>) -> Result<T> {
+    fn saving<T>(
+        &self,
+        slot: &Slot<Progress>,
+        save: impl FnOnce(&mut store::Saver) -> Result<T>,
+    ) -> Result<T> {
         save(self.get(slot)?.0.lock().0.as_mut().ok_or_else(unsaving)?)
     }
 }
@@ -194,7 +211,10 @@ pub(super) fn procedures(all: &mut Procedures) {
     all.add(save_relation).add(save_spool).add(save_results).add(save_operators);
 }
 
-fn begin(site: &Site, (slot, path, stem, is_copy): (Slot<Progress>, PathBuf, String, bool)) -> Result<()> {
+fn begin(
+    site: &Site,
+    (slot, path, stem, is_copy): (Slot<Progress>, PathBuf, String, bool),
+) -> Result<()> {
     let (folder, stem) = (Arc::new(DiskFolder::new(&path)), format!("{stem}-{}", site.rank));
     let saver = saver_in(site.workers, folder, &stem, is_copy);
     site.put(&slot, Progress(Arc::new(Mutex::new((Some(saver), None)))));
@@ -219,7 +239,10 @@ fn save_relation(
     site.saving(&saver, |saver| site.get(&rows)?.save(saver, role))
 }
 
-fn save_spool(site: &Site, (saver, parts): (Slot<Progress>, Vec<Slot<store::Spool>>)) -> Result<SavedSpool> {
+fn save_spool(
+    site: &Site,
+    (saver, parts): (Slot<Progress>, Vec<Slot<store::Spool>>),
+) -> Result<SavedSpool> {
     let save = |slot: &Slot<store::Spool>| {
         // As pieces, its rows are written only once.
         let mut rows = site.get(slot)?;
@@ -240,7 +263,10 @@ fn save_results(
     })
 }
 
-fn save_operators(site: &Site, (saver, circuit): (Slot<Progress>, Operators)) -> Result<SavedShard> {
+fn save_operators(
+    site: &Site,
+    (saver, circuit): (Slot<Progress>, Operators),
+) -> Result<SavedShard> {
     site.saving(&saver, |saver| {
         let mut saving = local::Saving::new(saver);
         let operators = site.get(&circuit)?.save_operators(&mut saving)?;

@@ -74,7 +74,11 @@ impl Site {
     }
 
     /// Hands `rows` to the driver if they are few, and otherwise keeps them in `slot`.
-    pub(super) fn hand_over(&self, slot: &Slot<store::Spool>, mut rows: store::Spool) -> Result<Made> {
+    pub(super) fn hand_over(
+        &self,
+        slot: &Slot<store::Spool>,
+        mut rows: store::Spool,
+    ) -> Result<Made> {
         let few = (rows.bytes() <= FEW_BYTES).then(|| std::mem::take(&mut rows));
         let given = Vec::from_iter(few.unwrap_or_default().whole()?.map(SentBatch));
         rows.settle(self.workers)?;
@@ -231,7 +235,8 @@ impl Spool {
         loop {
             let load = next_load(&mut batches)?.into_iter().map(|SentBatch(batch)| batch);
             let dealt = store::Spool::from(Vec::from_iter(load)).dealt(key, count, Workers::ONE)?;
-            let given = dealt.into_iter().map(|rows| Ok(Vec::from_iter(rows.whole()?.map(SentBatch))));
+            let given =
+                dealt.into_iter().map(|rows| Ok(Vec::from_iter(rows.whole()?.map(SentBatch))));
             let given = given.collect::<Result<Vec<_>>>()?.into_iter();
             if batches.peek().is_none() {
                 return Ok(given.map(|given| Share { given, kept: kept.clone() }).collect());

@@ -70,13 +70,20 @@ impl Shards {
             }
         }
         let (before, after) = (self.slot.clone(), cluster.slot());
-        let step = |changes| Step { before: before.clone(), after: after.clone(), changes, views: views.clone() };
+        let step = |changes| Step {
+            before: before.clone(),
+            after: after.clone(),
+            changes,
+            views: views.clone(),
+        };
         let answers = cluster.each(step_shard, shares.into_iter().map(step))?.into_iter();
-        let (reports, mut outcomes): (Vec<_>, Vec<_>) = answers.map(|(it, views)| (it, views.into_iter())).unzip();
+        let (reports, mut outcomes): (Vec<_>, Vec<_>) =
+            answers.map(|(it, views)| (it, views.into_iter())).unzip();
         self.update(after, reports);
         let mut changed = Vec::new();
         for (view, rows, change) in views {
-            let (sizes, made): (Vec<_>, Vec<_>) = outcomes.iter_mut().flat_map(Iterator::next).unzip();
+            let (sizes, made): (Vec<_>, Vec<_>) =
+                outcomes.iter_mut().flat_map(Iterator::next).unzip();
             let rows = self.rows[&view].kept(&cluster, rows, sizes);
             let change = Spool::made(&cluster, change, Some(rows.placement()), made)?;
             self.rows.insert(view.clone(), rows);

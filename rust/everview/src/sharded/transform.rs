@@ -98,7 +98,9 @@ fn exchanged(
 impl Spool {
     pub fn transformed(self, transform: Transform, workers: Workers) -> Result<Self> {
         use Transform::{Consolidated, Dealt, Expanded, Negated, Regrouped, Same};
-        let Some(parts) = &self.there else { return transform.apply(self.here, workers).map(Self::from) };
+        let Some(parts) = &self.there else {
+            return transform.apply(self.here, workers).map(Self::from);
+        };
         let cluster = &parts.cluster;
         let (shares, key, transform) = match (&parts.key, transform) {
             (Some(key), kept @ (Same | Negated | Expanded | Consolidated)) => {

@@ -50,7 +50,8 @@ impl Relation {
         let (cluster, slots) = (&shards.cluster, (shards.cluster.slot(), shards.cluster.slot()));
         let order = Sent((definition.clone(), (write, time)));
         let arguments = |share| (slots.clone(), shards.slot.clone(), order.clone(), share);
-        let answers = cluster.each(write_share, rows.shares(cluster, &key)?.into_iter().map(arguments))?;
+        let answers =
+            cluster.each(write_share, rows.shares(cluster, &key)?.into_iter().map(arguments))?;
         let (counts, (sizes, made)): (Vec<u64>, (Vec<_>, Vec<_>)) = answers.into_iter().unzip();
         Ok(Written {
             rows: self.kept(cluster, slots.0, sizes),
@@ -67,8 +68,9 @@ impl Relation {
         workers: Workers,
     ) -> Result<Written> {
         let (identity, width) = (self.placement().len(), self.fields().len());
-        let [old, new] = [0..identity, identity..identity + width]
-            .map(|columns| rows.clone().transformed(Transform::Projected(columns.collect()), workers));
+        let [old, new] = [0..identity, identity..identity + width].map(|columns| {
+            rows.clone().transformed(Transform::Projected(columns.collect()), workers)
+        });
         let deleted = self.written(definition, Write::Delete, old?, time, workers)?;
         let inserted = deleted.rows.written(definition, Write::Insert, new?, time, workers)?;
         let mut difference = deleted.difference;

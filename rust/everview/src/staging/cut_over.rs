@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use everview_expr::Result;
-use everview_store::{BATCH_ROWS};
+use everview_store::BATCH_ROWS;
 
-use crate::sharded::{Change, Relation, Spool};
 use super::proposal::{Progress, Proposal};
 use super::recipe::{Member, Recipe};
 use super::shadow::{OnFailure, Shadow};
@@ -13,6 +12,7 @@ use super::sketch::{Sketch, Sketched};
 use crate::Defined;
 use crate::catalog::Entry;
 use crate::draft::Draft;
+use crate::sharded::{Change, Relation, Spool};
 
 impl Draft {
     /// Checks `proposal` against the catalog, and works out what it needs.
@@ -117,7 +117,8 @@ impl Draft {
             .dropped
             .iter()
             .try_for_each(|key| self.remove_with_readers(key, &mut former_inputs))?;
-        let changes = outcomes.into_iter().map(|(name, rows, difference)| Change { name, rows, difference });
+        let changes =
+            outcomes.into_iter().map(|(name, rows, difference)| Change { name, rows, difference });
         self.step_by(changes.collect())?;
         for Member { entry, existed, .. } in &recipe.members {
             self.snapshot.circuit.adopt(&entry.key, &shadow.new)?;
@@ -139,6 +140,10 @@ impl Draft {
         let old = self.snapshot.circuit.rows_despite_failures(key)?;
         let new = shadow.new.rows_despite_failures(key)?;
         let is_small = difference.entries() <= BATCH_ROWS.max(old.entries() / 4);
-        if old.fields() == new.fields() && is_small { old.changed_by(difference, self.workers) } else { Ok(new) }
+        if old.fields() == new.fields() && is_small {
+            old.changed_by(difference, self.workers)
+        } else {
+            Ok(new)
+        }
     }
 }

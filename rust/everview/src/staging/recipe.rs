@@ -8,11 +8,11 @@ use everview_plan::Plan;
 use foldhash::{HashMap, HashSet};
 use recursive::recursive;
 
-use crate::sharded::{Relation};
 use super::sketch::Sketch;
 use crate::OnError;
 use crate::catalog::{Catalog, Entry};
 use crate::draft::Draft;
+use crate::sharded::Relation;
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Recipe {

@@ -4,15 +4,15 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use everview_expr::{Error, ErrorKind, Result, cancel};
-use everview_store::{Workers};
+use everview_store::Workers;
 
-use crate::sharded::{Relation, Spool, Transform};
 use super::Replacement;
 use super::recipe::Recipe;
 use super::shadow::{OnFailure, Shadow};
 use super::sketch::Sketch;
 use crate::catalog::stored_fields;
 use crate::draft::Draft;
+use crate::sharded::{Relation, Spool, Transform};
 use crate::transaction::misuse;
 use crate::{Connection, Progress, Status, fork};
 
@@ -147,7 +147,11 @@ fn visible_difference(
     let entry = replacement.entry();
     let Some(difference) = shadow.differences.get(&entry.key) else { return Ok(Spool::default()) };
     let visible = Vec::from_iter(0..entry.source.fields.len());
-    difference.entries().clone().transformed(Transform::Projected(visible), workers)?.consolidated(workers)
+    difference
+        .entries()
+        .clone()
+        .transformed(Transform::Projected(visible), workers)?
+        .consolidated(workers)
 }
 
 fn impact(difference: &Spool) -> Result<Impact> {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use everview_expr::Result;
-use everview_store::{Workers};
+use everview_store::Workers;
 
-use crate::sharded::{Change, Circuit, Spool};
 use super::proposal::Progress;
 use super::recipe::{Member, Recipe};
-use crate::pile::Pile;
 use crate::draft::Draft;
+use crate::pile::Pile;
+use crate::sharded::{Change, Circuit, Spool};
 
 /// All of it is at one version of the database.
 #[derive(Clone)]

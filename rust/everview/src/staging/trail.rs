@@ -11,7 +11,6 @@ use everview_expr::cancel::Cancellation;
 use everview_expr::{Error, Result};
 use parking_lot::Mutex;
 
-use crate::sharded::{Circuit};
 use super::proposal::Proposal;
 use super::recipe::Recipe;
 use super::shadow::Shadow;
@@ -19,6 +18,7 @@ use super::sketch::Sketch;
 use crate::catalog::Catalog;
 use crate::draft::Draft;
 use crate::pile::Pile;
+use crate::sharded::Circuit;
 
 /// How many commits have changed a root since the trail began.
 pub(super) type Position = u64;
