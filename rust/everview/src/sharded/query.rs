@@ -79,7 +79,8 @@ impl Circuit {
             );
         };
         let question = self.asking(shards, &query.plan, &indexes, tables)?;
-        Ok(shards.cluster.all(explain, (question, Sent(query.clone()), analyze))?.swap_remove(0))
+        shards.cluster.all(explain, (question, Sent(query.clone()), analyze))?;
+        Err(everview_expr::Error::unsupported("explain on a cluster"))
     }
 
     fn asking(
@@ -197,7 +198,7 @@ fn answer_shard(
 fn explain(
     site: &Site,
     (question, Sent(query), analyze): (Question, Sent<Query>, bool),
-) -> Result<Explanation> {
+) -> Result<()> {
     let Asked { circuit, plan, tables, .. } = question.asked_of(site)?;
-    explained(circuit, &Query { plan, ..query }, analyze, held_here(&tables), site.workers)
+    explained(circuit, &Query { plan, ..query }, analyze, held_here(&tables), site.workers).map(drop)
 }
