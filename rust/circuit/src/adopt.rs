@@ -44,6 +44,7 @@ impl Circuit {
         }
         self.failures.copy_from(&donor.failures, |node| operators.contains(&node));
         self.set_quarantining(name, donor.quarantining.contains(name));
+        self.set_survey(name, donor.surveys.get(name).cloned());
         if existed {
             Arc::make_mut(&mut self.graph).connect(view, donor.graph.node(view).inputs.clone());
         }

@@ -5,15 +5,19 @@
 //! Every new node that can fail gives its first output exactly once, and only that reports
 //! failures. They are therefore the very ones that steps from empty tables would have left.
 
-use everview_expr::Result;
+use std::sync::Arc;
+
+use everview_expr::{Error, Result};
+use everview_store::peers::Peers;
 use everview_store::{Relation, Spool, Workers};
 use foldhash::{HashMap, HashSet};
 use recursive::recursive;
 
 use crate::failures::{FailureLog, OnFailure, Reporter};
-use crate::graph::{Graph, NodeId};
+use crate::graph::{Graph, Node, NodeId};
 use crate::meter::Unclaimed;
 use crate::operator::{Fill, State, States, no_rows};
+use crate::shard::rounds::Rounds;
 use crate::stream::Stream;
 
 pub(crate) struct Backfill<'a> {
@@ -66,12 +70,42 @@ impl<'a> Backfill<'a> {
         Self { unclaimed, ..self }
     }
 
+    /// Holds every exchange whose rows `root` may ask for. What operators then pull, and in what
+    /// order, can differ from one worker to the next.
+    pub fn exchange_beneath(&mut self, root: NodeId, peers: Arc<dyn Peers>) -> Result<()> {
+        let pulled = |id, node: &Node| match self.states.get(&id).is_some_and(State::holds_output) {
+            true => Vec::new(),
+            false => node.inputs.clone(),
+        };
+        let rounds = Rounds::of(self.graph, self.graph.reach(&[root], pulled), peers);
+        for exchanges in rounds.exchanges() {
+            let mut sent = Vec::new();
+            for &id in exchanges {
+                sent.push((id, self.computed(id)?.spooled(self.workers)?));
+                self.remembered.insert(id, Spool::default());
+            }
+            for (id, mut rows) in rounds.hold(sent, self.workers)? {
+                rows.settle(self.workers)?;
+                self.remembered.insert(id, rows);
+            }
+        }
+        Ok(())
+    }
+
     /// The whole output of `id`.
     #[recursive]
     pub fn contents(&mut self, id: NodeId) -> Result<Stream<'a>> {
         if let Some(rows) = self.remembered.get(&id) {
             return Stream::of_spool(rows.clone(), self.workers);
         }
+        if self.graph.node(id).operator.as_exchange().is_some() {
+            return Err(Error::internal("an exchange is read before its round"));
+        }
+        self.computed(id)
+    }
+
+    /// The output of the operator of `id`.
+    fn computed(&mut self, id: NodeId) -> Result<Stream<'a>> {
         let graph = self.graph;
         let operator = &graph.node(id).operator;
         let is_new = self.unfilled.remove(&id);

@@ -16,9 +16,16 @@ use crate::instantiate::instantiate;
 use crate::meter::{Meter, Unclaimed};
 use crate::operator::{State, States, no_rows};
 use crate::operators::{Recursion, Store, stored};
+use crate::physical::Sharding;
+use crate::shard::Survey;
+use crate::shard::post::cluster;
 use crate::stream::Stream;
 
 /// Tables, views, and the operators and state between them. Names are lowercase.
+///
+/// Among [peers](everview_store::peers) it is one shard. All of them must then call `define_view`,
+/// `step`, `query`, `recompute`, `recheck`, `explain` and `quarantined` together, and with the same
+/// names. The answer is the union of theirs.
 #[derive(Clone, Default)]
 pub struct Circuit {
     pub(crate) graph: Arc<Graph>,
@@ -26,6 +33,8 @@ pub struct Circuit {
     pub(crate) failures: Failures,
     /// The views that leave out rows that fail.
     pub(crate) quarantining: imbl::OrdSet<Arc<str>>,
+    /// On a worker of a cluster, what each view was sharded by.
+    pub(crate) surveys: imbl::OrdMap<Arc<str>, Arc<Survey>>,
     pub(crate) meter: Option<Arc<Meter>>,
 }
 
@@ -75,17 +84,27 @@ impl Circuit {
         workers: Workers,
     ) -> Result<Relation> {
         let quarantines = self.quarantining.contains(name);
-        let (root, rows) = self.backfill(plan, Purpose::View { quarantines }, workers, |rows| {
+        let (purpose, survey) = (Purpose::View { quarantines }, self.survey(plan)?);
+        let (root, rows) = self.backfill(plan, survey.as_deref(), purpose, workers, |rows| {
             stored(fields, rows, true, workers)
         })?;
         self.add_named(name, rows.clone(), vec![root]);
+        self.set_survey(name, survey);
         Ok(rows)
+    }
+
+    pub(crate) fn set_survey(&mut self, view: &str, survey: Option<Arc<Survey>>) {
+        match survey {
+            Some(survey) => self.surveys.insert(view.into(), survey),
+            None => self.surveys.remove(view),
+        };
     }
 
     /// Adds and fills the nodes of `plan`. Gives its root, and what `consume` makes of its rows.
     pub(crate) fn backfill<T>(
         &mut self,
         plan: &Plan,
+        survey: Option<&Survey>,
         purpose: Purpose,
         workers: Workers,
         consume: impl FnOnce(Stream) -> Result<T>,
@@ -95,7 +114,9 @@ impl Circuit {
             Purpose::Check { quarantines } => (false, quarantines),
             Purpose::Query => (false, false),
         };
-        let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan)?;
+        let is_stored = !matches!(purpose, Purpose::Query);
+        let sharding = survey.map(|survey| Sharding { survey, is_stored });
+        let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan, sharding)?;
         self.require_usable(root, quarantines)?;
         let log = FailureLog::default();
         let unclaimed = |meter| Unclaimed::beneath(root, &self.graph, &self.states, meter);
@@ -104,6 +125,9 @@ impl Circuit {
             Backfill::new(&self.graph, &mut self.states, new_nodes, keeps_state, workers)
                 .logging(quarantines.then_some(&log))
                 .metering(unclaimed);
+        if let Some(peers) = cluster() {
+            backfill.exchange_beneath(root, peers)?;
+        }
         let rows = consume(backfill.contents(root)?)?;
         backfill.finish()?;
         self.failures.add(log)?;
@@ -121,6 +145,7 @@ impl Circuit {
         let former = self.detach(name)?;
         let removed = Arc::make_mut(&mut self.graph).remove(name)?;
         self.quarantining.remove(name);
+        self.surveys.remove(name);
         self.forget(&removed);
         self.free_indexes(former);
         Ok(())
@@ -224,8 +249,9 @@ impl Circuit {
     ) -> Result<Spool> {
         let mut scratch = self.bare(plan, tables)?;
         let purpose = Purpose::Check { quarantines: self.quarantining.contains(name) };
-        let (root, rows) =
-            scratch.backfill(plan, purpose, workers, |rows| rows.spooled(workers))?;
+        let survey = scratch.survey(plan)?;
+        let (root, rows) = scratch
+            .backfill(plan, survey.as_deref(), purpose, workers, |rows| rows.spooled(workers))?;
         self.require_quarantined(name, &scratch.left_out(root)?)?;
         Ok(rows)
     }
@@ -248,6 +274,11 @@ impl Circuit {
     }
 
     fn answer(mut self, plan: &Plan, workers: Workers) -> Result<Spool> {
-        Ok(self.backfill(plan, Purpose::Query, workers, |rows| rows.spooled(workers))?.1)
+        let survey = self.survey(plan)?;
+        Ok(self
+            .backfill(plan, survey.as_deref(), Purpose::Query, workers, |rows| {
+                rows.spooled(workers)
+            })?
+            .1)
     }
 }

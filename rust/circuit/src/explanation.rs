@@ -3,18 +3,19 @@
 use everview_expr::Digest;
 use everview_plan::{Plan, Query, lines, print};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::Usage;
 
 /// What [`Circuit::explain`](crate::Circuit::explain) finds.
+#[derive(Serialize, Deserialize)]
 pub struct Explanation {
-    /// It is lowered.
-    pub(crate) query: Query,
-    /// The notes on each subplan, and its cost if that was asked for.
-    pub(crate) remarks: HashMap<Digest, (Vec<String>, Option<Usage>)>,
+    text: String,
+    operators: Vec<Explained>,
 }
 
 /// One operator of an [`Explanation`].
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Explained {
     /// What it computes.
     pub line: String,
@@ -27,26 +28,33 @@ pub struct Explained {
 }
 
 impl Explanation {
-    /// One operator to a line.
-    pub fn text(&self) -> String {
-        print(&self.query, &|plan| {
-            let (notes, usage) = &self.remarks[&plan.digest()];
+    /// For a lowered `query`, given the notes and the cost of each of its subplans in turn.
+    pub(crate) fn new(query: &Query, remarks: Vec<(Vec<String>, Option<Usage>)>) -> Self {
+        let (plans, lines) = (query.plan.subplans(), lines(&query.plan));
+        let position: HashMap<Digest, usize> =
+            plans.iter().map(|it| it.digest()).zip(0..).collect();
+        let explained = |(plan, (notes, usage)): (&Plan, _)| {
+            let inputs = plan.node().inputs().iter().map(|it| position[&it.digest()]).collect();
+            Explained { line: lines[&plan.digest()].clone(), inputs, notes, usage }
+        };
+        let operators: Vec<_> = plans.into_iter().zip(remarks).map(explained).collect();
+        let text = print(query, &|plan| {
+            let Explained { notes, usage, .. } = &operators[position[&plan.digest()]];
             let cost = usage.map(|Usage { state_bytes, rows_processed }| {
                 format!("{rows_processed} rows processed, {state_bytes} bytes")
             });
             notes.iter().chain(&cost).map(|note| format!("  [{note}]")).collect()
-        })
+        });
+        Self { text, operators }
+    }
+
+    /// One operator to a line.
+    pub fn text(&self) -> String {
+        self.text.clone()
     }
 
     /// Each operator once, after its inputs.
     pub fn operators(&self) -> Vec<Explained> {
-        let (plans, lines) = (self.query.plan.subplans(), lines(&self.query.plan));
-        let position: HashMap<_, _> = plans.iter().map(|plan| plan.digest()).zip(0..).collect();
-        let explained = |plan: &Plan| {
-            let (notes, usage) = self.remarks[&plan.digest()].clone();
-            let inputs = plan.node().inputs().iter().map(|it| position[&it.digest()]).collect();
-            Explained { line: lines[&plan.digest()].clone(), inputs, notes, usage }
-        };
-        plans.into_iter().map(explained).collect()
+        self.operators.clone()
     }
 }

@@ -192,7 +192,7 @@ impl Graph {
 
     /// `start` and the nodes that it reads, going past tables and views only if `through_views`.
     pub fn upstream(&self, start: NodeId, through_views: bool) -> HashSet<NodeId> {
-        self.reach(start, |id, node| match node.identity {
+        self.reach(&[start], |id, node| match node.identity {
             Identity::Named(_) if id != start && !through_views => Vec::new(),
             _ => node.inputs.clone(),
         })
@@ -200,14 +200,24 @@ impl Graph {
 
     /// `start` and the nodes that read it, up to the first views.
     pub fn downstream(&self, start: NodeId) -> HashSet<NodeId> {
-        self.reach(start, |id, node| match node.identity {
+        self.reach(&[start], |id, node| match node.identity {
             Identity::Named(_) if id != start => Vec::new(),
             _ => node.consumers.iter().map(|&(consumer, _)| consumer).collect(),
         })
     }
 
-    fn reach(&self, start: NodeId, next: impl Fn(NodeId, &Node) -> Vec<NodeId>) -> HashSet<NodeId> {
-        let (mut reached, mut open) = (HashSet::default(), vec![start]);
+    /// `starts` and all that reads them, however indirectly.
+    pub fn readers(&self, starts: &[NodeId]) -> HashSet<NodeId> {
+        self.reach(starts, |_, node| node.consumers.iter().map(|&(consumer, _)| consumer).collect())
+    }
+
+    /// `starts`, and the nodes that `next` leads to from those.
+    pub fn reach(
+        &self,
+        starts: &[NodeId],
+        next: impl Fn(NodeId, &Node) -> Vec<NodeId>,
+    ) -> HashSet<NodeId> {
+        let (mut reached, mut open) = (HashSet::default(), starts.to_vec());
         while let Some(id) = open.pop() {
             if reached.insert(id) {
                 open.extend(next(id, self.node(id)));

@@ -3,31 +3,51 @@
 use std::sync::Arc;
 
 use everview_expr::{Digest, DigestWriter, Error, Field, Result};
-use everview_plan::{Node, Plan, column_names};
+use everview_plan::{Node, Plan, Route};
 use foldhash::HashMap;
 use recursive::recursive;
 
 use crate::graph::{Graph, Identity, NodeId};
 use crate::indexed::Indexed;
-use crate::lower::{CallSite, Isolated, lower};
+use crate::lower::CallSite;
 use crate::operator::Operator;
 use crate::operators::{
-    Aggregate, Call, Fixpoint, Join, Map, OuterJoin, PointRead, Repeat, Scan, Store, TopK, Union,
-    Unnest, Values, Window, numbered_fields,
+    Aggregate, Call, Exchange, FirstWorker, Fixpoint, Join, Map, OuterJoin, PointRead, Repeat,
+    Scan, Store, TopK, Union, Unnest, Values, Window, numbered_fields,
 };
+use crate::physical::{Physical, Sharding};
+use crate::shard::gathered_sources;
 
 /// The node for a canonical `plan`, and the nodes that were added for it, inputs first.
-pub(crate) fn instantiate(graph: &mut Graph, plan: &Plan) -> Result<(NodeId, Vec<NodeId>)> {
-    let plan = lower(plan);
-    let isolated = &Isolated::new(&plan);
-    let mut builder = Builder { graph, added: Vec::new(), root: &plan, isolated, names: None };
-    let root = builder.node(&isolated.root)?;
+pub(crate) fn instantiate(
+    graph: &mut Graph,
+    plan: &Plan,
+    sharding: Option<Sharding>,
+) -> Result<(NodeId, Vec<NodeId>)> {
+    let physical = &Physical::new(plan, sharding);
+    let is_first_worker = sharding.is_none_or(|sharding| sharding.survey.rank == 0);
+    let mut builder = Builder { graph, added: Vec::new(), physical, is_first_worker, names: None };
+    let root = builder.node(&physical.isolated.root)?;
     Ok((root, builder.added))
 }
 
 /// Names the node that stores the rows of `plan` for joins to probe.
 pub(crate) fn stored_digest(plan: &Plan) -> Digest {
     DigestWriter::new("stored").digests([plan.digest()].into_iter()).finish()
+}
+
+/// Names the node that stores the rows of `plan` under their own names, for a recursion.
+pub(crate) fn gathered_digest(plan: &Plan) -> Digest {
+    DigestWriter::new("gathered").digests([plan.digest()].into_iter()).finish()
+}
+
+/// The recursion that `plan` is, or keeps to the first worker: they are one operator.
+pub(crate) fn recursion_of(plan: &Plan) -> Option<&Plan> {
+    let recursion = match plan.node() {
+        Node::Exchange { input, route: Route::Once { .. } } => input,
+        _ => plan,
+    };
+    matches!(recursion.node(), Node::Fixpoint { .. }).then_some(recursion)
 }
 
 /// If `plan` only picks columns of a join, that join and those columns: they are one operator.
@@ -38,11 +58,12 @@ pub(crate) fn join_beneath_picks(plan: &Plan) -> Option<(&Node, Vec<usize>)> {
         .then_some((input.node(), picks))
 }
 
-/// Whether `plan` is a join, or maps that call no function above one.
+/// Whether `plan` is a join, or exchanges and maps that call no function above one.
 fn is_join_output(mut plan: &Plan) -> bool {
     loop {
         match plan.node() {
             node @ Node::Map { input, .. } if CallSite::of(node).is_none() => plan = input,
+            Node::Exchange { input, .. } => plan = input,
             node => return matches!(node, Node::Join { .. } | Node::OuterJoin { .. }),
         }
     }
@@ -51,8 +72,9 @@ fn is_join_output(mut plan: &Plan) -> bool {
 struct Builder<'a> {
     graph: &'a mut Graph,
     added: Vec<NodeId>,
-    root: &'a Plan,
-    isolated: &'a Isolated,
+    physical: &'a Physical,
+    /// False only on the other workers of a cluster.
+    is_first_worker: bool,
     /// The column names of every subplan, worked out when first needed.
     names: Option<HashMap<Digest, Vec<String>>>,
 }
@@ -63,18 +85,21 @@ impl Builder<'_> {
         if let Some(id) = self.graph.subplan(plan.digest()) {
             return Ok(id);
         }
-        if let Node::Fixpoint { id, seed, step, distinct } = plan.node() {
-            let source = |(name, _): (String, _)| self.graph.named(&name).map(|id| (name, id));
-            let sources = plan.sources().into_iter().map(source).collect::<Result<Vec<_>>>()?;
+        if let Some(recursion) = recursion_of(plan)
+            && let Node::Fixpoint { id, seed, step, distinct } = recursion.node()
+        {
+            let sources = self.sources(recursion, recursion.digest() != plan.digest())?;
             let inputs = sources.iter().map(|&(_, id)| id).collect();
-            let fixpoint = Fixpoint::new(
-                *id,
-                (seed, step),
-                *distinct,
-                self.fields_of(plan),
-                sources,
-                self.graph,
-            )?;
+            let types = || plan.types().to_vec();
+            let body = match self.is_first_worker {
+                true => [seed.clone(), step.clone()],
+                false => [
+                    Plan::new(Node::Values { types: types(), rows: Vec::new() }),
+                    Plan::new(Node::Previous { id: *id, types: types() }),
+                ],
+            };
+            let (body, fields) = ((&body[0], &body[1]), self.fields_of(plan));
+            let fixpoint = Fixpoint::new(*id, body, *distinct, fields, sources, self.graph)?;
             return Ok(self.add(plan.digest(), Arc::new(fixpoint), inputs));
         }
         if let (Node::Map { input, .. }, Some(site)) = (plan.node(), CallSite::of(plan.node())) {
@@ -118,7 +143,13 @@ impl Builder<'_> {
             Node::Join { on, .. } => Arc::new(Join::new(sides, on, picks)?),
             Node::OuterJoin { kind, on, .. } => Arc::new(OuterJoin::new(*kind, sides, on)?),
             Node::Aggregate { input, keys, calls } => {
-                Arc::new(Aggregate::new(&self.fields_of(input), keys, calls))
+                let aggregate = Aggregate::new(&self.fields_of(input), keys, calls);
+                Arc::new(match input.node() {
+                    Node::Exchange { route: Route::Subtotals { .. }, .. } => {
+                        aggregate.reading_subtotals()
+                    }
+                    _ => aggregate,
+                })
             }
             Node::TopK { input, partition, order, offset, limit } => {
                 Arc::new(TopK::new(input.types(), partition, order, *offset, *limit)?)
@@ -128,12 +159,42 @@ impl Builder<'_> {
             }
             Node::Union { inputs } => Arc::new(Union::new(inputs.len())),
             Node::Unnest { lists, .. } => Arc::new(Unnest { lists: *lists }),
+            Node::Exchange { input, route } => match route {
+                Route::By { key } => Arc::new(Exchange::new(input.types(), Some(key.clone()))),
+                Route::First { .. } => Arc::new(Exchange::new(input.types(), Some(Vec::new()))),
+                Route::Everywhere => Arc::new(Exchange::new(input.types(), None)),
+                Route::Subtotals { keys, calls } => {
+                    let aggregate = Aggregate::new(&numbered_fields(input.types()), keys, calls);
+                    Arc::new(Exchange::of_subtotals(aggregate))
+                }
+                Route::Once { .. } => Arc::new(FirstWorker { is_this_one: self.is_first_worker }),
+            },
             Node::Repeat { .. } => Arc::new(Repeat),
             Node::Fixpoint { .. } | Node::Previous { .. } => {
                 return Err(Error::internal("a recursion's rounds are read outside it"));
             }
         };
         Ok(self.add(plan.digest(), operator, inputs))
+    }
+
+    /// The tables and views that `recursion` reads, or if they `are_gathered` their copies.
+    fn sources(&mut self, recursion: &Plan, are_gathered: bool) -> Result<Vec<(String, NodeId)>> {
+        let mut sources = Vec::new();
+        for ((name, fields), gathered) in
+            recursion.sources().into_iter().zip(gathered_sources(recursion))
+        {
+            let digest = gathered_digest(&gathered);
+            let rows = match self.graph.subplan(digest) {
+                _ if !are_gathered => self.graph.named(&name)?,
+                Some(store) => store,
+                None => {
+                    let rows = self.node(&gathered)?;
+                    self.add(digest, Arc::new(Store::new(fields)), vec![rows])
+                }
+            };
+            sources.push((name, rows));
+        }
+        Ok(sources)
     }
 
     /// The node that gives the changes of a join's input, and the way to find its rows.
@@ -164,8 +225,8 @@ impl Builder<'_> {
 
     /// The columns of `plan`, under the names that messages give them.
     fn fields_of(&mut self, plan: &Plan) -> Vec<Field> {
-        let names =
-            &self.names.get_or_insert_with(|| column_names(self.root))[&self.isolated.origin(plan)];
+        let names = self.names.get_or_insert_with(|| self.physical.column_names());
+        let names = &names[&self.physical.isolated.origin(plan)];
         names.iter().zip(plan.types()).map(|(name, ty)| Field::new(name, ty.clone())).collect()
     }
 }

@@ -23,8 +23,10 @@ mod lower;
 mod meter;
 mod operator;
 mod operators;
+mod physical;
 mod quarantine;
 mod saved;
+mod shard;
 mod step;
 mod stream;
 

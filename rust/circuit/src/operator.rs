@@ -9,7 +9,7 @@ use crate::failures::Reporter;
 use crate::functions::Results;
 use crate::graph::{Map, NodeId};
 use crate::operators::SummaryTree;
-use crate::operators::{JoinPaths, Recursion};
+use crate::operators::{Exchange, JoinPaths, Recursion};
 use crate::saved::{Loading, SavedState};
 use crate::stream::Stream;
 
@@ -38,6 +38,11 @@ impl State {
 
     pub fn relation_mut(&mut self) -> Result<&mut Relation> {
         self.rows.as_mut().ok_or_else(no_rows)
+    }
+
+    /// Whether its operator can give its whole output without its inputs.
+    pub fn holds_output(&self) -> bool {
+        self.rows.is_some() || !self.traces.is_empty() || self.recursion.is_some()
     }
 
     pub fn bytes(&self) -> usize {
@@ -148,6 +153,11 @@ pub(crate) trait Operator: Send + Sync {
     /// Whether its state is simply its output.
     fn is_store(&self) -> bool {
         false
+    }
+
+    /// Itself, if its output is to be sent to other workers.
+    fn as_exchange(&self) -> Option<&Exchange> {
+        None
     }
 
     /// The indexes of other nodes' rows that it probes.

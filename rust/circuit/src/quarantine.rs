@@ -11,13 +11,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use everview_expr::{Error, Result};
+use everview_store::add_weights;
+use serde::{Deserialize, Serialize};
 
 use crate::Circuit;
 use crate::failures::Failed;
 use crate::graph::{Identity, NodeId};
+use crate::shard::post;
 
 /// A row that a view leaves out.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Quarantined {
     /// The columns that reached the operator that failed, as a JSON object.
     pub row: String,
@@ -43,20 +46,30 @@ impl Circuit {
         self.left_out(view)
     }
 
-    /// The rows that fail at `root` and beneath it, down to tables and views.
+    /// The rows that fail at `root` and beneath it, down to tables and views. In a cluster the
+    /// first worker gives them all.
     pub(crate) fn left_out(&self, root: NodeId) -> Result<Vec<Quarantined>> {
-        // A plan may use an input twice, as a full join does, and then fails twice on one row.
-        let mut rows = BTreeMap::new();
         let mut nodes = Vec::from_iter(self.graph.upstream(root, false));
         nodes.sort_unstable();
-        for (failed, copies) in nodes.into_iter().flat_map(|node| self.failures.at(node)) {
-            let Failed::Row(failed) = failed else { return Err(failed.error()) };
-            let row = rows.entry((failed.digest, &failed.message)).or_insert_with(|| Quarantined {
-                row: failed.json.clone(),
-                message: failed.message.clone(),
-                copies,
-            });
-            row.copies = row.copies.max(copies);
+        let mut found = Vec::new();
+        for node in nodes {
+            for (failed, copies) in self.failures.at(node) {
+                let Failed::Row(failed) = failed else { return Err(failed.error()) };
+                let (row, message) = (failed.json.clone(), failed.message.clone());
+                found.push((failed.digest, node.0, Quarantined { row, message, copies }));
+            }
+        }
+        if let Some(peers) = post::cluster() {
+            found = post::to_first(&*peers, &found)?.concat();
+            found.sort_by_key(|&(_, node, _)| node);
+        }
+        // A plan may use an input twice, as a full join does, and then fails twice on one row.
+        let (mut rows, mut at_node) = (BTreeMap::new(), BTreeMap::new());
+        for (digest, node, failed) in found {
+            let copies = at_node.entry((digest, failed.message.clone(), node)).or_insert(0);
+            *copies = add_weights(*copies, failed.copies)?;
+            let row = rows.entry((digest, failed.message.clone())).or_insert(failed);
+            row.copies = row.copies.max(*copies);
         }
         Ok(rows.into_values().collect())
     }

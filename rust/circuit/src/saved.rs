@@ -22,6 +22,9 @@ use crate::graph::{Identity, NodeId};
 use crate::instantiate::instantiate;
 use crate::operator::State;
 use crate::operators::JoinBasis;
+use crate::physical::Sharding;
+use crate::shard::Survey;
+use crate::shard::post::cluster;
 
 /// Raise it whenever some operator's state, or the rows that some plan gives, mean something else.
 const ENCODING: u32 = 1;
@@ -116,6 +119,9 @@ pub(crate) struct SavedState {
     pub join: Option<JoinBasis>,
     /// A recursion's circuit, and why it is stalled.
     pub body: Option<(SavedOperators, Option<SavedError>)>,
+    /// A view's, on a worker of a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    survey: Option<Arc<Survey>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -194,6 +200,10 @@ impl Circuit {
                 results: results.transpose()?,
                 join: paths.as_ref().map(|paths| paths.basis.clone()),
                 body: recursion.as_ref().map(|recursion| recursion.save(saving)).transpose()?,
+                survey: match &self.graph.node(id).identity {
+                    Identity::Named(name) => self.surveys.get(name).cloned(),
+                    Identity::Subplan(_) => None,
+                },
             };
             saved.insert(id.0.to_string(), state);
         }
@@ -209,10 +219,16 @@ impl Circuit {
         saved: &SavedOperators,
         loading: &mut Loading,
     ) -> Result<()> {
-        let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan)?;
+        let view = saved.0.get(&NodeId::named(name).0.to_string()).ok_or_else(not_saved)?;
+        let survey = view.survey.as_deref();
+        if cluster().is_some_and(|peers| !survey.is_some_and(|survey| survey.suits(&*peers))) {
+            return Err(not_saved());
+        }
+        let sharding = survey.map(Sharding::of_view);
+        let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan, sharding)?;
         self.load_nodes(new_nodes, saved, loading)?;
-        let view = saved.0.get(&NodeId::named(name).0.to_string());
-        let rows = view.and_then(|view| view.rows.as_ref()).ok_or_else(not_saved)?;
+        self.set_survey(name, view.survey.clone());
+        let rows = view.rows.as_ref().ok_or_else(not_saved)?;
         self.add_named(name, loading.relation(rows)?, vec![root]);
         Ok(())
     }

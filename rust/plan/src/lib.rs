@@ -13,6 +13,7 @@ mod external;
 mod node;
 mod print;
 mod query;
+mod route;
 pub mod slots;
 mod stored;
 #[cfg(test)]
@@ -27,4 +28,5 @@ pub use difference::difference;
 pub use node::{JoinKind, Node, Plan, SortKey};
 pub use print::{column_names, lines, print};
 pub use query::{Catalog, ColumnDefinition, FILES, Query, Retention, Source, TableDefinition};
+pub use route::Route;
 pub use window::{Amount, Edge, Exclude, WindowCall, WindowFrame, WindowFunction};

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use everview_expr::{Digest, DigestWriter, Expr, Field, Type, Value};
 use recursive::recursive;
 
-use crate::{AggregateCall, WindowCall};
+use crate::{AggregateCall, Route, WindowCall};
 
 /// One operation on bags of rows.
 #[derive(Clone, Debug)]
@@ -65,6 +65,8 @@ pub enum Node {
     /// The input's last `lists` columns are lists, zipped to the longest and padded with NULL: one
     /// row for each position, with the elements in place of the lists.
     Unnest { input: Plan, lists: usize },
+    /// The input's rows, on other workers of a cluster. Only a circuit adds it, after the hash.
+    Exchange { input: Plan, route: Route },
 }
 
 /// Which rows and columns an [`Node::OuterJoin`] gives.
@@ -201,6 +203,7 @@ impl Node {
             | Self::TopK { input, .. }
             | Self::Window { input, .. }
             | Self::Unnest { input, .. }
+            | Self::Exchange { input, .. }
             | Self::Repeat { input } => vec![input],
             Self::Fixpoint { seed, step, .. } => vec![seed, step],
             Self::Join { inputs, .. } | Self::Union { inputs } => inputs.iter().collect(),
@@ -244,7 +247,9 @@ impl Node {
                 let keys = keys.iter().map(|&key| &input.types()[key]);
                 keys.chain(calls.iter().map(|call| &call.ty)).cloned().collect()
             }
-            Self::TopK { input, .. } | Self::Fixpoint { seed: input, .. } => input.types().to_vec(),
+            Self::TopK { input, .. }
+            | Self::Exchange { input, .. }
+            | Self::Fixpoint { seed: input, .. } => input.types().to_vec(),
             Self::Window { input, calls, .. } => {
                 input.types().iter().chain(calls.iter().map(|call| &call.ty)).cloned().collect()
             }
@@ -309,6 +314,7 @@ impl Node {
                 types.iter().for_each(|ty| _ = writer.text(&ty.to_string()));
             }
             Self::Unnest { lists, .. } => _ = writer.text("unnest").positions(&[*lists]),
+            Self::Exchange { route, .. } => route.write_digest(writer.text("exchange")),
         }
         writer.finish()
     }

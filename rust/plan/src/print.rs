@@ -146,6 +146,7 @@ impl Printer {
                 }
                 "union all".to_owned()
             }
+            Node::Exchange { route, .. } => route.describe(&names),
             Node::Repeat { .. } => format!("repeat {} times", names[plan.width()]),
             Node::Window { partition, order, calls, .. } => {
                 let mut calls: Vec<_> = calls.iter().map(|call| call.describe(&names)).collect();

@@ -5,7 +5,7 @@ use everview_expr::{Result, stored_enum, stored_struct};
 
 use crate::{
     AggregateCall, AggregateFunction, Amount, Between, ColumnDefinition, Directions, Edge, Exclude,
-    JoinKind, Node, Plan, Quantile, Query, Retention, SortKey, TableDefinition, WindowCall,
+    JoinKind, Node, Plan, Quantile, Query, Retention, Route, SortKey, TableDefinition, WindowCall,
     WindowFrame, WindowFunction,
 };
 
@@ -41,6 +41,15 @@ stored_enum!(Node {
     "fixpoint" => Fixpoint { id, seed, step, distinct },
     "previous" => Previous { id, types },
     "unnest" => Unnest { input, lists },
+    "exchange" => Exchange { input, route },
+});
+
+stored_enum!(Route {
+    "by" => By { key },
+    "subtotals" => Subtotals { keys, calls },
+    "everywhere" => Everywhere,
+    "first" => First { reason },
+    "once" => Once { reason },
 });
 
 stored_enum!(JoinKind {

@@ -66,6 +66,7 @@ impl Plan {
             | Node::TopK { input, .. }
             | Node::Window { input, .. }
             | Node::Unnest { input, .. }
+            | Node::Exchange { input, .. }
             | Node::Repeat { input } => *input = new[0].clone(),
             Node::Join { inputs, .. } | Node::Union { inputs } => *inputs = new,
             Node::OuterJoin { left, right, .. }

@@ -15,6 +15,7 @@ use foldhash::HashMap;
 use recursive::recursive;
 
 use super::compare;
+use crate::shard;
 
 /// A lowered plan in which only a [`CallSite`] calls a function.
 pub(crate) struct Isolated {
@@ -26,7 +27,8 @@ pub(crate) struct Isolated {
 }
 
 impl Isolated {
-    pub fn new(lowered: &Plan) -> Self {
+    /// If it `is_sharded`, rows travel to the worker that remembers the result for their arguments.
+    pub fn new(lowered: &Plan, is_sharded: bool) -> Self {
         let (pieces, origins) = Default::default();
         let mut isolated = Self { root: lowered.clone(), pieces, origins };
         if !lowered.calls_external() {
@@ -44,7 +46,8 @@ impl Isolated {
                     if rebuilt.node().exprs().any(Expr::calls_external) =>
                 {
                     let done = HashMap::default();
-                    Chain { rows: input.clone(), pieces: &mut pieces, done }.map(filter, project)
+                    Chain { rows: input.clone(), pieces: &mut pieces, done, is_sharded }
+                        .map(filter, project)
                 }
                 _ => rebuilt,
             };
@@ -112,6 +115,7 @@ struct Chain<'a> {
     pieces: &'a mut Vec<Plan>,
     /// What stands for each expression under each guard.
     done: HashMap<(Expr, Expr), Expr>,
+    is_sharded: bool,
 }
 
 impl Chain<'_> {
@@ -158,6 +162,12 @@ impl Chain<'_> {
         let args = self.hoisted_arguments(expr, guard.clone(), is_fatal);
         let mut hoisted = Expr::new(expr.op().clone(), args, expr.ty().clone());
         if let Op::External(_) = expr.op() {
+            if self.is_sharded {
+                let safe = |arg: &Expr| if arg.can_fail() { attempt(arg) } else { arg.clone() };
+                let key = hoisted.args().iter().map(safe).collect();
+                let route = shard::by(key, "a function has no arguments");
+                self.push(Plan::new(Node::Exchange { input: self.rows.clone(), route }));
+            }
             let value = self.rows.width();
             self.push(CallSite { call: hoisted, guard: guard.clone(), is_fatal }.above(&self.rows));
             hoisted = value_or_failure(self.rows.column(value), self.rows.column(value + 1));

@@ -106,7 +106,7 @@ fn pick(input: Plan, columns: impl IntoIterator<Item = usize>) -> Plan {
     map(input, Vec::new(), project)
 }
 
-fn compare(comparison: Comparison, left: Expr, right: Expr) -> Expr {
+pub(crate) fn compare(comparison: Comparison, left: Expr, right: Expr) -> Expr {
     Expr::new(Op::Compare(comparison), vec![left, right], Type::Bool)
 }
 

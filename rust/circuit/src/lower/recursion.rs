@@ -162,6 +162,7 @@ impl Threader {
                 }
                 plan.width()
             }
+            Node::Exchange { .. } => unreachable!("exchanges are added last"),
             Node::Repeat { input } | Node::Unnest { input, .. } => {
                 // These read their last columns.
                 let width = input.width();

@@ -2,6 +2,8 @@
 
 mod aggregate;
 mod call;
+mod exchange;
+mod first_worker;
 mod fixpoint;
 mod join;
 mod map;
@@ -16,10 +18,14 @@ mod unnest;
 mod values;
 mod window;
 
-pub(crate) use aggregate::Aggregate;
+pub(crate) use aggregate::{Aggregate, is_linear};
 pub(crate) use call::Call;
+pub(crate) use exchange::Exchange;
+pub(crate) use first_worker::FirstWorker;
 pub(crate) use fixpoint::{Fixpoint, Recursion, exceeded};
-pub(crate) use join::{Inequality, Join, JoinBasis, JoinPaths, order_comparison};
+pub(crate) use join::{
+    Inequality, Join, JoinBasis, JoinConditions, JoinPaths, column_equality, order_comparison,
+};
 pub(crate) use map::{Map, Projection};
 pub(crate) use outer_join::OuterJoin;
 pub(crate) use point_read::PointRead;

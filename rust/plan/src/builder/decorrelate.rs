@@ -146,6 +146,7 @@ impl Decorrelator {
                 let inputs = inputs.iter().map(|input| self.lift_bound(input).plan).collect();
                 self.domain().lifted(Plan::union(inputs), plan.width())
             }
+            Node::Exchange { .. } => unreachable!("exchanges are added last"),
             Node::Repeat { input } => {
                 let rows = self.lift(input);
                 let rows = self.keyed(rows);

@@ -28,9 +28,10 @@ pub(super) fn rewrite(plan: Plan) -> Plan {
         },
         Node::Aggregate { input, keys, .. } => is_empty(input) && !keys.is_empty(),
         Node::TopK { input, limit, .. } => is_empty(input) || *limit == Some(0),
-        Node::Repeat { input } | Node::Window { input, .. } | Node::Unnest { input, .. } => {
-            is_empty(input)
-        }
+        Node::Exchange { input, .. }
+        | Node::Repeat { input }
+        | Node::Window { input, .. }
+        | Node::Unnest { input, .. } => is_empty(input),
         Node::Fixpoint { seed, step, distinct, .. } => match (is_empty(step), distinct) {
             (true, false) => return seed.clone(),
             (true, true) if seed.width() > 0 => return seed.distinct(),

@@ -148,6 +148,7 @@ fn order(plan: &Plan, mut inputs: Vec<Ordered>, uses: &dyn Fn() -> Vec<(usize, E
             let fixpoint = Node::Fixpoint { id: *id, seed, step, distinct: *distinct };
             Ordered { plan: Plan::new(fixpoint), positions: (0..plan.width()).collect() }
         }
+        Node::Exchange { .. } => unreachable!("exchanges are added last"),
         Node::Repeat { .. } => {
             let Ordered { plan: input, mut positions } = inputs.remove(0);
             let copies = positions.pop();

@@ -130,6 +130,7 @@ impl Pruner {
                 let inputs = inputs.iter().map(|input| self.only(input, wanted));
                 Node::Union { inputs: inputs.collect::<Result<_>>()? }
             }
+            Node::Exchange { .. } => unreachable!("exchanges are added last"),
             Node::Repeat { input } => Node::Repeat {
                 input: self.only(input, &Kept::new(wanted.iter().chain([plan.width()])))?,
             },

@@ -109,6 +109,7 @@ impl Pusher {
                 let input = self.filtered(input, beneath)?;
                 Ok((plan.map_inputs(|_| input.clone()), above))
             }
+            Node::Exchange { .. } => unreachable!("exchanges are added last"),
             Node::Repeat { input } => {
                 let (beneath, above) = divide(conditions, |_| true);
                 Ok((Plan::new(Node::Repeat { input: self.filtered(input, beneath)? }), above))

@@ -61,6 +61,7 @@ fn fault(plan: &Plan) -> Option<&'static str> {
         Node::Union { inputs } => {
             (inputs.iter().all(|input| input.types() == plan.types()), "a union's inputs differ")
         }
+        Node::Exchange { .. } => (false, "an exchange comes before the hash"),
         Node::Repeat { .. } => (types.last() == Some(&&Type::Int64), "a count is not a BIGINT"),
         Node::Window { partition, order, ties, calls, .. } => {
             let keys = partition.iter().copied().chain(order.iter().map(|key| key.column));

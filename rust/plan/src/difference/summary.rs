@@ -185,7 +185,7 @@ impl Summary {
                 };
                 columns = (0..plan.width()).map(either).collect();
             }
-            Node::Repeat { .. } => {}
+            Node::Repeat { .. } | Node::Exchange { .. } => {}
         }
         columns.truncate(plan.width());
         columns

@@ -96,6 +96,7 @@ pub fn rows(plan: &Plan, outer: &[Value]) -> Vec<Row> {
             panic!("{other:?} is not interpreted")
         }
         Node::Union { .. } => inputs.concat(),
+        Node::Exchange { .. } => unreachable!("exchanges are added last"),
         Node::Repeat { .. } => {
             let copies = |mut row: Row| {
                 let count = number(&row.pop().unwrap()).unwrap();

@@ -13,6 +13,7 @@ mod exact;
 mod linear;
 mod logarithm;
 mod ranked;
+mod subtotals;
 mod summaries;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub(super) use self::accumulator::{Accumulator, Term};
 pub(super) use self::exact::ExactSum;
 pub(super) use self::linear::Linear;
 use self::ranked::{Order, Ranked};
+pub(crate) use self::subtotals::is_linear;
 use self::summaries::{Summaries, Summary};
 use super::numbered_fields;
 use crate::failures::{Reporter, without_failed};
@@ -45,6 +47,8 @@ pub(crate) struct Aggregate {
     /// One for each trace.
     ordered: Vec<Order>,
     calls: Vec<Call>,
+    /// Whether its input is [`subtotals`] and not rows.
+    reads_subtotals: bool,
 }
 
 enum Call {
@@ -67,7 +71,16 @@ impl Aggregate {
         let key_fields: Vec<Field> = keys.iter().map(|&key| input[key].clone()).collect();
         let key_types: Vec<Type> = key_fields.iter().map(|field| field.ty.clone()).collect();
         let key_codec = Codec::ascending(&key_types);
-        Self { keys: keys.to_vec(), key_fields, key_types, key_codec, terms, ordered, calls }
+        Self {
+            keys: keys.to_vec(),
+            key_fields,
+            key_types,
+            key_codec,
+            terms,
+            ordered,
+            calls,
+            reads_subtotals: false,
+        }
     }
 
     /// The groups of `summary` that have rows. With no keys, the one group always counts.

@@ -71,6 +71,7 @@ impl Aggregate {
         workers: Workers,
     ) -> Result<Summaries> {
         let change = match change.into_only_batch() {
+            Ok(subtotals) if self.reads_subtotals => subtotals.into(),
             Ok(rows) => {
                 return self
                     .summary_of_batch(&rows, traces, reporter, workers)
@@ -166,7 +167,7 @@ impl Aggregate {
         Ok(())
     }
 
-    fn no_terms(&self) -> Vec<Accumulator> {
+    pub(super) fn no_terms(&self) -> Vec<Accumulator> {
         self.terms.iter().map(|&term| Accumulator::new(term)).collect()
     }
 
@@ -175,6 +176,9 @@ impl Aggregate {
     }
 
     fn add(&self, sums: &mut Sums, rows: &Batch) -> Result<()> {
+        if self.reads_subtotals {
+            return self.add_subtotals(sums, rows);
+        }
         let (keys, known) = (rows.project(&self.keys), sums.grouper.groups());
         let groups = sums.grouper.assign(&keys.columns, rows.len())?;
         let group_bytes = keys.value_bytes() / rows.len() + CELL_BYTES * (1 + self.terms.len());
@@ -183,6 +187,14 @@ impl Aggregate {
             accumulator.resize(sums.grouper.groups());
             accumulator.add(term, rows, &groups)?;
         }
+        Ok(())
+    }
+
+    fn add_subtotals(&self, sums: &mut Sums, subtotals: &Batch) -> Result<()> {
+        let known = sums.grouper.groups();
+        sums.merge(&self.load(subtotals.clone())?)?;
+        let group_bytes = subtotals.value_bytes() / subtotals.len() + CELL_BYTES;
+        sums.bytes += (sums.grouper.groups() - known) * group_bytes;
         Ok(())
     }
 

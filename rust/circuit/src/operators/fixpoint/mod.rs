@@ -166,7 +166,7 @@ impl Fixpoint {
             outer,
         };
         let sources = sources.into_iter().map(source).collect();
-        let (root, nodes) = instantiate(&mut graph, &plan)?;
+        let (root, nodes) = instantiate(&mut graph, &plan, None)?;
         // A step gives the changes of named nodes.
         named(&mut graph, "Output", vec![root]);
         let graph = Arc::new(graph);
@@ -292,7 +292,7 @@ fn run_body(
     limits: &Limits,
     workers: Workers,
 ) -> Result<()> {
-    for output in circuit.step_within(changes, Some(limits.most_entries()), workers)? {
+    for output in circuit.step_within(changes, limits.most_entries(), workers)? {
         output.difference.batches().try_for_each(|rows| queue.push(rows?))?;
     }
     // A recursion within this one would try again, and as long, in every round.

@@ -7,14 +7,14 @@ use everview_expr::{Comparison, Expr, Op, Type};
 use crate::indexed::Indexed;
 
 /// Columns that must all be identical.
-pub(super) struct Class {
+pub(crate) struct Class {
     pub columns: Vec<usize>,
     /// False if any of the equalities that make the class is `=`.
     pub nulls_match: bool,
 }
 
 /// A condition that is checked on joined rows.
-pub(super) struct Residual {
+pub(crate) struct Residual {
     pub condition: Expr,
     pub inputs: Vec<usize>,
 }
@@ -60,7 +60,7 @@ impl Inequality {
     }
 }
 
-pub(super) struct Conditions {
+pub(crate) struct Conditions {
     /// The columns that the join gives.
     pub output: Vec<usize>,
     /// The residuals that an ordered index can enforce, each with its position.
@@ -87,9 +87,15 @@ pub(crate) fn column_equality(condition: &Expr) -> Option<(usize, usize, bool)> 
 
 impl Conditions {
     pub fn new(inputs: &[Indexed], on: &[Expr], output: Vec<usize>) -> Self {
+        let types = inputs.iter().map(|input| input.types().cloned().collect());
+        Self::of_types(types.collect(), on, output)
+    }
+
+    /// For inputs whose columns have these types.
+    pub fn of_types(inputs: Vec<Vec<Type>>, on: &[Expr], output: Vec<usize>) -> Self {
         let mut starts = vec![0];
-        inputs.iter().for_each(|input| starts.push(starts[starts.len() - 1] + input.width()));
-        let types = inputs.iter().flat_map(Indexed::types).cloned().collect();
+        inputs.iter().for_each(|input| starts.push(starts[starts.len() - 1] + input.len()));
+        let types = inputs.concat();
         let memberships = vec![Vec::new(); inputs.len()];
         let mut conditions = Self {
             output,

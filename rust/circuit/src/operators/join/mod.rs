@@ -22,7 +22,9 @@ use everview_store::{Batch, Relation, Workers, multiply_weights, take_all};
 
 pub(crate) use self::basis::JoinBasis;
 use self::conditions::Conditions;
-pub(crate) use self::conditions::{Inequality, column_equality, order_comparison};
+pub(crate) use self::conditions::{
+    Conditions as JoinConditions, Inequality, column_equality, order_comparison,
+};
 use self::path::Path;
 use self::planner::Planner;
 use crate::graph::NodeId;
