@@ -144,7 +144,7 @@ fn rows_travel_only_where_they_must() {
         ),
     ] {
         let text = twins.explain(sql);
-        let lines = text.lines().skip(2).map(str::trim);
+        let lines = text.lines().skip(2).filter_map(|line| line.trim().split("  [").next());
         assert_eq!(
             Vec::from_iter(lines.filter(|it| it.starts_with("exchange"))),
             expected,

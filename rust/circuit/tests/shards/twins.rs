@@ -178,7 +178,7 @@ impl Twins {
                 changed.push((self.rows[table].swap_remove(at), -1));
             }
             for _ in 0..inserts {
-                let row = (self.random_row(20 + self.rows[table].len()), self.below(workers));
+                let row = (self.random_row(20 + 2 * self.rows[table].len()), self.below(workers));
                 if key == 0 || self.rows[table].iter().all(|it| it.0[..key] != row.0[..key]) {
                     self.rows[table].push(row.clone());
                     changed.push((row, 1));

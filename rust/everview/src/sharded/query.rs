@@ -200,5 +200,6 @@ fn explain(
     (question, Sent(query), analyze): (Question, Sent<Query>, bool),
 ) -> Result<()> {
     let Asked { circuit, plan, tables, .. } = question.asked_of(site)?;
-    explained(circuit, &Query { plan, ..query }, analyze, held_here(&tables), site.workers).map(drop)
+    explained(circuit, &Query { plan, ..query }, analyze, held_here(&tables), site.workers)
+        .map(drop)
 }
