@@ -79,8 +79,7 @@ impl Circuit {
             );
         };
         let question = self.asking(shards, &query.plan, &indexes, tables)?;
-        shards.cluster.all(explain, (question, Sent(query.clone()), analyze))?;
-        Err(everview_expr::Error::unsupported("explain on a cluster"))
+        Ok(shards.cluster.all(explain, (question, Sent(query.clone()), analyze))?.swap_remove(0))
     }
 
     fn asking(
@@ -198,8 +197,7 @@ fn answer_shard(
 fn explain(
     site: &Site,
     (question, Sent(query), analyze): (Question, Sent<Query>, bool),
-) -> Result<()> {
+) -> Result<Explanation> {
     let Asked { circuit, plan, tables, .. } = question.asked_of(site)?;
     explained(circuit, &Query { plan, ..query }, analyze, held_here(&tables), site.workers)
-        .map(drop)
 }
