@@ -1,11 +1,24 @@
 """Fixtures that all tests share."""
 
 import os
+from contextlib import nullcontext
 
 import pytest
 from postgres_server import PostgresServer, programs
+from thread_cluster import every_database_on
 
 import everview as ev
+
+
+def pytest_addoption(parser):
+    parser.addoption("--workers", type=int, help="shard every database over this many threads")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _sharded(request):
+    workers = request.config.getoption("--workers", None)
+    with every_database_on(workers) if workers else nullcontext():
+        yield
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ def test_a_query_loads_no_feature_that_it_does_not_use():
     loaded = modules_loaded_by("import everview; everview.connect().sql('SELECT 1').rows()")
     unused = ["everview._udf", "everview._fingerprint", "everview._project", "asyncio"]
     unused += ["everview._connectors.job", "pyarrow.csv", "pyarrow.parquet", "pyarrow.compute"]
-    unused += ["pandas", "polars", "IPython", "anywidget"]
+    unused += ["pandas", "polars", "IPython", "anywidget", "ray", "everview._cluster"]
     assert "everview._everview" in loaded
     assert loaded & set(unused) == set()
 

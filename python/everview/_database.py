@@ -27,6 +27,7 @@ from everview._view import View, ViewOptions, defining
 from everview._view_functions import ViewFunction, call_with_sources, view_name
 
 if TYPE_CHECKING:
+    from everview._cluster import Link
     from everview._connectors.ends import Sink, Source
     from everview._connectors.job import Job
     from everview._files.sql import Paths
@@ -357,6 +358,8 @@ def connect(
     sync: bool = True,
     history: int = 100,
     clock: Length | None = None,
+    cluster: str | None = None,
+    workers: int | None = None,
 ) -> Database:
     """Opens the database in the folder `path`, which is made if need be, or a new one in memory.
 
@@ -369,6 +372,9 @@ def connect(
         history: How many commits `changes`, `subscribe(since=)` and `revert` reach back.
         clock: How often `now()` in views and retention follow the system's time, or `"manual"`. By
             default `"1s"`, but a database in files that had a manual clock keeps it.
+        cluster: Shard the database over Ray: `"local"` to start it on this machine, the address of
+            a running cluster, or `"auto"`. `threads` and `memory_limit` are then for each worker.
+        workers: The number of shards; by default, one for each node, or for each core if local.
     """
     if threads is not None and threads < 1:
         raise PlanError(f"threads must be at least 1, not {threads}")
@@ -384,6 +390,15 @@ def connect(
             limit,
             row_count("history", history),
             None if clock is None else length_text("clock", clock),
+            _link(cluster, workers),
         ),
         Jobs(path, sync),
     )
+
+
+def _link(cluster: str | None, workers: int | None) -> Link | None:
+    if cluster is None and workers is None:
+        return None
+    from everview._cluster import link_to
+
+    return link_to(cluster, workers)

@@ -1,7 +1,9 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias, final
+from typing import Any, Final, Literal, Self, TypeAlias, final
 
 import pyarrow as pa
+
+from everview._cluster import Link, Messages
 
 _Defined: TypeAlias = tuple[Literal["created", "unchanged", "replaced"], str]
 _SortKey: TypeAlias = tuple[Term, bool, bool]
@@ -20,6 +22,7 @@ __all__ = [
     "Rows",
     "Subscription",
     "Term",
+    "Worker",
     "__version__",
     "declared_views",
     "function_reference",
@@ -192,12 +195,20 @@ class Engine:
         memory_limit: str | None,
         history: int,
         clock: str | None,
+        link: Link | None = None,
     ) -> Self: ...
     def connect(self, may_wait: bool) -> Connection: ...
     def version(self) -> int: ...
     def checkpoint(self) -> None: ...
     def backup(self, path: str) -> None: ...
+    def cluster_usage(self) -> list[dict[str, int]]: ...
     def close(self) -> None: ...
+
+@final
+class Worker:
+    MOST_REQUESTS: Final[int]
+    def __new__(cls, post: Callable[[Messages], bool]) -> Self: ...
+    def handle(self, message: bytes) -> bytes: ...
 
 @final
 class Connection:

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use everview::fork::Owned;
 use everview::{Database, Defined, FeedOptions, Options, TableOptions, ViewOptions, parse_bytes};
@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyList};
 
 use crate::capsule;
+use crate::cluster::PackageLink;
 use crate::engine_call::{patience, raise, run, wait_or_be_interrupted};
 use crate::function::{Function, require_outside_function};
 use crate::incoming::Incoming;
@@ -29,6 +30,7 @@ pub struct Engine(Owned<Database>);
 #[pymethods]
 impl Engine {
     #[new]
+    #[pyo3(signature = (files, threads, memory_limit, history, clock, link=None))]
     fn new(
         py: Python<'_>,
         files: (Option<PathBuf>, bool, bool),
@@ -36,6 +38,7 @@ impl Engine {
         memory_limit: Option<&str>,
         history: usize,
         clock: Option<&str>,
+        link: Option<Bound<'_, PyAny>>,
     ) -> PyResult<Self> {
         let mut options = Options::default();
         (options.threads, options.history) = (threads, history);
@@ -43,6 +46,9 @@ impl Engine {
         options.memory_limit = memory_limit.transpose().map_err(raise)?;
         (options.path, options.read_only, options.sync) = files;
         options.clock = clock.map(str::parse).transpose().map_err(raise)?;
+        if let Some(link) = link {
+            options.cluster = Some(Arc::new(PackageLink::new(link)?));
+        }
         run(py, || Database::open(options)).map(Owned::new).map(Self)
     }
 
@@ -63,6 +69,20 @@ impl Engine {
 
     fn backup(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         run(py, || self.0.backup(path))
+    }
+
+    /// What each worker holds and has done.
+    fn cluster_usage(&self, py: Python<'_>) -> PyResult<Vec<BTreeMap<&'static str, u64>>> {
+        let named = |usage: everview::cluster::Usage| {
+            BTreeMap::from([
+                ("state_bytes", usage.state_bytes as u64),
+                ("sent_rows", usage.sent_rows),
+                ("sent_bytes", usage.sent_bytes),
+                ("exchanges", usage.exchanges),
+                ("requests", usage.requests),
+            ])
+        };
+        Ok(run(py, || self.0.cluster_usage())?.into_iter().map(named).collect())
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {

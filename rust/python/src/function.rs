@@ -23,6 +23,8 @@ use crate::incoming::Column;
 use crate::rows::Rows;
 use crate::term::{Term, type_of, unwrapped};
 
+const SHIPPING: &str = "everview._cluster.shipping";
+
 thread_local! {
     /// Set while the engine waits, on this thread, for a function that it called.
     static IS_CALLED: Cell<bool> = const { Cell::new(false) };
@@ -33,7 +35,7 @@ static CALLS: AtomicUsize = AtomicUsize::new(0);
 /// The thread that is shutting Python down. No other may call a function any more.
 static EXITING: OnceLock<ThreadId> = OnceLock::new();
 
-fn is_left_behind() -> bool {
+pub fn is_left_behind() -> bool {
     EXITING.get().is_some_and(|thread| *thread != std::thread::current().id())
 }
 
@@ -104,13 +106,23 @@ pub fn in_package<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> 
     })
 }
 
-/// The error that one of the package's exceptions stands for, if it is about a function.
+/// Like [`in_package`], for messages between a driver and its workers. A function may be waiting
+/// further up this thread, since one that frees a value can cause a message.
+pub fn in_transport<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+    let was_called = IS_CALLED.get();
+    let outcome = in_package(work);
+    IS_CALLED.set(was_called);
+    outcome
+}
+
+/// The error that one of the package's exceptions stands for, if it is about a function or a worker.
 fn own_error(py: Python<'_>, raised: &PyErr) -> Option<Error> {
     let class = raised.get_type(py);
     class.module().ok().filter(|module| module == "everview")?;
     let kind = match class.name().ok()?.to_str().ok()? {
         "PlanError" => ErrorKind::Plan,
         "DataError" => ErrorKind::Data,
+        "StorageError" => ErrorKind::Storage,
         _ => return None,
     };
     Some(Error::new(kind, raised.value(py).to_string()))
@@ -196,6 +208,17 @@ impl Code for Frozen {
         let chunks: Vec<&dyn Array> = chunks.iter().map(AsRef::as_ref).collect();
         Ok((arrow_select::concat::concat(&chunks)?, failures))
     }
+
+    fn shipped(&self) -> Result<Vec<u8>> {
+        in_python(|py| py.import(SHIPPING)?.call_method1("shipped", (&self.0,))?.extract())
+    }
+}
+
+/// The code that was [shipped](Code::shipped) as these bytes.
+pub fn revived(code: &[u8]) -> Result<Arc<dyn Code>> {
+    let caller =
+        in_python(|py| Ok(py.import(SHIPPING)?.call_method1("revived", (code,))?.unbind()));
+    Ok(Arc::new(Frozen(caller?)))
 }
 
 fn exported(call: &Expr, arguments: &[ArrayRef], rows: usize) -> Result<Data> {

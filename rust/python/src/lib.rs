@@ -6,6 +6,7 @@
 mod allocator;
 mod capsule;
 mod cells;
+mod cluster;
 mod columns_in;
 mod columns_out;
 mod connection;
@@ -42,6 +43,7 @@ fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(declarations::outline, module)?)?;
     module.add_function(wrap_pyfunction!(files::table_schema, module)?)?;
     module.add_function(wrap_pyfunction!(reference::function_reference, module)?)?;
+    module.add_class::<cluster::Worker>()?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<staging::Definitions>()?;
     module.add_class::<staging::Progress>()?;
