@@ -22,6 +22,7 @@ _PAST_TENSES = {
     "delete": "deleted",
     "truncate": "deleted",
     "copy": "copied",
+    "copy to": "copied",
 }
 
 

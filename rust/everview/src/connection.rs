@@ -41,6 +41,7 @@ impl Connection {
 
     /// Calls `check` before any wait for another writer, and often during it. If that fails, so
     /// does the call that was waiting.
+    #[doc(hidden)]
     pub fn while_waiting(&mut self, check: fn() -> Result<()>) {
         self.wait_check = check;
     }
@@ -141,6 +142,7 @@ impl Connection {
     }
 
     /// The table or view `name`.
+    #[doc(hidden)]
     pub fn source(&self, name: &str) -> Result<Source> {
         Ok(self.catalog()?.get(name)?.source.clone())
     }
@@ -212,11 +214,13 @@ impl Connection {
     }
 
     /// Removes `rows`, a query for whole rows of the table.
+    #[doc(hidden)]
     pub fn delete_where(&mut self, table: &str, rows: &Query) -> Result<u64> {
         self.writing(|draft| draft.rewrite(table, rows, false))
     }
 
     /// Changes `rows`, a query for whole rows of the table followed by all their new columns.
+    #[doc(hidden)]
     pub fn update(&mut self, table: &str, rows: &Query) -> Result<u64> {
         self.writing(|draft| draft.rewrite(table, rows, true))
     }
@@ -235,6 +239,7 @@ impl Connection {
     }
 
     /// What the latest call or statement that defined `view` did.
+    #[doc(hidden)]
     pub fn last_defined(&self, view: &str) -> Result<Defined> {
         Ok(self.catalog()?.get(view)?.as_view()?.last_defined.lock().clone())
     }

@@ -15,7 +15,7 @@ use crate::catalog::folded;
 use crate::data::{WEIGHT, default_of, schema_of};
 use crate::{Connection, Data};
 
-/// Rows to write: some [`Data`], or what an [`Intake`] has read.
+/// Rows to write: made from a reference to some [`Data`].
 pub struct Input {
     pub(crate) schema: SchemaRef,
     rows: Rows,
@@ -38,6 +38,7 @@ pub struct Intake(pub(crate) Workers);
 
 impl Connection {
     /// A reader of streams, which does not borrow the connection.
+    #[doc(hidden)]
     pub fn intake(&self) -> Intake {
         Intake(self.database.workers())
     }
@@ -82,7 +83,6 @@ impl Intake {
     }
 
     /// `input` as whole rows of `table`, so that no value of it can be refused later.
-    #[doc(hidden)]
     pub fn conform(&self, input: &Input, table: &TableDefinition) -> Result<Input> {
         let fields = Vec::from_iter(table.columns.iter().map(|column| column.field.clone()));
         let rows = input.whole_rows(&table.columns, &input.locate(&fields)?, self.0)?;

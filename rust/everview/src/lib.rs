@@ -6,7 +6,8 @@
 //! A [`Feed`] gives what each commit did to a view. A call that returns an [`Error`] has changed
 //! nothing. What happens in the background is reported through the `log` crate.
 //!
-//! `examples/totals.rs` shows Arrow input, a transaction and a feed.
+//! What these pages show is kept from release to release. Hidden items serve the Python package, and
+//! may change at any time. `examples/totals.rs` shows Arrow input, a transaction and a feed.
 //!
 //! ```
 //! use arrow_array::{cast::AsArray, types::Int64Type};
@@ -90,14 +91,16 @@ pub use everview_expr::{Error, ErrorKind, Field, Interval, Position, Result, Typ
 pub use everview_expr::{array_of, interchange};
 #[doc(hidden)]
 pub use everview_frame as frame;
-pub use everview_plan::{Query, Source};
+pub use everview_plan::Query;
 pub use everview_sql::Parameters;
 pub use feed::{Feed, FeedOptions};
 #[doc(hidden)]
 pub use files::{Files, scan_files, supply_files};
 #[doc(hidden)]
 pub use glimpse::Glimpse;
-pub use input::{Input, Intake};
+pub use input::Input;
+#[doc(hidden)]
+pub use input::Intake;
 pub use reader::Reader;
 #[doc(hidden)]
 pub use staging::{Definitions, Progress};

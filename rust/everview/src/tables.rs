@@ -23,6 +23,7 @@ use crate::table::Table;
 /// How [`Connection::create_table`](crate::Connection::create_table) treats its data and a table
 /// that exists.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct TableOptions {
     /// The columns of the primary key, if any.
     pub primary_key: Vec<String>,

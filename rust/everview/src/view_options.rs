@@ -70,6 +70,7 @@ impl ViewOptions {
     }
 
     /// These options with `refresh` or `on_error` set from text, as SQL's `WITH (…)` spells them.
+    #[doc(hidden)]
     pub fn with(mut self, settings: &[(String, String)]) -> Result<Self> {
         settings.iter().try_for_each(|(option, value)| self.set(option, value))?;
         Ok(self)

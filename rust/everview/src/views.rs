@@ -13,6 +13,7 @@ use crate::snapshot::Snapshot;
 
 /// What defining a view did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// There was no such view.
     Created,

@@ -109,6 +109,7 @@ impl From<IntervalMonthDayNano> for Interval {
     }
 }
 
+#[doc(hidden)]
 impl Interval {
     /// The most microseconds, about 292 years, that Arrow's nanoseconds can count.
     pub const MAX_MICROS: i64 = i64::MAX / 1000;
@@ -173,6 +174,7 @@ pub fn array_of(ty: &Type, values: &[Value]) -> ArrayRef {
     }
 }
 
+#[doc(hidden)]
 impl Value {
     /// The value at `row` of an array whose type is some [`Type::arrow`].
     #[allow(clippy::useless_conversion, reason = "one of the widths is already i128")]

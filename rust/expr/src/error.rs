@@ -56,6 +56,24 @@ struct Parts {
 }
 
 impl Error {
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The message alone, without position, detail or hint.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Where in the SQL text the error is.
+    pub fn position(&self) -> Option<Position> {
+        self.0.position
+    }
+}
+
+#[doc(hidden)]
+impl Error {
     /// An error with only a message.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
@@ -125,21 +143,6 @@ impl Error {
     pub fn context(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
         self
-    }
-
-    /// The class of the error.
-    pub fn kind(&self) -> ErrorKind {
-        self.0.kind
-    }
-
-    /// The message alone, without position, detail or hint.
-    pub fn message(&self) -> &str {
-        &self.0.message
-    }
-
-    /// Where in the SQL text the error is.
-    pub fn position(&self) -> Option<Position> {
-        self.0.position
     }
 }
 

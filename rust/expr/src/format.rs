@@ -3,6 +3,7 @@
 use crate::calendar::{Civil, HOUR, MINUTE, SECOND, split};
 use crate::{Interval, Type, Value};
 
+#[doc(hidden)]
 impl Value {
     /// The value as `CAST(… AS VARCHAR)` spells it, or `NULL`.
     pub fn display(&self, ty: &Type) -> String {

@@ -59,13 +59,16 @@ pub enum Type {
 }
 
 impl Type {
-    /// What stands for DuckDB's 128-bit integer.
-    pub const HUGEINT: Self = Self::Decimal(MAX_PRECISION, 0);
-
     /// The type that DuckDB calls `name`, in any case, with optional `(precision, scale)`.
     pub fn parse(name: &str) -> Result<Self> {
         Self::parse_within(name.trim(), MAX_NESTING)?.within_limits()
     }
+}
+
+#[doc(hidden)]
+impl Type {
+    /// What stands for DuckDB's 128-bit integer.
+    pub const HUGEINT: Self = Self::Decimal(MAX_PRECISION, 0);
 
     fn parse_within(name: &str, levels: usize) -> Result<Self> {
         let unknown = || Error::unsupported(format_args!("type {name}"));

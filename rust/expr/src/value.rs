@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::DigestWriter;
 use crate::calendar::DAY;
 
-/// One value. Its [`Type`](crate::Type) is kept beside it and says how to read it.
+/// One value. Its [`Type`](crate::Type) is kept beside it and says how to read it, so
+/// the two must agree.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
@@ -42,6 +43,7 @@ pub struct Interval {
     pub micros: i64,
 }
 
+#[doc(hidden)]
 impl Interval {
     /// The length by which intervals are compared: a month is 30 days and a day 24 hours.
     pub fn total_micros(self) -> i128 {
@@ -50,6 +52,7 @@ impl Interval {
     }
 }
 
+#[doc(hidden)]
 impl Value {
     /// A list's elements, a map's entries or a struct's fields. Any other value has none.
     pub fn items(&self) -> &[Self] {

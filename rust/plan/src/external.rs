@@ -53,6 +53,7 @@ impl Plan {
     }
 }
 
+#[doc(hidden)]
 impl Query {
     /// See [`Plan::captured`].
     pub fn captured(&self) -> Result<Self> {

@@ -8,17 +8,34 @@ use foldhash::{HashMap, HashMapExt};
 use crate::compose::position_or_push;
 use crate::{Node, Plan, SortKey, canonicalize};
 
-/// What SQL text and dataframe chains both become.
+/// A lazy query: what SQL text and dataframe chains both become.
 #[derive(Clone, Debug)]
 pub struct Query {
     /// The visible columns, then any that only `order` needs.
+    #[doc(hidden)]
     pub plan: Plan,
     /// One name for each visible column, no two alike when case is ignored.
+    #[doc(hidden)]
     pub names: Vec<String>,
     /// The order of reads; empty if there is none.
+    #[doc(hidden)]
     pub order: Vec<SortKey>,
 }
 
+impl Query {
+    /// The visible columns.
+    pub fn fields(&self) -> Vec<Field> {
+        let columns = self.names.iter().zip(self.plan.types());
+        columns.map(|(name, ty)| Field::new(name, ty.clone())).collect()
+    }
+
+    /// The hex BLAKE3 hash of its meaning. Equal hashes mean equal results.
+    pub fn plan_hash(&self) -> Result<String> {
+        Ok(self.as_definition()?.digest().to_string())
+    }
+}
+
+#[doc(hidden)]
 impl Query {
     /// Names the visible columns. A repeated name gets a suffix: `a`, `a_1`, `a_2`.
     pub fn new(plan: Plan, mut names: Vec<String>, order: Vec<SortKey>) -> Self {
@@ -82,12 +99,6 @@ impl Query {
         self.names.iter().for_each(|name| _ = writer.text(name));
         self.order.iter().for_each(|key| key.write_digest(&mut writer));
         writer.finish()
-    }
-
-    /// The visible columns.
-    pub fn fields(&self) -> Vec<Field> {
-        let columns = self.names.iter().zip(self.plan.types());
-        columns.map(|(name, ty)| Field::new(name, ty.clone())).collect()
     }
 }
 

@@ -280,8 +280,10 @@ impl Connection {
         let parsed = |(column, length): (_, String)| {
             Ok((column, everview::parse_duration("retention", &length)?))
         };
-        let retention = retention.map(parsed).transpose().map_err(raise)?;
-        let options = TableOptions { primary_key, replace, if_not_exists, keep_rows, retention };
+        let mut options = TableOptions::default();
+        options.retention = retention.map(parsed).transpose().map_err(raise)?;
+        (options.primary_key, options.keep_rows) = (primary_key, keep_rows);
+        (options.replace, options.if_not_exists) = (replace, if_not_exists);
         run(data.py(), || {
             let intake = self.lock().intake();
             let data = incoming.read(&intake, || None)?;

@@ -17,6 +17,11 @@ pub fn outline(py: Python<'_>, text: &str) -> PyResult<Vec<(usize, usize, String
     Ok(found.into_iter().map(|it| (it.start.line, it.start.column, it.verb, it.is_ended)).collect())
 }
 
+#[pyfunction]
+pub fn defined_view(py: Python<'_>, text: &str) -> PyResult<Option<String>> {
+    run(py, || everview_sql::defined_view(text))
+}
+
 /// The line, column and view of each statement.
 #[pyfunction]
 pub fn declared_views(py: Python<'_>, text: &str) -> PyResult<Vec<(usize, usize, Option<String>)>> {

@@ -39,6 +39,7 @@ fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
     everview::supply_files(&files::PackageFiles);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(declarations::declared_views, module)?)?;
+    module.add_function(wrap_pyfunction!(declarations::defined_view, module)?)?;
     module.add_function(wrap_pyfunction!(declarations::names_used, module)?)?;
     module.add_function(wrap_pyfunction!(declarations::outline, module)?)?;
     module.add_function(wrap_pyfunction!(files::table_schema, module)?)?;

@@ -69,7 +69,7 @@ impl Query {
     }
 
     fn plan_hash(&self, py: Python<'_>) -> PyResult<String> {
-        run(py, || Ok(self.inner().as_definition()?.digest().to_string()))
+        run(py, || self.inner().plan_hash())
     }
 
     fn select(&self, py: Python<'_>, terms: Vec<Term>) -> PyResult<Self> {

@@ -7,13 +7,6 @@ use pyo3::types::PyDict;
 #[pyclass(frozen, module = "everview._everview")]
 pub struct Definitions(pub everview::Definitions);
 
-#[pymethods]
-impl Definitions {
-    fn names(&self) -> Vec<String> {
-        self.0.names()
-    }
-}
-
 #[pyclass(frozen, module = "everview._everview")]
 pub struct Progress(pub everview::Progress);
 

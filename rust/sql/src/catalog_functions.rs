@@ -1,11 +1,12 @@
 //! Table functions whose rows come from the database itself, and `DESCRIBE`.
 
-use everview_expr::{Error, Result, Type, Value, constant};
+use everview_expr::{Error, Expr, Op, Result, Type, Value, constant};
 use everview_plan::{ColumnDefinition, Node, Plan, Query};
 use sqlparser::ast::{self, Ident};
 
 use crate::binder::Binder;
 use crate::queries::Selection;
+use crate::query_text::literal;
 use crate::rewrites::is_unspellable;
 use crate::show_syntax::DESCRIBE;
 use crate::syntax::{column_path, key, object};
@@ -109,17 +110,13 @@ impl Binder<'_> {
 }
 
 /// As SQL that gives the value again, which the plain display of some constants is not.
-fn spelled_default(default: &everview_expr::Expr) -> String {
-    use everview_expr::Op;
+fn spelled_default(default: &Expr) -> String {
     let needs_cast = |value: &Value| match value {
         Value::Float(number) => !number.is_finite(),
         other => matches!(other, Value::List(_) | Value::Struct(_)),
     };
     match (default.op(), default.args()) {
-        (Op::Literal(value), _) if needs_cast(value) => {
-            let (text, ty) = (value.display(default.ty()), default.ty());
-            format!("CAST('{}' AS {ty})", text.replace('\'', "''"))
-        }
+        (Op::Literal(value), _) if needs_cast(value) => literal(value, default.ty()),
         (Op::Cast, [written]) => written.display(&[]),
         _ => default.display(&[]),
     }

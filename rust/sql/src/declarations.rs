@@ -1,13 +1,26 @@
-//! What the statements in a project's file declare, which is known before any name is resolved.
+//! The views that statements declare, which is known before any name is resolved.
 
 use everview_expr::{Error, Position, Result};
 use sqlparser::ast::{SetExpr, Statement};
 
-use crate::parser::{Tree, parse};
+use crate::parser::{Parsed, Tree, parse};
 use crate::syntax::object_name;
 
-/// The start of each statement in `text`, and the name of the view that it creates. The text may
-/// instead be a single query, which has no name.
+/// The materialized view that the one statement `text` defines for certain, so not with
+/// `IF NOT EXISTS`.
+pub fn defined_view(text: &str) -> Result<Option<String>> {
+    match parse(text)?.first().map(Parsed::tree) {
+        Some(Tree::Standard(Statement::CreateView(view), None))
+            if view.materialized && !view.if_not_exists =>
+        {
+            Ok(Some(object_name(&view.name)?.value.clone()))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// The start of each statement in a project's file, and the name of the view that it creates. The
+/// text may instead be a single query, which has no name.
 pub fn declared_views(text: &str) -> Result<Vec<(Position, Option<String>)>> {
     let statements = parse(text)?;
     let name = |tree: &Tree| match tree {

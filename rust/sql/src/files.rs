@@ -24,6 +24,9 @@ const READERS: &[&str] = &[
     "read_ndjson_auto",
 ];
 
+/// Those that everview adds itself: the working directory, and the columns that `COPY` fills.
+const OWN_ARGUMENTS: &[&str] = &["in", "into"];
+
 type Arguments = Vec<(String, Operand)>;
 
 impl Binder<'_> {
@@ -81,6 +84,9 @@ impl Binder<'_> {
         let mut arguments = vec![text("function", function), ("path".into(), path)];
         for (name, value) in options {
             let option = key(&name.value);
+            if OWN_ARGUMENTS.contains(&option.as_str()) {
+                return Err(Error::plan(format!("there is no option {option}"))).at(name);
+            }
             if arguments.iter().any(|(given, _)| *given == option) {
                 return Err(Error::plan(format!("the option {option} is given twice"))).at(name);
             }

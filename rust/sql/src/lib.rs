@@ -51,7 +51,7 @@ mod windows;
 mod writes;
 
 pub use binder::{bind, bind_expression};
-pub use declarations::declared_views;
+pub use declarations::{declared_views, defined_view};
 pub use names::quoted;
 pub use outline::{Outlined, outline};
 pub use parser::{Parsed, parse};

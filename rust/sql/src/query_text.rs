@@ -73,7 +73,8 @@ impl QueryText {
     }
 }
 
-fn literal(value: &Value, ty: &Type) -> String {
+/// SQL that gives `value` again, with its type.
+pub(crate) fn literal(value: &Value, ty: &Type) -> String {
     let quoted = || format!("'{}'", value.display(ty).replace('\'', "''"));
     match (value, ty) {
         (_, Type::Null) => "NULL".to_owned(),

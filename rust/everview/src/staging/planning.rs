@@ -27,11 +27,6 @@ impl Planning {
 pub struct Definitions(Vec<Proposed>);
 
 impl Definitions {
-    /// Their names, in the order of their definition.
-    pub fn names(&self) -> Vec<String> {
-        self.0.iter().map(|view| view.entry.source.name.clone()).collect()
-    }
-
     fn proposal(&self, dropping: &[String], progress: Progress) -> Proposal {
         Proposal { views: self.0.clone(), dropping: dropping.to_vec(), replacement: None, progress }
     }
@@ -75,6 +70,7 @@ impl Connection {
     /// Opens a read-only transaction in which views can be defined, each after those that it reads.
     /// Later definitions can be built on them, but they have no rows and nothing is changed.
     /// Functions that are registered in it last only as long as it does.
+    #[doc(hidden)]
     pub fn begin_plan(&mut self) -> Result<()> {
         self.begin(true, None)?;
         let open = self.transaction.as_mut().ok_or_else(|| misuse("no transaction is open"))?;
@@ -86,6 +82,7 @@ impl Connection {
     }
 
     /// Ends that transaction, and gives what it defined.
+    #[doc(hidden)]
     pub fn end_plan(&mut self) -> Result<Definitions> {
         let planning = self.planning().ok_or_else(|| misuse("no plan is being made"))?;
         let views = std::mem::take(&mut planning.views);
@@ -113,12 +110,14 @@ impl Connection {
     }
 
     /// Fails if the catalog stands in the way of [deploying](Self::deploy) these.
+    #[doc(hidden)]
     pub fn check_plan(&mut self, definitions: &Definitions, dropping: &[String]) -> Result<()> {
         let proposal = definitions.proposal(dropping, Progress::default());
         self.reading(|draft| Sketch::of(&proposal, &draft.snapshot)?.without_conflict().map(drop))
     }
 
     /// Makes all `definitions` and drops the views `dropping`, in one commit or not at all.
+    #[doc(hidden)]
     pub fn deploy(
         &mut self,
         definitions: &Definitions,
