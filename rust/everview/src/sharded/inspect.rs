@@ -1,7 +1,5 @@
 //! What views cost and which rows they leave out, summed over the workers.
 
-use std::sync::Arc;
-
 use everview_circuit::{self as local, OperatorSummary, Quarantined};
 use everview_expr::Result;
 
@@ -15,9 +13,9 @@ impl Circuit {
     pub fn usage(&self, name: &str) -> Result<local::Usage> {
         let Some(shards) = &self.there else { return self.here.usage(name) };
         let mut sum = local::Usage::default();
-        for (bytes, rows) in shards.cluster.all(usage, (shards.slot.clone(), name.into()))? {
-            sum.state_bytes += bytes;
-            sum.rows_processed += rows;
+        for own in shards.cluster.all(usage, (shards.slot.clone(), name.into()))? {
+            sum.state_bytes += own.state_bytes;
+            sum.rows_processed += own.rows_processed;
         }
         Ok(sum)
     }
@@ -39,11 +37,7 @@ impl Circuit {
     /// The rows that the view `name` leaves out.
     pub fn quarantined(&self, name: &str) -> Result<Vec<Quarantined>> {
         let Some(shards) = &self.there else { return self.here.quarantined(name) };
-        let all = shards.cluster.all(quarantined, (shards.slot.clone(), name.into()))?.concat();
-        Ok(all
-            .into_iter()
-            .map(|(row, message, copies)| Quarantined { row, message, copies })
-            .collect())
+        Ok(shards.cluster.all(quarantined, (shards.slot.clone(), name.into()))?.concat())
     }
 }
 
@@ -62,20 +56,16 @@ pub(super) fn procedures(all: &mut Procedures) {
     all.add(usage).add(operators).add(quarantined).add(worker_usage);
 }
 
-fn usage(site: &Site, (circuit, name): (Operators, String)) -> Result<(usize, u64)> {
-    site.get(&circuit)?.usage(&name).map(|usage| (usage.state_bytes, usage.rows_processed))
+fn usage(site: &Site, (circuit, name): (Operators, String)) -> Result<local::Usage> {
+    site.get(&circuit)?.usage(&name)
 }
 
 fn operators(site: &Site, (circuit, name): (Operators, String)) -> Result<Vec<OperatorSummary>> {
     site.get(&circuit)?.operators(&name)
 }
 
-fn quarantined(
-    site: &Site,
-    (circuit, name): (Operators, String),
-) -> Result<Vec<(String, Arc<str>, i64)>> {
-    let rows = site.get(&circuit)?.quarantined(&name)?.into_iter();
-    Ok(rows.map(|Quarantined { row, message, copies }| (row, message, copies)).collect())
+fn quarantined(site: &Site, (circuit, name): (Operators, String)) -> Result<Vec<Quarantined>> {
+    site.get(&circuit)?.quarantined(&name)
 }
 
 fn worker_usage(site: &Site, circuit: Operators) -> Result<Usage> {
