@@ -9,6 +9,7 @@ import io
 import pickle
 import sys
 import threading
+from importlib.machinery import ModuleSpec
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -33,7 +34,7 @@ def shipped(caller: Caller) -> bytes:
         _Pickler(file).dump(caller)
     except Exception as error:  # pickling runs the objects' own code
         raise PlanError(
-            f'cannot send function "{caller.name}" to the workers: {error}\n'
+            f"it cannot be sent to the workers: {error}\n"
             "hint: Open files, connections and locks inside the function."
         ) from error
     return file.getvalue()
@@ -60,6 +61,10 @@ class _Namespace:
 
     def __reduce__(self) -> tuple[Any, ...]:
         names = dict(self.names)
+        if isinstance(spec := names.get("__spec__"), ModuleSpec):
+            # Its loader may hold anything, as pytest's does. Imports need only the name.
+            is_package = spec.submodule_search_locations is not None
+            names["__spec__"] = ModuleSpec(spec.name, None, is_package=is_package)
         return _module, (names.pop("__builtins__")["__import__"],), names, None, None, _fill_module
 
 

@@ -46,8 +46,7 @@ pub trait Code: Send + Sync {
 
     /// Bytes from which a worker of a cluster can make the same code.
     fn shipped(&self) -> Result<Vec<u8>> {
-        Err(Error::plan("a function cannot be sent to the workers of a cluster")
-            .with_detail("Its code does not say how to ship it."))
+        Err(Error::plan("it cannot be sent to the workers: its code does not implement `shipped`"))
     }
 }
 
