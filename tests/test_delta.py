@@ -186,7 +186,7 @@ def test_a_missing_table_is_named(db, lake):
 def test_secrets_are_not_in_its_name():
     end = ev.delta("az://me:hunter2@box/t?sig=hunter3", storage_options={"SAS_TOKEN": "hunter4"})
     assert repr(end) == "<delta az://me@box/t>"
-    assert {"hunter2", "hunter3", "hunter4"} <= set(end.secrets)
+    assert {"hunter2", "hunter3", "hunter4"} <= set(end._end.secrets)
 
 
 @pytest.mark.parametrize(

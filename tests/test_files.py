@@ -424,3 +424,12 @@ def test_a_file_from_another_locale_settles_no_number(db, save, commas, semicolo
     for read in db.read_csv, lambda path: db.create_table("t", path):
         with pytest.raises(ev.DataError, match="line 2, column \"b\": '1.234' may have"):
             read("*.csv")
+
+
+@pytest.mark.parametrize("option", ["in", "into"])
+def test_arguments_of_everviews_own_are_no_options(db, tmp_path, option):
+    (path := tmp_path / "t.csv").write_text("a\n1\n")
+    with pytest.raises(ev.PlanError, match=f"there is no option {option}"):
+        db.read_csv(path, **{option: 5})
+    with pytest.raises(ev.PlanError, match=f"there is no option {option}"):
+        db.sql(f'FROM read_csv(?, "{option}" = 5)', [str(path)])

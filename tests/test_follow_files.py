@@ -284,6 +284,6 @@ def test_a_name_that_is_not_utf_8_does_not_stall_the_job(db, inbox):
 
 
 def test_wrong_arguments():
-    for options, message in [({"format": "xls"}, "format must be"), ({"settle": -1}, "settle")]:
+    for options, message in [({"format": "xls"}, "format="), ({"settle": -1}, "settle")]:
         with pytest.raises(ev.PlanError, match=message):
             ev.files("*", **options)

@@ -366,7 +366,7 @@ def test_a_broker_that_is_down_is_retried_and_no_password_shows(db, caplog):
 def test_wrong_arguments(db, topic, monkeypatch):
     with pytest.raises(ev.PlanError, match="needs bootstrap_servers"):
         ev.kafka("t")
-    with pytest.raises(ev.PlanError, match="format must be"):
+    with pytest.raises(ev.PlanError, match="format='avro' is not"):
         topic.end(format="avro")
     with pytest.raises(ev.Error, match="No such configuration property.*no.such"):
         db.follow(topic.end(no_such=1)).wait()

@@ -133,7 +133,7 @@ def test_a_goal_is_not_met_by_what_is_read_but_not_committed(db, upstream, monke
             stalled.extend([data] * (b"777777" in data))
             return data
 
-    with closing(ev.postgres(upstream.dsn, tables="t").open_reader(purpose)) as source:
+    with closing(ev.postgres(upstream.dsn, tables="t")._end.open_reader(purpose)) as source:
         is_copied = source.goal()
         while not is_copied():
             source.read(0)
@@ -397,7 +397,7 @@ def test_a_user_with_the_fewest_rights(db, upstream):
 def test_no_timeout_of_the_server_ends_a_connection(upstream):
     limits = "-c idle_session_timeout=1min -c statement_timeout=1min"
     source = ev.postgres(f"{upstream.dsn} options='{limits}'", tables="t")
-    with closing(source.server.session()) as session:
+    with closing(source._end.server.session()) as session:
         for name in "idle_session_timeout", "statement_timeout":
             assert session.rows(f"SHOW {name}") == [("0",)]
 

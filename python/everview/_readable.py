@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from everview._everview import Query, Rows
+from everview._everview import Parts, Query, Rows
 from everview._sessions import Sessions
 
 if TYPE_CHECKING:
@@ -32,6 +32,9 @@ class Readable:
 
     def _read(self) -> Rows:
         return self._sessions.current().read(self._query)
+
+    def _parts(self) -> Parts:
+        return self._sessions.current().read_in_parts(self._query)
 
     @property
     def columns(self) -> list[str]:

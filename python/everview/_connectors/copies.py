@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Self
 
 import pyarrow as pa
 
-from everview._connectors.quoting import quoted
+from everview._connectors.table_columns import columns_of
+from everview._table import Table
 
 if TYPE_CHECKING:
     from everview._connectors.intake import Intake
@@ -44,14 +45,13 @@ class Download:
 def make_equal(intake: Intake, table: str, rows: Download, key: Sequence[str]) -> None:
     """Creates or redefines the table if need be. Its views receive only the difference."""
     db = intake.db
-    if table in db and _is_defined_so(intake, table, rows.schema, key):
+    if table in db and _is_defined_so(db.table(table), rows.schema, key):
         db.table(table).sync(rows.reader())  # which keeps its retention
     else:
         db.create_table(table, rows.reader(), primary_key=key or None, replace=True)
     intake.rows += rows.rows
 
 
-def _is_defined_so(intake: Intake, table: str, schema: pa.Schema, key: Sequence[str]) -> bool:
-    described = intake.db.sql(f"DESCRIBE {quoted(table)}").rows()
-    present_key = {name for name, _, _, role, *_ in described if role == "PRI"}
-    return present_key == set(key) and intake.db[table].schema.equals(schema, check_metadata=True)
+def _is_defined_so(table: Table, schema: pa.Schema, key: Sequence[str]) -> bool:
+    has_key = {column.name for column in columns_of(table) if column.is_key} == set(key)
+    return has_key and table.schema.equals(schema, check_metadata=True)

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from everview._connectors.intake import Intake
     from everview._database import Database
 
+MADE_HERE = "Kept equal to a view by everview."
+"""The description of a sink's table that is ours, and whose columns may change with the view's."""
+
 
 def client_library(module: str, extra: str) -> ModuleType:
     """Imports a connector's client, or says which extra brings it."""
@@ -53,9 +56,6 @@ class End:
             text = text.replace(secret, "***")
         return text.encode(errors="backslashreplace").decode()
 
-    def __repr__(self) -> str:
-        return f"<{self.name}>"
-
 
 @dataclass(frozen=True, kw_only=True)
 class Following:
@@ -82,11 +82,8 @@ class Batch:
 
     position: str
     """Where reading resumes after it."""
-    write: Callable[[Intake], None] | None = None
-    """Makes its changes, inside the transaction. It is called again if a view refuses the commit.
-
-    None is a heartbeat: the position is acknowledged in its turn, and nothing is committed.
-    """
+    write: Callable[[Intake], None]
+    """Makes its changes, inside the transaction. It is called again if a view refuses that."""
 
 
 class Reader(ABC):
@@ -133,7 +130,7 @@ class Writer(ABC):
         """That of the last `reset` or `send` that took effect. None asks for a `reset`."""
 
     @abstractmethod
-    def reset(self, schema: pa.Schema, rows: Iterator[pa.Table], position: str) -> None:
+    def reset(self, rows: Iterator[pa.Table], position: str) -> None:
         """Makes the sink hold just `rows`, whatever rows and columns it held before."""
 
     @abstractmethod
@@ -151,8 +148,6 @@ class Publishing:
     view: str
     schema: pa.Schema
     """The view's columns. If they change, the sink is opened again, and reset."""
-    types: Sequence[str]
-    """Their types, as SQL spells them."""
     check_stop: Callable[[], None]
     """Unwinds the job if it has been stopped. A long wait should call it now and then."""
 

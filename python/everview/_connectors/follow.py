@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from everview._connectors.ends import Following, Reader, Reopen, Source
+from everview._connectors.connector import Connector, end_of
+from everview._connectors.ends import Batch, Following, Reader, Reopen, Source
 from everview._connectors.intake import REFUSALS, Intake
 from everview._connectors.job import STEP_SECONDS, Job, name_in
 from everview._errors import PlanError
@@ -20,7 +21,8 @@ CHECKPOINT_SECONDS = 5.0
 """With `sync=False`, how long a position may wait for the checkpoint that makes it durable."""
 
 
-def follow(db: Database, source: Source, into: Table | str | None) -> Job:
+def follow(db: Database, connector: Connector, into: Table | str | None) -> Job:
+    source = end_of(connector)
     if not isinstance(source, Source):
         raise PlanError(
             f"cannot follow a {type(source).__name__}\n"
@@ -67,25 +69,24 @@ class Follow(Job):
         assert self._reader
         self._require_same_position()
         if batch := self._reader.read(STEP_SECONDS):
-            if batch.write:
-                try:
-                    self._commit(batch.position, batch.write, asks_views=False)
-                except REFUSALS:
-                    self._commit(batch.position, batch.write, asks_views=True)
+            try:
+                self._commit(batch, asks_views=False)
+            except REFUSALS:
+                self._commit(batch, asks_views=True)
             self._unacknowledged = batch.position
         if self._unacknowledged is not None and self._is_synced():
             self._reader.acknowledge(self._unacknowledged)
             self._unacknowledged = None
 
-    def _commit(self, position: str, write: Callable[[Intake], None], asks_views: bool) -> None:
+    def _commit(self, batch: Batch, asks_views: bool) -> None:
         with self._transaction():
             self._require_same_position()
             if self._has_table and not self._is_table_there():
                 raise PlanError(f'the table "{self._into}" was dropped')
-            with self._db.transaction(offsets={self._name: position}):
+            with self._db.transaction(offsets={self._name: batch.position}):
                 intake = Intake(self._db, self._check_stop, asks_views)
-                write(intake)
-        self._stored, self._has_table = position, self._is_table_there()
+                batch.write(intake)
+        self._stored, self._has_table = batch.position, self._is_table_there()
         self._note_commit()
         self._count(intake.rows, intake.rejections)
 

@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from everview._connectors.job import Rejections
 from everview._errors import ConstraintError, DataError, Error
-from everview._functions import lit
 from everview._sessions import Sessions
 
 if TYPE_CHECKING:
@@ -22,9 +21,7 @@ if TYPE_CHECKING:
 REFUSALS = (DataError, ConstraintError)
 _OBJECTIONS = "SELECT error FROM everview_views() WHERE refresh = 'immediate' AND error IS NOT NULL"
 
-Rows: TypeAlias = pa.Table | pa.RecordBatch | list[dict[str, Any]]
-Origin: TypeAlias = str | Callable[[int], str]
-"""Where rows came from, for `Job.errors`: one text for all, or a function of a row's index."""
+Rows: TypeAlias = pa.Table | list[dict[str, Any]]
 
 
 def refusals(
@@ -61,11 +58,7 @@ class Intake:
         self.db.create_table(table, schema, primary_key=primary_key or None, if_not_exists=True)
 
     def write(
-        self,
-        verb: Literal["insert", "upsert", "delete", "apply"],
-        table: str,
-        rows: Rows,
-        origin: Origin,
+        self, verb: Literal["insert", "upsert", "delete"], table: str, rows: Rows, origin: str
     ) -> list[int]:
         """Calls that method of the table, and gives the indexes of the rows that were refused."""
         method = getattr(self.db.table(table), verb)
@@ -73,8 +66,7 @@ class Intake:
             method(rows[:0])  # columns that do not fit are no row's fault
         refused = self.sift(len(rows), lambda start, end: method(rows[start:end]))
         for index, error in refused:
-            where = origin if isinstance(origin, str) else origin(index)
-            self.reject(where, _row_text(rows[index : index + 1]), error)
+            self.reject(origin, _row_text(rows[index : index + 1]), error)
         return [index for index, _ in refused]
 
     def sift(self, count: int, write: Callable[[int, int], object]) -> list[tuple[int, str]]:
@@ -96,11 +88,6 @@ class Intake:
             return False
         self.rows += count - 1
         return True
-
-    def truncate(self, table: str) -> None:
-        """Removes all of the table's rows."""
-        self.check_stop()
-        self.rows += self.db.table(table).delete(lit(True))
 
     def reject(self, origin: str, row: str | None, error: str) -> None:
         """Notes something that could not be taken, for `Job.errors` once this has committed."""

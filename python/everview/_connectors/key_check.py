@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from everview._database import connect
 from everview._errors import ConstraintError, PlanError
 from everview._functions import col
+from everview._scratch import scratch_database
 
 
 class KeyCheck:
@@ -18,7 +18,7 @@ class KeyCheck:
             if name.lower() not in names:
                 raise PlanError(f'the key "{name}" is not a column of view "{view}"')
         self._view, self.key = view, [names[name.lower()] for name in key]
-        self._db = connect(threads=1, history=0, clock="manual")
+        self._db = scratch_database()
         self._keys = self._db.create_table("keys", pa.schema(map(schema.field, self.key)))
         counts = self._keys.group_by(self.key).len(name="_weight")
         repeated = counts.filter(col("_weight") > 1).drop("_weight")

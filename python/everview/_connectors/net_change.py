@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everview._database import connect
+from everview._scratch import scratch_database
 
 
 def negated(change: pa.Table) -> pa.Table:
@@ -18,7 +18,7 @@ def net_change(changes: Sequence[pa.Table]) -> pa.Table:
     if len(changes) == 1:
         return changes[0]
     every = pa.concat_tables(changes)
-    with connect(threads=1, clock="manual") as db:
+    with scratch_database() as db:
         rows = db.create_table("rows", every.schema.remove(every.num_columns - 1))
         rows.apply(negated(every.filter(pc.less(every["_weight"], 0))))
         with db.create_view("copy", rows).subscribe(snapshot=False, max_pending=2**62) as feed:

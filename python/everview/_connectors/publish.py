@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from everview._connectors.connector import Connector, end_of
 from everview._connectors.ends import Publishing, Reopen, Sink, Writer
 from everview._connectors.job import Job, name_in
 from everview._connectors.key_check import KeyCheck
@@ -34,7 +35,8 @@ MOST_IDLE_COMMITS = 50
 """An idle sink's version is moved on this often, to keep it within the history."""
 
 
-def publish(db: Database, view: View | str, sink: Sink) -> Job:
+def publish(db: Database, view: View | str, connector: Connector) -> Job:
+    sink = end_of(connector)
     if not isinstance(sink, Sink):
         raise PlanError(
             f"cannot publish to a {type(sink).__name__}\n"
@@ -64,12 +66,11 @@ class Publish(Job):
     def _open(self, closing: ExitStack) -> None:
         with self._db.transaction(read_only=True):
             self._schema, self._columns = self._view.schema, self._present_columns()
-        types = [ty for _, ty in self._columns]
         if self._sink.unique_key:
             self._keys = KeyCheck(self._view.name, self._schema, self._sink.unique_key)
             closing.callback(self._keys.close)
         publishing = Publishing(
-            view=self._view.name, schema=self._schema, types=types, check_stop=self._check_stop
+            view=self._view.name, schema=self._schema, check_stop=self._check_stop
         )
         self._writer = self._sink.open_writer(publishing)
         closing.callback(self._writer.close)
@@ -101,7 +102,7 @@ class Publish(Job):
             except LimitError:
                 return False
             if self._keys:
-                for part in self._db._sessions.current().read_in_parts(stored._query):
+                for part in stored._parts():
                     self._keys.note(part.to_arrow())
                 self._keys.note(negated(missed))
         self._delivered(position, version, rows)
@@ -117,7 +118,7 @@ class Publish(Job):
 
         position, version = uuid.uuid4().hex, self._feed.version
         self._record({position: (version, count)})
-        self._writer.reset(self._schema, rows(), position)
+        self._writer.reset(rows(), position)
         self._needs_reset = False
         self._delivered(position, version, count)
         self._count(count)
@@ -134,8 +135,7 @@ class Publish(Job):
                 except LimitError:  # a short history has already lost the commit after this one
                     continue
                 stored = self._view.stored()
-                parts = self._db._sessions.current().read_in_parts(stored._query)
-                return parts, stored.select(length()).rows()[0][0]
+                return stored._parts(), stored.select(length()).rows()[0][0]
 
     def _step(self) -> None:
         assert self._version is not None

@@ -49,7 +49,6 @@ class Jobs:
 
     def stop(self, name: str) -> None:
         """Stops the job of this name, if there is one."""
-        # With no lock, as `start` may hold that while it waits for the calling job.
         if job := _running.get((self.folder or self, name)):
             job.stop()
 

@@ -15,7 +15,7 @@ from everview._files.parquet_scan import ParquetScan
 from everview._files.paths import expanded, format_named
 from everview._files.scan import Request, Scan
 
-__all__ = ["format_of", "load", "open_file", "scan_of"]
+__all__ = ["load", "open_file", "scan_of"]
 
 T = TypeVar("T")
 _SCANS: dict[str, Callable[[Request], Scan]] = {
@@ -23,11 +23,6 @@ _SCANS: dict[str, Callable[[Request], Scan]] = {
     "ndjson": JsonScan,
     "parquet": ParquetScan,
 }
-
-
-def format_of(path: str | os.PathLike[str]) -> str | None:
-    """The format that the end of a file's name stands for."""
-    return format_named(os.fspath(path))
 
 
 def open_file(

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from everview._errors import DataError
 from everview._everview import Function
+from everview._functions import col
+from everview._scratch import scratch_database
 
 
 def first_failure(values: pa.Array, cast: Callable[[pa.Array], object]) -> tuple[int, Exception]:
@@ -27,8 +29,6 @@ def first_failure(values: pa.Array, cast: Callable[[pa.Array], object]) -> tuple
 
 def failure_in_sql(values: pa.Array, field: pa.Field) -> tuple[int, Exception] | None:
     """The first of `values` that SQL cannot cast to the type of `field`, and why."""
-    from everview import col, connect
-
     name = Function.type_name(field)
     if name == "VARCHAR":
         return None
@@ -38,7 +38,7 @@ def failure_in_sql(values: pa.Array, field: pa.Field) -> tuple[int, Exception] |
             return None
 
     def cast(some: pa.Array) -> None:
-        with connect(threads=1, clock="manual") as db:
+        with scratch_database() as db:
             db.create_table("t", pa.table({"v": some})).select(col("v").cast(name)).to_arrow()
 
     try:

@@ -7,7 +7,6 @@ numbers, so Python's `csv` takes any text that is not plainly well formed.
 import csv
 import io
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -168,7 +167,7 @@ class Dialect:
     def _malformed(self, line: int, reason: str) -> DataError:
         if "field limit" in reason:
             problem = f"a quote is not closed within {csv.field_size_limit():,} characters"
-        elif re.search("end of data", reason):
+        elif "end of data" in reason:
             problem = "a quote is never closed"
         else:
             problem = "text follows a closing quote"

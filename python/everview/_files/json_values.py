@@ -11,12 +11,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from everview._everview import Function, table_schema
 from everview._files.columns import Spelling
 from everview._files.names import Names
 from everview._files.reading import Column, MisfitError
+from everview._type_notes import is_json, noted_field
 
-_JSON = table_schema([("json", "JSON")])[0]
 # Objects with more keys are keyed by data, and a struct of them would be nearly all NULL.
 _MOST_STRUCT_FIELDS = 200
 _MOST_LEVELS = 16
@@ -43,7 +42,7 @@ class Shape:
         self._has_words = False
         self._column: Column | None = None
         self._inner: dict[str, Shape] = {}
-        self._is_json = field is not None and _is_json(field)
+        self._is_json = field is not None and is_json(field)
         if field is None or self._is_json:
             return
         if pa.types.is_map(field.type):
@@ -64,7 +63,7 @@ class Shape:
 
     def field(self, name: str) -> pa.Field:
         if self._is_json or (self._kind is dict and not self._inner):
-            return _JSON.with_name(name)
+            return noted_field(name, "json")
         inner = [shape.field(key) for key, shape in self._inner.items()]
         if self._is_map:
             return pa.field(name, pa.map_(inner[0].type, inner[1]))
@@ -152,10 +151,6 @@ class Shape:
         starts = pc.if_else(is_null, None, pa.array(offsets, pa.int32()))  # NULL for a NULL
         kind = pa.MapArray if self._is_map else pa.ListArray
         return kind.from_arrays(starts, *arrays, type=self.field("").type)
-
-
-def _is_json(field: pa.Field) -> bool:
-    return Function.type_name(field) == "JSON"
 
 
 def _texts(values: list[str | None]) -> pa.Array:

@@ -31,6 +31,8 @@ def query_of(function: str, path: Paths, options: Mapping[str, Any]) -> Query:
             return os.fspath(value)
         raise PlanError(f"{function} cannot take {value!r}")
 
+    if own := options.keys() & {"function", "in", "into"}:
+        raise PlanError(f"there is no option {min(own)}")
     arguments = {**options, "function": function, "path": path}
     for name in {"types", "dtypes", "column_types", "columns"} & options.keys():
         types = options[name]

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from everview._arguments import flattened
+from everview._connectors.connector import Connector
 from everview._connectors.delta.reader import DeltaReader
 from everview._connectors.delta.writer import DeltaWriter
 from everview._connectors.ends import (
@@ -31,7 +32,7 @@ def delta(
     storage_options: Mapping[str, str] | None = None,
     primary_key: str | Sequence[str] = (),
     interval: float = 1.0,
-) -> Delta:
+) -> Connector:
     """A Delta Lake table, for `Database.follow` or `Database.publish`.
 
     Args:
@@ -42,12 +43,11 @@ def delta(
     """
     if not interval > 0:
         raise PlanError(f"interval must be above 0, not {interval}")
-    return Delta(os.fspath(uri), dict(storage_options or {}), [*flattened([primary_key])], interval)
+    options, key = dict(storage_options or {}), list(flattened([primary_key]))
+    return Connector(Delta(os.fspath(uri), options, key, interval))
 
 
 class Delta(Source, Sink):
-    """What `delta` gives."""
-
     def __init__(self, uri: str, options: dict[str, str], key: list[str], interval: float) -> None:
         self.deltalake = client_library("deltalake", "delta")
         self.options, self.key, self.interval = options, key, interval

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from everview._connectors.copies import Download, make_equal
 from everview._connectors.ends import Batch, Following, Reader, Reopen
 from everview._connectors.job import STEP_SECONDS
-from everview._database import connect
 from everview._errors import DataError, PlanError
+from everview._scratch import scratch_database
 
 if TYPE_CHECKING:
     from everview._connectors.delta import Delta
@@ -141,7 +141,7 @@ class DeltaReader(Reader):
 
 def _as_imported(schema: pa.Schema) -> pa.Schema:
     """With the types that a table here reports, whichever encodings the reader chose."""
-    with connect(threads=1, clock="manual") as db:
+    with scratch_database() as db:
         return db.create_table("t", pa.schema(it.with_nullable(True) for it in schema)).schema
 
 

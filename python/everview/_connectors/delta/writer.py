@@ -14,17 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from everview._connectors.copies import Download
-from everview._connectors.ends import Publishing, Reopen, Writer
+from everview._connectors.ends import MADE_HERE, Publishing, Reopen, Writer
 from everview._connectors.quoting import quoted, text_literal
-from everview._database import connect
 from everview._errors import DataError, PlanError
+from everview._scratch import scratch_database
 
 if TYPE_CHECKING:
     from everview._connectors.delta import Delta
 
 POSITION = "everview.position"
-MADE_HERE = "Kept equal to a view by everview."
-"""The description of a table whose columns may change with the view's."""
 FEED_COLUMNS = {"_change_type", "_commit_version", "_commit_timestamp"}
 MOST_LISTED, LONGEST_LISTED = 100, 200
 COMPACTION_INTERVAL = 100
@@ -50,7 +48,7 @@ class DeltaWriter(Writer):
         self._position = table and _last_position(table)
         return self._position
 
-    def reset(self, schema: pa.Schema, rows: Iterator[pa.Table], position: str) -> None:
+    def reset(self, rows: Iterator[pa.Table], position: str) -> None:
         # An exception that `rows` raised inside the library would lose its class.
         with Download(self._schema) as copy:
             batches = (batch for part in rows for batch in part.cast(self._schema).to_batches())
@@ -73,7 +71,7 @@ class DeltaWriter(Writer):
                 raise PlanError(f"another job has taken over the table {self._sink.name}")
             raise Reopen  # another has written to it, so it is written anew
         change = change.cast(self._schema.append(change.schema.field(-1)))
-        with connect(threads=1, clock="manual") as db:
+        with scratch_database() as db:
             region = db.create_table("region", self._schema)
             options: dict[str, object] = {"mode": "append"}
             if pc.min(change["_weight"]).as_py() < 0:

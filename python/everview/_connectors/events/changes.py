@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
-from everview._connectors.quoting import quoted
+from everview._connectors.table_columns import columns_of
 from everview._errors import DataError
 
 if TYPE_CHECKING:
@@ -52,13 +52,11 @@ class Target:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.schema: pa.Schema = table.schema
-        connection = table._sessions.current()
-        described = connection.read(connection.sql(f"DESCRIBE {quoted(table.name)}", None)).tuples()
-        self.key = [name for name, _, _, key, _, _ in described if key == "PRI"]
-        self.with_defaults = [name for name, *_, default, _ in described if default is not None]
         self.fields = {field.name.lower(): field for field in self.schema}
-        types = {name: ty for name, ty, *_ in described}
-        self._plain_key = [(name, _PLAIN.get(types[name])) for name in self.key]
+        columns = columns_of(table)
+        self.key = [it.name for it in columns if it.is_key]
+        self.with_defaults = [it.name for it in columns if it.default is not None]
+        self._plain_key = [(it.name, _PLAIN.get(it.type)) for it in columns if it.is_key]
 
     def key_of(self, row: Row) -> Row:
         for name in self.key:
@@ -125,9 +123,8 @@ class Target:
                 new = new | {name: row[name] for name in unchanged if name in row}
             for stays, row in ((False, old), (True, new)):
                 if row:
-                    last.pop(
-                        key := identity(row), None
-                    )  # so that the order is that of last changes
+                    key = identity(row)
+                    last.pop(key, None)  # so that the order is that of last changes
                     last[key] = (stays, row)
         steps = list(last.values())
         if all(self.is_plain_key(row) for _, row in steps):

@@ -17,8 +17,9 @@ import pyarrow.json
 
 from everview._connectors.events.changes import Row, Target
 from everview._connectors.events.decoding import MISREADS, UNAVAILABLE, Decoder
-from everview._connectors.events.values import Convert, Described, is_json, members_of
+from everview._connectors.events.values import Convert, Described, members_of
 from everview._errors import DataError
+from everview._type_notes import is_json
 
 
 class Bulk(NamedTuple):

@@ -12,6 +12,7 @@ from everview._connectors.events.changes import parsed
 from everview._connectors.events.decoding import row_schema, unwrapped
 from everview._connectors.events.values import Described, semantic_type
 from everview._errors import DataError
+from everview._type_notes import noted_field
 
 _LITERAL = {
     **{name: pa.type_for_alias(name) for name in ("int8", "int16", "int32", "int64", "string")},
@@ -65,7 +66,7 @@ def _names_in(key: bytes | None) -> list[str]:
 
 def _of_value(name: str, value: Any) -> pa.Field:
     if isinstance(value, dict | list):
-        return _marked(name, "json")
+        return noted_field(name, "json")
     return pa.field(name, pa.null() if value is None else _OF_VALUES.get(type(value), pa.string()))
 
 
@@ -78,12 +79,8 @@ def _declared(name: str, described: Described) -> pa.Field:
         digits = min(38, int(parameters.get("connect.decimal.precision", 38)))
         return pa.field(name, pa.decimal128(digits, min(digits, max(0, int(parameters["scale"])))))
     if semantic in ("Json", "Uuid"):
-        return _marked(name, semantic.lower())
+        return noted_field(name, semantic.lower())
     if described["type"] == "array":
         return pa.field(name, pa.list_(_declared("item", described["items"])))
     ty = _LITERAL.get(described["type"])
-    return _marked(name, "json") if ty is None else pa.field(name, ty)
-
-
-def _marked(name: str, kind: str) -> pa.Field:
-    return pa.field(name, pa.string(), metadata={"everview.type": kind})
+    return noted_field(name, "json") if ty is None else pa.field(name, ty)

@@ -13,7 +13,9 @@ from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from everview._errors import DataError, PlanError
+from everview._arguments import require_choice
+from everview._errors import DataError
+from everview._type_notes import is_json
 
 Convert: TypeAlias = Callable[[Any], Any]
 Described: TypeAlias = Mapping[str, Any]
@@ -38,14 +40,8 @@ class Spelling:
     decimals: Decimals | None = None
 
     def __post_init__(self) -> None:
-        if self.time_unit not in (None, "ms", "us", "ns"):
-            raise PlanError(f'time_unit must be "ms", "us" or "ns", not {self.time_unit!r}')
-        if self.decimals not in (None, "string", "base64"):
-            raise PlanError(f'decimals must be "string" or "base64", not {self.decimals!r}')
-
-
-def is_json(field: pa.Field) -> bool:
-    return bool(field.metadata and field.metadata.get(b"everview.type") == b"json")
+        require_choice("time_unit", self.time_unit, (None, "ms", "us", "ns"))
+        require_choice("decimals", self.decimals, (None, "string", "base64"))
 
 
 def json_text(value: Any) -> str:

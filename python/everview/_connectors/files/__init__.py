@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import glob
 import os
+from glob import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from everview._arguments import require_choice
+from everview._connectors.connector import Connector
 from everview._connectors.ends import Following, Reader, Source
 from everview._errors import PlanError
 
-FORMATS = ("csv", "parquet", "ndjson")
-
 
 def files(
-    pattern: str | os.PathLike[str],
+    glob: str | os.PathLike[str],
     *,
-    format: str | None = None,
+    format: Literal["csv", "parquet", "ndjson"] | None = None,
     settle: float = 1.0,
     **options: Any,
-) -> Files:
+) -> Connector:
     """The files that match a glob, or that are in a folder, as a source for `Database.follow`.
 
     A new file adds its rows, and a rewritten or removed one retracts them.
@@ -29,19 +29,17 @@ def files(
         settle: The seconds for which a file must be left alone before it counts as whole.
         options: Those of `Database.read_csv` and its like.
     """
-    if format not in (None, *FORMATS):
-        raise PlanError(f'format must be "csv", "parquet" or "ndjson", not {format!r}')
+    require_choice("format", format, (None, "csv", "parquet", "ndjson"))
     if not settle >= 0:
         raise PlanError(f"settle cannot be {settle}")
-    path = os.path.expanduser(pattern)
+    path = os.path.expanduser(glob)
     if "://" in path:
         raise PlanError("ev.files follows local files, not a URL")
     if os.path.isdir(path) or path.endswith(os.sep):
-        path = os.path.join(glob.escape(path) if os.path.isdir(path) else path, "*")
+        path = os.path.join(escape(path) if os.path.isdir(path) else path, "*")
     # Absolute, so that neither the job nor its name depends on the working directory.
-    return Files(
-        os.path.normpath(os.path.join(glob.escape(os.getcwd()), path)), format, settle, options
-    )
+    pattern = os.path.normpath(os.path.join(escape(os.getcwd()), path))
+    return Connector(Files(pattern, format, settle, options))
 
 
 class Files(Source):
@@ -53,7 +51,7 @@ class Files(Source):
 
     def target(self, into: str | None) -> str:
         folders = (each.name for each in Path(self.pattern).parents)
-        return into or next(name for name in folders if glob.escape(name) == name) or "files"
+        return into or next(name for name in folders if escape(name) == name) or "files"
 
     def open_reader(self, following: Following) -> Reader:
         from everview._connectors.files.reader import FolderReader

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from everview._connectors.intake import Intake
 from everview._connectors.quoting import quoted
+from everview._connectors.table_columns import TableColumn, columns_of
 from everview._errors import PlanError
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Ledger:
         """Makes an empty ledger for the table as it is."""
         columns = [
             f"{quoted(name)} {ty}" + ("" if default is None else f" DEFAULT {default}")
-            for name, ty, _, _, default, _ in self._described(self._table)
+            for name, ty, _, default in self._described(self._table)
         ]
         self._db.sql(f"""
             DROP TABLE IF EXISTS {self._files};
@@ -116,8 +117,8 @@ class Ledger:
         """
         schema, conditions, values = self._db[self._table].schema, ["true"], []
         combinations = 1
-        for name, ty, _, key, _, _ in self._described(self._table):
-            if key == "PRI" and not pa.types.is_nested(schema.field(name).type):
+        for name, ty, is_key, _ in self._described(self._table):
+            if is_key and not pa.types.is_nested(schema.field(name).type):
                 query = f"SELECT {quoted(name)}::VARCHAR {kept} LIMIT {MOST_SOUGHT_KEYS + 1}"
                 texts = [text for (text,) in self._db.sql(query).rows()]
                 if not 0 < len(texts) <= MOST_SOUGHT_KEYS:
@@ -131,12 +132,10 @@ class Ledger:
         return " AND ".join(conditions) + (f" LIMIT {2**63 - 1}" if values else ""), values
 
     def _key(self) -> str:
-        described = self._described(self._table)
-        return ", ".join(quoted(name) for name, _, _, key, _, _ in described if key == "PRI")
+        return ", ".join(quoted(it.name) for it in self._described(self._table) if it.is_key)
 
-    def _described(self, table: str) -> list[tuple[str, ...]]:
-        return self._db.sql(f"DESCRIBE {quoted(table)}").rows()
+    def _described(self, table: str) -> list[TableColumn]:
+        return columns_of(self._db.table(table))
 
     def _parts(self, query: str, values: list[str] | None = None) -> Iterator[pa.Table]:
-        parts = self._db._sessions.current().read_in_parts(self._db.sql(query, values)._query)
-        return (part.to_arrow() for part in parts)
+        return (part.to_arrow() for part in self._db.sql(query, values)._parts())

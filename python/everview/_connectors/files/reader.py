@@ -18,7 +18,8 @@ from everview._connectors.ends import Batch, Following, Reader
 from everview._connectors.files.ledger import Ledger
 from everview._connectors.intake import REFUSALS, Intake
 from everview._errors import DataError
-from everview._files import format_of, open_file
+from everview._files import open_file
+from everview._files.paths import format_named
 
 if TYPE_CHECKING:
     from everview._connectors.files import Files
@@ -151,7 +152,7 @@ class FolderReader(Reader):
             _UNFINISHED_ENDS
         ):
             return False
-        return bool(self._source.format or format_of(path) or not pattern.endswith("*"))
+        return bool(self._source.format or format_named(path) or not pattern.endswith("*"))
 
     def _look_at(self, path: str) -> _File | None:
         try:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from everview._arguments import flattened
+from everview._arguments import flattened, require_choice
+from everview._connectors.connector import Connector
 from everview._connectors.ends import (
     Following,
     Publishing,
@@ -32,21 +33,21 @@ def kafka(
     time_unit: Literal["ms", "us", "ns"] | None = None,
     decimals: Literal["string", "base64"] | None = None,
     **config: Any,
-) -> Kafka:
+) -> Connector:
     """A topic, for `Database.follow` or `Database.publish`. It needs `everview[kafka]`.
 
     Args:
         format: Each message is a row as a JSON object, or a Debezium change event.
         key: The columns that make a sink's message keys, or the primary key of a table that a
             source creates.
-        time_unit, decimals: As for `Table.apply`.
+        time_unit: As for `Table.apply`.
+        decimals: As for `Table.apply`.
         config: librdkafka's settings, in which `_` may stand for `.`.
     """
     from everview._connectors.events.values import Spelling
 
     client_library("confluent_kafka", "kafka")
-    if format not in ("json", "debezium"):
-        raise PlanError(f'format must be "json" or "debezium", not {format!r}')
+    require_choice("format", format, ("json", "debezium"))
     if not (isinstance(topic, str) and topic):
         raise PlanError("the topic must be a name")
     settings = {_dotted(name): value for name, value in config.items()}
@@ -55,7 +56,8 @@ def kafka(
     if not settings.get("bootstrap.servers"):
         raise PlanError('ev.kafka needs bootstrap_servers, such as "localhost:9092"')
     spelling = Spelling(time_unit, decimals or ("string" if format == "json" else None))
-    return Kafka(topic, format, [] if key is None else list(flattened([key])), spelling, settings)
+    columns = [] if key is None else list(flattened([key]))
+    return Connector(Kafka(topic, format, columns, spelling, settings))
 
 
 def _dotted(name: str) -> str:

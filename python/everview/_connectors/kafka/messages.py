@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from everview._connectors.events.values import is_json
-from everview._database import connect
 from everview._errors import PlanError
 from everview._expr import call
 from everview._functions import col, lit, struct
 from everview._json import strict_json
+from everview._scratch import scratch_database
+from everview._type_notes import is_json
 
 _SPANS = json.JSONDecoder()
 
@@ -46,7 +46,7 @@ def texts(
         values[field.name.lower()] = value.alias(field.name)
     row = call("to_json", struct(*values.values()))
     keys = call("to_json", struct(*(values[name.lower()] for name in key))) if key else lit(None)
-    with connect(threads=1, clock="manual") as db:
+    with scratch_database() as db:
         table = db.create_table("change", change.rename_columns(places))
         rows = table.select(key=keys, row=row, weight=col(places[-1])).rows()
     return ((key and strict_json(key), strict_json(row), weight) for key, row, weight in rows)

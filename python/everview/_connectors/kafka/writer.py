@@ -68,7 +68,7 @@ class TopicWriter(Writer):
             self._commit(position)
         return position
 
-    def reset(self, schema: pa.Schema, rows: Iterator[pa.Table], position: str) -> None:
+    def reset(self, rows: Iterator[pa.Table], position: str) -> None:
         starts = self._client.starts(self._partitions)
         if not self._key and any(starts.values()):
             raise DataError(

@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from everview._arguments import flattened
+from everview._connectors.connector import Connector
 from everview._connectors.ends import Following, Publishing, Reader, Sink, Source, Writer
 from everview._connectors.postgres import slot
 from everview._connectors.postgres.reader import PostgresReader
@@ -24,7 +25,7 @@ def postgres(
     *,
     table: str | None = None,
     as_text: str | Sequence[str] = (),
-) -> Postgres:
+) -> PostgresConnector:
     """Tables of a PostgreSQL database for `Database.follow`, or one for `Database.publish`.
 
     Args:
@@ -42,23 +43,31 @@ def postgres(
     )
     if not names or not all(isinstance(name, str) and name for name in names):
         raise PlanError("ev.postgres needs the name of each table, and at least one")
-    return Postgres(Server(dsn), names, list(flattened([as_text])))
+    return PostgresConnector(Postgres(Server(dsn), names, list(flattened([as_text]))))
+
+
+class PostgresConnector(Connector):
+    """What `postgres` gives."""
+
+    _end: Postgres
+
+    def drop_slot(self, db: Database, *, into: str | None = None) -> None:
+        """Stops following these tables for good, so that the server no longer keeps its log.
+
+        It drops the slot and the publication. The tables of `db` keep their rows. Give `into` if
+        `follow` had it.
+        """
+        self._end.drop_slot(db, into)
 
 
 class Postgres(Source, Sink):
-    """What `postgres` gives."""
-
     def __init__(self, server: Server, tables: dict[str, str | None], as_text: list[str]) -> None:
         self.server, self._tables, self.as_text = server, tables, as_text
         listed = sorted(f"{name} as {local}" if local else name for name, local in tables.items())
         self.name = f"postgres {server.name} ({', '.join(listed)})"
         self.secrets = server.secrets
 
-    def drop_slot(self, db: Database, into: str | None = None) -> None:
-        """Stops following these tables for good, so that the server no longer keeps its log.
-
-        It drops the slot and the publication. The tables of `db` keep their rows.
-        """
+    def drop_slot(self, db: Database, into: str | None) -> None:
         if db._sessions.current().in_transaction():
             raise TransactionError("cannot drop a slot inside a transaction")
         names = self.local_names(self.target(into)).items()

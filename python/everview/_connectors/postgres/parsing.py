@@ -12,6 +12,8 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from everview._type_notes import noted_field
+
 Texts: TypeAlias = Sequence[str | None]
 
 DAY = 86_400_000_000
@@ -50,7 +52,7 @@ def scalar_field(name: str, oid: int, modifier: int) -> pa.Field:
     if oid == _NUMERIC:
         return pa.field(name, _numeric_type(modifier))
     if oid in _NOTES:
-        return pa.field(name, pa.string(), metadata={"everview.type": _NOTES[oid]})
+        return noted_field(name, _NOTES[oid])
     return pa.field(name, _TYPES.get(oid, pa.string()))
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from everview._connectors.postgres.parsing import DAY, DAYS_IN_400_YEARS, EPOCH
 from everview._errors import PlanError
+from everview._type_notes import note_of
 
 # As `format_type` spells them.
 _TYPES = {
@@ -38,8 +39,8 @@ _INTEGERS = {"smallint", "integer", "bigint"}
 
 def type_name(field: pa.Field) -> str:
     ty = field.type
-    if (note := (field.metadata or {}).get(b"everview.type")) in (b"json", b"uuid"):
-        return str(note.decode())
+    if (note := note_of(field)) in ("json", "uuid"):
+        return note
     if pa.types.is_decimal(ty):
         return f"numeric({ty.precision},{ty.scale})"
     if pa.types.is_list(ty) and not pa.types.is_nested(ty.value_type):

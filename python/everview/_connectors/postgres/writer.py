@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from everview._connectors.ends import Publishing, Reopen, Writer
+from everview._connectors.ends import MADE_HERE, Publishing, Reopen, Writer
 from everview._connectors.postgres.server import Server, name_parts, qualified
 from everview._connectors.postgres.spelling import can_hold, spelled, type_name
 from everview._connectors.quoting import quoted, text_literal
@@ -22,8 +22,6 @@ from everview._errors import PlanError
 
 LONGEST_NAME = 63
 ROWS_IN_A_COPY = 50_000
-MADE_HERE = "Kept equal to a view by everview."
-"""The comment on a table that may be made anew when the view's columns change."""
 
 _COLUMNS = """
     SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
@@ -66,7 +64,7 @@ class PostgresWriter(Writer):
         self._position = found[0][0] if found else None
         return self._position
 
-    def reset(self, schema: pa.Schema, rows: Iterator[pa.Table], position: str) -> None:
+    def reset(self, rows: Iterator[pa.Table], position: str) -> None:
         run = self._session.run
         run("BEGIN")
         if self._find(self._positions) is None:
