@@ -189,3 +189,14 @@ def test_habits_from_sqlite(connection):
     assert next(cursor.execute("FROM n")) == (1,) and list(cursor) == []
     with pytest.raises(dbapi.ProgrammingError, match="cannot fetch -1 rows"):
         cursor.fetchmany(-1)
+
+
+def test_copying_to_a_file_neither_waits_for_a_writer_nor_holds_one_up(connection, db, tmp_path):
+    path = str(tmp_path / "t.csv")
+    with db.transaction():
+        assert connection.execute("COPY (FROM t WHERE id > 1) TO ?", [path]).rowcount == 2
+    assert connection.execute("COPY t TO ?", [path]).rowcount == 3
+    assert dbapi.connect(db, autocommit=True, timeout=0).execute("TRUNCATE t").rowcount == 3
+    assert connection.execute("COPY t FROM ?", [path]).rowcount == 3
+    connection.rollback()
+    assert db["t"].rows() == []

@@ -1,21 +1,13 @@
 """A text's statements, for callers that run them one by one and report on each."""
 
-import re
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from everview._everview import outline
+from everview._everview import defined_view, outline
 
 QUERY_VERBS = frozenset(
     ["(", "select", "from", "values", "table", "pivot", "unpivot"]
     + ["show", "describe", "desc", "summarize", "explain"]
-)
-_GAP = r"(?:\s|--[^\n]*\n|/\*(?:(?!\*/).)*\*/)"
-_NAME = r"""(?:"(?:[^"]|"")+"|[\w$]+)"""
-_DEFINITION = re.compile(
-    rf"CREATE{_GAP}+(?:OR{_GAP}+REPLACE{_GAP}+)?MATERIALIZED{_GAP}+VIEW\b{_GAP}*"
-    rf"(?!IF{_GAP}+NOT\b)(?:{_NAME}\.)*({_NAME})",
-    re.DOTALL | re.IGNORECASE,
 )
 
 
@@ -24,7 +16,7 @@ class Statement(NamedTuple):
     line: int
     column: int
     verb: str
-    """Its first word in lower case, or the one that follows its common tables."""
+    """Its first word in lower case, or the one that follows its common tables, or `copy to`."""
     is_ended: bool
 
     @property
@@ -35,9 +27,7 @@ class Statement(NamedTuple):
     @property
     def defined_view(self) -> str | None:
         """The materialized view that it defines for certain, so not with `IF NOT EXISTS`."""
-        if not (found := _DEFINITION.match(self.text)):
-            return None
-        return found[1][1:-1].replace('""', '"') if found[1].startswith('"') else found[1]
+        return defined_view(self.text) if self.verb == "create" else None
 
 
 def statements(text: str) -> list[Statement]:

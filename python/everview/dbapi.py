@@ -235,7 +235,7 @@ class Connection:
             raise InterfaceError("the connection is closed")
 
     def _run(self, text: str, found: list[Statement], parameters: _Parameters | None) -> Frame:
-        if all(it.is_query for it in found):
+        if all(it.is_query or it.verb == "copy to" for it in found):
             return self._db.sql(text, parameters)
         if not any(it.verb in _TRANSACTION_VERBS for it in found):
             with self._writing():
@@ -276,10 +276,21 @@ class Connection:
 class Cursor:
     """Runs statements, and iterates over the rows of the last."""
 
+    connection: Connection
+    """The one that made it."""
+    arraysize: int
+    """How many rows `fetchmany` gives by default."""
+    description: list[tuple[str, str, None, None, None, None, None]] | None
+    """After a query, the name and the SQL type of each column."""
+    rowcount: int
+    """After a write, the rows that it affected; otherwise -1."""
+    lastrowid: None
+    """Always `None`."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.arraysize = 1
-        self.description: list[tuple[str, str, None, None, None, None, None]] | None = None
+        self.description = None
         self.rowcount = -1
         self.lastrowid = None
         self._rows: Iterator[_Row] | None = None
@@ -292,7 +303,7 @@ class Cursor:
             found = statements(operation)
             result = self.connection._run(operation, found, parameters)
             if found and found[-1].is_query:
-                parts = self.connection._session.read_in_parts(result._query)
+                parts = result._parts()
                 first = next(parts).tuples()
                 later = itertools.chain.from_iterable(part.tuples() for part in parts)
                 self._rows = itertools.chain(first, later)

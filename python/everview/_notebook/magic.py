@@ -11,7 +11,6 @@ from everview._display.frames import announce
 from everview._display.shell import shell
 from everview._display.text import printable_lines
 from everview._errors import PlanError
-from everview._frame import Frame
 from everview._statements import statements
 
 
@@ -36,7 +35,7 @@ def everview(line: str, cell: str) -> object:
         for (plan,) in result.rows():
             print(printable_lines(plan))
         return None
-    return None if _is_of_a_definition(result) else result
+    return result if ran and (ran[-1].is_query or result.rows()) else None
 
 
 def _database(name: str | None, variables: dict[str, Any]) -> Database:
@@ -52,7 +51,3 @@ def _database(name: str | None, variables: dict[str, Any]) -> Database:
         choices = " or ".join(f"%%everview {each}" for each in sorted(found.values()))
         raise UsageError(f"there are several databases; say {choices}")
     return next(iter(found))
-
-
-def _is_of_a_definition(result: Frame) -> bool:
-    return result.columns == ["count"] and not result._query.sources() and not result.rows()

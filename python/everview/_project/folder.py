@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,6 +14,7 @@ from everview._everview import declared_views
 from everview._project.declarations import Declaration, Statement, collected
 from everview._project.modules import importable
 from everview._project.places import Place, errors_at
+from everview._statements import statements
 from everview._udf import Udf
 
 
@@ -71,15 +71,12 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 def _declared_in_sql(path: Path) -> Iterator[Declaration]:
     text = path.read_text(encoding="utf-8-sig")
-    declared = declared_views(text)
-    lines = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
-    starts = [*(lines[line - 1] + column - 1 for line, column, _ in declared), len(text)]
-    for index, (line, column, name) in enumerate(declared):
+    for (line, column, name), found in zip(declared_views(text), statements(text), strict=True):
         if name is None:
             yield Declaration(path.stem, Place(path, 1), text)
         else:
             # The padding keeps the columns of errors as they are in the file.
-            statement = " " * (column - 1) + text[starts[index] : starts[index + 1]]
+            statement = " " * (column - 1) + found.text
             yield Declaration(name, Place(path, line), Statement(statement))
 
 
