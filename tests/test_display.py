@@ -4,11 +4,13 @@ import itertools
 import os
 import random
 import re
+import select
 import subprocess
 import sys
 from xml.etree import ElementTree
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import everview as ev
@@ -196,6 +198,24 @@ def test_progress_shows_in_a_terminal_only():
     tasks = ["Building v|Catching up", "Building v", r"(Read|Writ)ing [\d,]+ rows"]
     for task, drawn in zip(tasks, shown.decode().split("|")[:3], strict=True):
         assert re.search(rf"[█─]{{24}} .*\d s  ({task})", drawn) and drawn.endswith("\r\x1b[K")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs a pseudo-terminal")
+def test_a_bar_that_cannot_be_erased_fails_no_write(db, monkeypatch):
+    screen, terminal = os.openpty()
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", open(terminal, "w"))  # noqa: SIM115
+    table = db.create_table("t", {"n": [0]})
+
+    def batches():
+        for _ in range(100):
+            yield pa.record_batch({"n": np.ones(10_000, int)})  # fewer rows get no bar
+            if select.select([screen], [], [], 0.2)[0]:
+                return sys.stderr.close()
+
+    assert table.insert(pa.RecordBatchReader.from_batches(table.schema, batches())) > 0
+    assert sys.stderr.closed
+    os.close(screen)
 
 
 def test_an_error_shows_only_the_users_lines(tmp_path):

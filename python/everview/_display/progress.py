@@ -12,7 +12,7 @@ from everview._display.text import fitted
 
 _SECONDS_BETWEEN_DRAWINGS = 0.1
 #: Work is left when all the input has been read.
-_ALL_READ = 0.99
+ALL_READ = 0.99
 #: The part of the bar that goes to and fro when nobody knows how much is left.
 _SHUTTLE = 0.25
 _PLACES = 24
@@ -23,13 +23,12 @@ class _Terminal:
     def draw(self, start: float, end: float, task: str, figures: str) -> None:
         first, last = round(start * _PLACES), round(end * _PLACES)
         bar = ("─" * first + "█" * (last - first)).ljust(_PLACES, "─")
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # the terminal has gone, or the stream is closed
             columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
             self._write(fitted(f"{bar} {figures}  {task}", columns - 1))
 
     def erase(self) -> None:
-        with suppress(OSError):
-            self._write("")
+        self._write("")
 
     def _write(self, line: str) -> None:
         print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
@@ -75,7 +74,7 @@ def draw(what: str, rows: int | None, fraction: float | None, seconds: float) ->
         start = abs(seconds % 2 - 1) * (1 - _SHUTTLE)
         _bar.draw(start, start + _SHUTTLE, task, f"{seconds:.0f} s")
     else:
-        fraction = min(fraction, _ALL_READ)
+        fraction = min(fraction, ALL_READ)
         _bar.draw(0, fraction, task, f"{fraction:.0%} · {seconds:.0f} s")
 
 
@@ -83,7 +82,8 @@ def erase() -> None:
     global _bar
     bar, _bar = _bar, None
     if bar is not None:
-        bar.erase()
+        with suppress(Exception):  # the call has taken effect, and an error would deny that
+            bar.erase()
 
 
 def _is_terminal() -> bool:
