@@ -10,7 +10,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal, Self, Unpack, overload
 
 from everview._arguments import flattened, row_count
-from everview._clock import Length, Moment, length_text, microseconds_since_1970, retention_text
 from everview._connectors.running import Jobs
 from everview._data import Data, readable
 from everview._display.frames import announce
@@ -19,7 +18,15 @@ from everview._errors import PlanError
 from everview._everview import Engine
 from everview._frame import Frame
 from everview._notebook.extension import load_ipython_extension
-from everview._options import commit_number, duration_text, offset_texts
+from everview._options import (
+    Length,
+    Moment,
+    commit_number,
+    length_text,
+    microseconds_since_1970,
+    offset_texts,
+    retention_text,
+)
 from everview._replacement import Replacement, find_replacement
 from everview._sessions import Sessions
 from everview._table import Table
@@ -28,7 +35,7 @@ from everview._view_functions import ViewFunction, call_with_sources, view_name
 
 if TYPE_CHECKING:
     from everview._cluster import Link
-    from everview._connectors.ends import Sink, Source
+    from everview._connectors.connector import Connector
     from everview._connectors.job import Job
     from everview._files.sql import Paths
     from everview._notebook.live import Live
@@ -129,7 +136,7 @@ class Database:
     def create_view(
         self,
         name: str,
-        query: Frame | str,
+        frame_or_sql: Frame | str,
         *,
         refresh: str | timedelta = "immediate",
         on_error: Literal["reject", "quarantine"] = "reject",
@@ -141,8 +148,8 @@ class Database:
         reads stay fresh. `on_error="quarantine"` leaves out the rows on which it would fail.
         With `cascade`, views that need a column that it no longer has are dropped.
         """
-        plan, sql = defining(query, self._sessions)
-        settings = [("refresh", duration_text(refresh)), ("on_error", str(on_error))]
+        plan, sql = defining(frame_or_sql, self._sessions)
+        settings = [("refresh", length_text("refresh", refresh)), ("on_error", str(on_error))]
         defined = self._sessions.current().create_view(name, plan, settings, cascade, sql)
         return View(self._sessions, name, defined)
 
@@ -194,7 +201,7 @@ class Database:
 
         return plan_folder(self, Path(folder))
 
-    def follow(self, source: Source, into: Table | str | None = None) -> Job:
+    def follow(self, source: Connector, into: Table | str | None = None) -> Job:
         """Starts a job that feeds a table from `source`, from where its last such job stopped.
 
         The table is created if need be. A job that does the same already is replaced.
@@ -203,13 +210,13 @@ class Database:
 
         return follow(self, source, into)
 
-    def publish(self, view: View | str, sink: Sink) -> Job:
+    def publish(self, view: View | str, sink: Connector) -> Job:
         """Starts a job that keeps `sink` equal to a view, in place of any other that writes it."""
         from everview._connectors.publish import publish
 
         return publish(self, view, sink)
 
-    def register(self, function: Callable[..., object], name: str | None = None) -> Udf:
+    def register(self, fn: Callable[..., object], name: str | None = None) -> Udf:
         """Lets SQL call a function by its own name, or by `name`, until the database is closed.
 
         It also supplies the function to the views of a reopened database that were defined with
@@ -224,7 +231,7 @@ class Database:
         """
         from everview._udf import Udf, udf
 
-        decorated = function if isinstance(function, Udf) else udf(function)
+        decorated = fn if isinstance(fn, Udf) else udf(fn)
         name = decorated.__name__ if name is None else name
         self._sessions.current().register(name, decorated._function)
         return decorated

@@ -23,10 +23,12 @@ from everview._expr import (
     value_term,
     window,
 )
-from everview._grouping import DynamicGroupBy, GroupBy, RollingGroupBy, pivoted
+from everview._grouping import GroupBy, RollingGroupBy
+from everview._pivot import pivoted
 from everview._readable import Readable
 from everview._sessions import Sessions
 from everview._spans import Closed, Span, SpanLike, values_within
+from everview._time_groups import DynamicGroupBy
 
 if TYPE_CHECKING:
     from everview._display.circuit import Circuit
@@ -77,7 +79,7 @@ class Frame(Readable):
             raise PlanError("chart must be a function that takes the frame and returns a chart")
         return Live(Watcher(self, chart, row_count("rows", rows)), self._sessions)
 
-    def show_graph(self, analyze: bool = False) -> Circuit:
+    def show_graph(self, *, analyze: bool = False) -> Circuit:
         """What `explain` says, as a picture in a notebook."""
         from everview._display.circuit import Circuit
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from everview._arguments import require_choice
 from everview._data import READABLE, Data, readable
 from everview._errors import PlanError
 from everview._expr import Expr, IntoExpr, conjunction, is_from_polars, value_term
@@ -61,13 +62,12 @@ class Table(NamedFrame):
         With `format="debezium"`, `data` is change events instead, as dicts or JSON text. Where
         they have no schema, `time_unit` and `decimals` say how to read a value that is ambiguous.
         """
+        require_choice("format", format, (None, "debezium"))
         if format == "debezium":
             from everview._connectors.events.decoding import apply_events
             from everview._connectors.events.values import Spelling
 
             return apply_events(self, data, Spelling(time_unit, decimals))
-        if format is not None:
-            raise PlanError(f'format must be "debezium" or None, not {format!r}')
         if time_unit or decimals:
             raise PlanError('time_unit and decimals need format="debezium"')
         return self._write("apply", data)

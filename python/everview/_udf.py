@@ -32,7 +32,7 @@ class _Declaration:
 
     def fingerprint(self) -> tuple[str, dict[str, str], str | None, Caller]:
         """The fingerprint, its parts, why a view may not call the function, and a frozen caller."""
-        from everview._fingerprint import capture  # noqa: PLC0415 (slow to import)
+        from everview._fingerprint import capture  # slow to import
 
         name = self.caller.name
         own = capture(self.caller.function, version=self.version)
@@ -89,7 +89,6 @@ class Udf:
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self.__everview_function__ = function
-        self.deterministic, self.version = deterministic, version
         name = self.__name__ = _name_of(function)
         self._signature = _signature_of(function, name)
         kinds = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD)
@@ -112,6 +111,16 @@ class Udf:
         self._function = Function(
             name, types, required, is_variadic, returned, sees_nulls, self._declaration.capture
         )
+
+    @property
+    def deterministic(self) -> bool | None:
+        """As it was given to `udf`."""
+        return self._declaration.deterministic
+
+    @property
+    def version(self) -> str | None:
+        """As it was given to `udf`."""
+        return self._declaration.version
 
     @property
     def fingerprint(self) -> str:

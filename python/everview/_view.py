@@ -92,7 +92,7 @@ class View(NamedFrame):
         return self._sessions.current().errors(self._name).to_arrow()
 
     def stage(
-        self, query: Frame | str, name: str | None = None, auto_apply: bool = False
+        self, frame_or_sql: Frame | str, name: str | None = None, auto_apply: bool = False
     ) -> Replacement:
         """Stages another definition, which hydrates in the background while writes go on.
 
@@ -104,7 +104,7 @@ class View(NamedFrame):
             PlanError: If a dependent needs a column that it lacks, or it would read itself.
         """
         connection = self._sessions.current()
-        plan, text = defining(query, self._sessions)
+        plan, text = defining(frame_or_sql, self._sessions)
         name = connection.stage(self._name, plan, name, auto_apply, text)
         view, _ = connection.source(self._name)
         return Replacement(self._sessions, name, view, plan.plan_hash())

@@ -34,7 +34,7 @@ class _Dataframe(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-Rows = _Dataframe | Mapping[str, Any] | Iterable[Sequence[Any] | Mapping[str, Any]]
+_Rows = _Dataframe | Mapping[str, Any] | Iterable[Sequence[Any] | Mapping[str, Any]]
 _Bag = Counter["_Row"]
 _ROWS_LISTED = 10
 
@@ -60,7 +60,7 @@ class _Undo(Exception):
     """Rolls a transaction back."""
 
 
-def assert_rows(frame: Frame, expected: Rows, *, decimals: int | None = None) -> None:
+def assert_rows(frame: Frame, expected: _Rows, *, decimals: int | None = None) -> None:
     """Asserts that `frame` has just these rows, as often as they are given, in any order.
 
     Args:
@@ -73,7 +73,7 @@ def assert_rows(frame: Frame, expected: Rows, *, decimals: int | None = None) ->
 
 @contextmanager
 def assert_change(
-    view: View, *, added: Rows = (), removed: Rows = (), decimals: int | None = None
+    view: View, *, added: _Rows = (), removed: _Rows = (), decimals: int | None = None
 ) -> Iterator[None]:
     """Asserts that a block's writes add and remove just these rows of `view`, and by default none.
 
@@ -90,7 +90,7 @@ def assert_change(
 
 def check_view(
     view: View,
-    expected: Callable[[], Rows] | None = None,
+    expected: Callable[[], _Rows] | None = None,
     *,
     tables: Sequence[Table | str] | None = None,
     steps: int = 50,
@@ -160,7 +160,7 @@ def _steps(samples: list[_Sample], steps: int, chance: random.Random) -> Iterato
         yield 1 + len(samples) + step
 
 
-def _bag(rows: Rows, columns: list[str], decimals: int | None) -> _Bag:
+def _bag(rows: _Rows, columns: list[str], decimals: int | None) -> _Bag:
     def values(row: Sequence[Any] | Mapping[str, Any]) -> Iterable[Any]:
         if isinstance(row, str | bytes) or not isinstance(row, Iterable):
             raise TypeError(f"a row is a tuple or a dict, not {row!r}")

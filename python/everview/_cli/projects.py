@@ -43,7 +43,7 @@ def _planned(arguments: argparse.Namespace, read_only: bool) -> Iterator[Plan]:
         # What the project's code prints must not end up in the JSON.
         with redirect_stdout(sys.stderr):
             plan = db.plan(arguments.folder)
-        plan.check(arguments.prune)
+        plan.check(prune=arguments.prune)
         yield plan
 
 

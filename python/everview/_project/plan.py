@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Literal, NamedTuple, TypeAlias
 
+from everview._display.progress import ALL_READ
 from everview._display.text import printable
 from everview._errors import Error
 from everview._everview import Definitions, Progress
@@ -17,8 +18,6 @@ Action: TypeAlias = Literal["create", "unchanged", "replace", "orphan"]
 ProgressCallback: TypeAlias = Callable[[float, str | None], object]
 
 _SECONDS_BETWEEN_REPORTS = 0.1
-#: Work is left when all the input has been read.
-_ALL_READ = 0.99
 _LISTED: dict[Action, str] = {"create": "+", "replace": "~", "orphan": "?"}
 _COUNTED: dict[Action, str] = {
     "create": "to create",
@@ -57,7 +56,7 @@ class Plan:
         """One for each view, after those that it reads, and then the orphans."""
         return list(self._changes)
 
-    def check(self, prune: bool = False) -> None:
+    def check(self, *, prune: bool = False) -> None:
         """Raises the `PlanError` that `apply` would raise now. It works on a read-only database."""
         with self._placing_errors():
             self._sessions.current().check_plan(self._definitions, self._dropping(prune))
@@ -114,7 +113,7 @@ def _reporting(progress: Progress, callback: ProgressCallback) -> Iterator[None]
 
     def report() -> None:
         while not ended.wait(_SECONDS_BETWEEN_REPORTS):
-            callback(min(progress.fraction(), _ALL_READ), progress.view())
+            callback(min(progress.fraction(), ALL_READ), progress.view())
 
     callback(0.0, None)
     reporter = threading.Thread(target=report, name="everview progress", daemon=True)
