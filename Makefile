@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 # One interpreter for cargo and maturin, so that neither undoes the other's build.
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: test demo bench peers lint build docs check-package
+.PHONY: test demo bench peers lint build docs surface check-package
 
 test: .venv/dev.installed build
 	cargo test --workspace
@@ -41,6 +41,10 @@ lint: .venv/dev.installed build
 docs: .venv/dev.installed build
 	"$(BIN)/python" docs/generate_api.py
 	"$(BIN)/python" docs/generate_functions.py
+
+# Records additions to the public surface, and refuses to record a break.
+surface: .venv/dev.installed build
+	"$(BIN)/python" tests/surface.py
 
 # Installs the wheel, the source distribution and the last commit, each in a fresh environment.
 # The three share one build of the dependencies. PROFILE=quick or dev makes that faster.

@@ -5,7 +5,7 @@ import importlib
 import inspect
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +13,16 @@ from typing import Any
 
 import everview as ev
 from everview import dbapi, testing
+from everview._connectors.connector import Connector
+from everview._connectors.postgres import PostgresConnector
+from everview._expr import Naming
+from everview._functions import Then, When
+from everview._grouping import RollingGroupBy
+from everview._nested import Lists, Structs
+from everview._notebook.live import Live
+from everview._strings import Strings
+from everview._temporal import Temporal
+from everview._time_groups import DynamicGroupBy
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """\
@@ -21,7 +31,10 @@ INTRODUCTION = """\
 <!-- Written by generate_api.py. Edit the docstrings instead. -->
 
 Every public name, with `ev` for `everview`. `help()` shows the same text with types and examples.
+Later releases keep these names, their arguments and their defaults. Anything else may change, such
+as the constructors of these classes and the wording of messages.
 """
+HEADER = "| Name | Meaning |\n|---|---|\n"
 #: Classes that come first, in the order in which a user meets them.
 LEADING = ["Database", "Table", "View", "Frame", "GroupBy", "Expr"]
 
@@ -31,7 +44,7 @@ def page() -> str:
     sections = dict(_sections())
     contents = " · ".join(f"[{title}](#{_anchor(title)})" for title in sections)
     tables = (
-        f"## {title}\n\n{about}| Name | Meaning |\n|---|---|\n" + "".join(rows)
+        f"## {title}\n\n{about}{HEADER if rows else ''}{''.join(rows)}".rstrip() + "\n"
         for title, (about, rows) in sections.items()
     )
     return "\n".join([INTRODUCTION, contents + "\n", *tables])
@@ -41,25 +54,33 @@ def _sections() -> Iterator[tuple[str, tuple[str, list[str]]]]:
     public = _public(ev)
     errors = {name: it for name, it in public.items() if _is_error(it)}
     classes = {name: it for name, it in public.items() if inspect.isclass(it) and not _is_error(it)}
+    classes = {it: classes[it] for it in sorted(classes, key=lambda it: [*LEADING, it].index(it))}
+    classes |= unnamed_classes()
     yield "Functions", ("", _function_rows("ev.", public))
-    for name in sorted(classes, key=lambda it: [*LEADING, it].index(it)):
-        yield name, _class_section(classes[name], set(classes.values()))
-        if name == "Expr":
-            for title, helper in _expression_helpers():
-                yield title, _class_section(helper, {ev.Expr})
+    yield from ((title, _class_section(it, classes.values())) for title, it in classes.items())
     yield "Errors", ("", [_row(f"ev.{name}", it.__doc__) for name, it in errors.items()])
     yield "Testing", (_about(testing), _function_rows("testing.", _public(testing)))
     yield "DB-API", (_about(dbapi), _function_rows("dbapi.", {"connect": dbapi.connect}))
+    for cls in (dbapi.Connection, dbapi.Cursor):
+        yield f"DB-API {cls.__name__}", _class_section(cls, [])
 
 
-def _expression_helpers() -> Iterator[tuple[str, type]]:
-    """The classes that a user reaches through an expression, and never names."""
-    column = ev.col("a")
-    for name, member in inspect.getmembers(ev.Expr, inspect.isdatadescriptor):
-        if not name.startswith("_") and isinstance(member, property):
-            yield f"Expr {name} methods", type(getattr(column, name))
-    yield "When", type(ev.when(column))
-    yield "Then", type(ev.when(column).then(1))
+def unnamed_classes() -> dict[str, type]:
+    """Those that a user is given and never names, by their titles."""
+    return {
+        "Expr dt methods": Temporal,
+        "Expr list methods": Lists,
+        "Expr name methods": Naming,
+        "Expr str methods": Strings,
+        "Expr struct methods": Structs,
+        "When": When,
+        "Then": Then,
+        "Rolling groups": RollingGroupBy,
+        "Dynamic groups": DynamicGroupBy,
+        "Connector": Connector,
+        "PostgreSQL connector": PostgresConnector,
+        "Live output": Live,
+    }
 
 
 def _public(module: ModuleType) -> dict[str, Any]:
@@ -72,31 +93,46 @@ def _is_error(value: object) -> bool:
 
 def _function_rows(prefix: str, values: dict[str, Any]) -> list[str]:
     functions = ((name, it) for name, it in values.items() if inspect.isfunction(it))
-    return [_row(prefix + name + _parameters(it), it.__doc__) for name, it in functions]
+    return [_row(prefix + name + parameters(it), it.__doc__) for name, it in functions]
 
 
-def _class_section(cls: type, documented: set[type]) -> tuple[str, list[str]]:
-    """What it inherits from a class that has a section of its own is left to that."""
-    bases = [base for base in cls.__mro__[1:] if base in documented]
-    inherited = {ancestor for base in bases for ancestor in base.__mro__}
-    owners = [it for it in cls.__mro__ if it not in inherited and _is_ours(it)]
-    rows: dict[str, str] = {}
-    for owner in owners:
-        for name, text in _attributes(owner):
-            rows.setdefault(name, _row(name, text))
+def _class_section(cls: type, documented: Collection[type]) -> tuple[str, list[str]]:
+    rows = []
+    for name, (owner, text) in members(cls, documented).items():
+        member = vars(owner).get(name)
+        rows.append(
+            _row(name + parameters(member, 1) if inspect.isfunction(member) else name, text)
+        )
+    bases = (base.__name__ for base in cls.__mro__[1:] if base in documented)
+    also = "".join(f"It is also a kind of [{it}](#{_anchor(it)}).\n\n" for it in bases)
+    return _about(cls) + also, rows
+
+
+def members(cls: type, documented: Collection[type]) -> dict[str, tuple[type, str | None]]:
+    """Its public attributes and methods, each with the class that defines it and its docstring."""
+    found: dict[str, tuple[type, str | None]] = {}
+    for owner in reversed(_owners(cls, documented)):
+        found |= {name: (owner, text) for name, text in _attributes(owner)}
         for name, member in vars(owner).items():
-            if not name.startswith("_") and isinstance(member, property):
-                rows.setdefault(name, _row(name, inspect.getdoc(member)))
-            elif not name.startswith("_") and inspect.isfunction(member):
-                text = inspect.getdoc(getattr(cls, name))
-                rows.setdefault(name, _row(name + _parameters(member, skip=1), text))
-    also = "".join(
-        f"It is also a kind of [{it.__name__}](#{_anchor(it.__name__)}).\n\n" for it in bases
-    )
-    return _about(cls) + also, [rows[name] for name in sorted(rows)]
+            if name[0] != "_" and (isinstance(member, property) or inspect.isfunction(member)):
+                found[name] = owner, inspect.getdoc(member)
+    return dict(sorted(found.items()))
 
 
-def _is_ours(cls: type) -> bool:
+def special_methods(cls: type, documented: Collection[type]) -> list[str]:
+    """Its operators and protocols."""
+    bodies = (_classes_in(it.__module__)[it.__name__].body for it in _owners(cls, documented))
+    names = {getattr(node, "name", "") for body in bodies for node in body}
+    return sorted(name for name in names - {"__init__", "__repr__"} if name.startswith("__"))
+
+
+def _owners(cls: type, documented: Collection[type]) -> list[type]:
+    """What it inherits from a class that has a section of its own is left to that."""
+    inherited = {it for base in cls.__mro__[1:] if base in documented for it in base.__mro__}
+    return [it for it in cls.__mro__ if it not in inherited and is_ours(it)]
+
+
+def is_ours(cls: type) -> bool:
     return cls.__module__.startswith("everview")
 
 
@@ -111,11 +147,12 @@ def _attributes(cls: type) -> Iterator[tuple[str, str]]:
 
 @cache
 def _classes_in(module: str) -> dict[str, ast.ClassDef]:
+    module = "everview._errors" if module == "everview" else module  # as errors name themselves
     tree = ast.parse(inspect.getsource(importlib.import_module(module)))
     return {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
 
 
-def _parameters(function: Any, skip: int = 0) -> str:
+def parameters(function: Any, skip: int = 0) -> str:
     """As the source spells them, without types."""
     source = textwrap.dedent(inspect.getsource(function))
     arguments = ast.parse(source).body[0].args
@@ -123,7 +160,7 @@ def _parameters(function: Any, skip: int = 0) -> str:
         if isinstance(node, ast.arg):
             node.annotation = None
     del (arguments.posonlyargs or arguments.args)[:skip]
-    return f"({ast.unparse(arguments)})"
+    return f"({ast.unparse(arguments)})".replace("_NOT_GIVEN", "...")
 
 
 def _about(documented: object) -> str:
