@@ -324,3 +324,13 @@ print(first == second, first == capture(f).fingerprint)
 def test_importing_everview_does_not_load_it():
     script = "import everview, sys; assert 'everview._fingerprint' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_everviews_own_code_goes_by_its_public_name(monkeypatch):
+    connect, col = ev.connect, ev.col
+    assert capture(lambda: connect()).impurity.endswith("`everview.connect`, which does I/O")
+
+    before = capture(lambda: col("a")).fingerprint
+    monkeypatch.setitem(sys.modules, "everview._moved.again", sys.modules[col.__module__])
+    monkeypatch.setattr(col, "__module__", "everview._moved.again")
+    assert capture(lambda: col("a")).fingerprint == before

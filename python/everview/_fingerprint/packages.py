@@ -91,9 +91,11 @@ def _text(path: Path) -> str:
 
 
 def public_name(module_name: str, name: str) -> str:
-    """A dotted name without the private modules among which Python moves its own code."""
+    """A dotted name without the private modules among which Python and everview move code."""
     top, *inner = module_name.split(".")
     if top in sys.stdlib_module_names:
         top = {"posix": "os", "nt": "os"}.get(top, top.lstrip("_"))
         inner = [part for part in inner if not part.startswith("_")]
+    elif top == "everview" and inner and inner[0].startswith("_"):
+        inner = []
     return ".".join([top, *inner, name] if name else [top, *inner])
