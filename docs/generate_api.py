@@ -15,13 +15,13 @@ import everview as ev
 from everview import dbapi, testing
 from everview._connectors.connector import Connector
 from everview._connectors.postgres import PostgresConnector
-from everview._expr import Naming
-from everview._functions import Then, When
+from everview._expressions.expr import Naming
+from everview._expressions.functions import Then, When
+from everview._expressions.nested import Lists, Structs
+from everview._expressions.strings import Strings
+from everview._expressions.temporal import Temporal
 from everview._grouping import RollingGroupBy
-from everview._nested import Lists, Structs
 from everview._notebook.live import Live
-from everview._strings import Strings
-from everview._temporal import Temporal
 from everview._time_groups import DynamicGroupBy
 
 PAGE = Path(__file__).with_name("api.md")

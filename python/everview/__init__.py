@@ -35,10 +35,8 @@ _EXPORTS = {
         "TransactionError",
     ],
     "_everview": ["__version__"],
-    "_expr": ["Expr"],
-    "_feed": ["Feed"],
-    "_frame": ["Frame"],
-    "_functions": [
+    "_expressions.expr": ["Expr"],
+    "_expressions.functions": [
         "all",
         "all_horizontal",
         "any_horizontal",
@@ -61,6 +59,8 @@ _EXPORTS = {
         "today",
         "when",
     ],
+    "_feed": ["Feed"],
+    "_frame": ["Frame"],
     "_grouping": ["GroupBy"],
     "_notebook.extension": ["load_ipython_extension"],
     "_project.declarations": ["materialized_view"],

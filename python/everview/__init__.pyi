@@ -19,10 +19,8 @@ from everview._errors import (
     TransactionError as TransactionError,
 )
 from everview._everview import __version__ as __version__
-from everview._expr import Expr as Expr
-from everview._feed import Feed as Feed
-from everview._frame import Frame as Frame
-from everview._functions import (
+from everview._expressions.expr import Expr as Expr
+from everview._expressions.functions import (
     all as all,
     all_horizontal as all_horizontal,
     any_horizontal as any_horizontal,
@@ -45,6 +43,8 @@ from everview._functions import (
     today as today,
     when as when,
 )
+from everview._feed import Feed as Feed
+from everview._frame import Frame as Frame
 from everview._grouping import GroupBy as GroupBy
 from everview._notebook.extension import load_ipython_extension as load_ipython_extension
 from everview._project.declarations import materialized_view as materialized_view

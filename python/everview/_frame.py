@@ -12,7 +12,7 @@ from everview._arguments import TypeLike, flattened, one_each, require_choice, r
 from everview._display.frames import Title, as_bundle, as_text
 from everview._errors import PlanError
 from everview._everview import Query, Term
-from everview._expr import (
+from everview._expressions.expr import (
     Expr,
     FillStrategy,
     IntoExpr,
@@ -23,11 +23,11 @@ from everview._expr import (
     value_term,
     window,
 )
+from everview._expressions.spans import Closed, Span, SpanLike, values_within
 from everview._grouping import GroupBy, RollingGroupBy
 from everview._pivot import pivoted
 from everview._readable import Readable
 from everview._sessions import Sessions
-from everview._spans import Closed, Span, SpanLike, values_within
 from everview._time_groups import DynamicGroupBy
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from everview._aggregates import Interpolation
 from everview._everview import Term
-from everview._expr import Expr, IntoExpr, aggregate, column, column_terms, window
-from everview._spans import Reach
+from everview._expressions.aggregates import Interpolation
+from everview._expressions.expr import Expr, IntoExpr, aggregate, column, column_terms, window
+from everview._expressions.spans import Reach
 
 if TYPE_CHECKING:
     from everview._frame import Frame

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from everview._arguments import flattened, require_choice
 from everview._errors import PlanError
 from everview._everview import Term
-from everview._expr import Expr, call, column, column_terms
+from everview._expressions.expr import Expr, call, column, column_terms
 
 if TYPE_CHECKING:
     from everview._frame import Frame

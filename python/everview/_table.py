@@ -5,7 +5,7 @@ from typing import Literal
 from everview._arguments import require_choice
 from everview._data import READABLE, Data, readable
 from everview._errors import PlanError
-from everview._expr import Expr, IntoExpr, conjunction, is_from_polars, value_term
+from everview._expressions.expr import Expr, IntoExpr, conjunction, is_from_polars, value_term
 from everview._frame import Frame
 from everview._named import NamedFrame
 

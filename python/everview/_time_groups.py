@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from everview._arguments import flattened, require_choice
 from everview._errors import LimitError
-from everview._expr import Expr, IntoExpr, call, column, column_terms
+from everview._expressions.expr import Expr, IntoExpr, call, column, column_terms
+from everview._expressions.spans import DAY, Closed, Span, SpanLike
 from everview._grouping import GroupBy
-from everview._spans import DAY, Closed, Span, SpanLike
 
 if TYPE_CHECKING:
     from everview._frame import Frame

@@ -12,7 +12,7 @@ from everview._arguments import TypeLike, column_type, require_choice
 from everview._cell_names import as_written
 from everview._errors import PlanError
 from everview._everview import Function
-from everview._expr import Expr, value_term
+from everview._expressions.expr import Expr, value_term
 from everview._udf_calls import Caller
 from everview._udf_types import Described, describe, describe_column, hint
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from everview._errors import ConstraintError, PlanError
-from everview._functions import col
+from everview._expressions.functions import col
 from everview._scratch import scratch_database
 
 

@@ -24,8 +24,8 @@ from everview._connectors.key_check import KeyCheck
 from everview._connectors.net_change import negated, net_change
 from everview._errors import LimitError, PlanError
 from everview._everview import Parts
+from everview._expressions.functions import len as length
 from everview._feed import Feed
-from everview._functions import len as length
 from everview._view import View
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from everview._errors import DataError
 from everview._everview import Function
-from everview._functions import col
+from everview._expressions.functions import col
 from everview._scratch import scratch_database
 
 

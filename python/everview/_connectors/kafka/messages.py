@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from everview._errors import PlanError
-from everview._expr import call
-from everview._functions import col, lit, struct
+from everview._expressions.expr import call
+from everview._expressions.functions import col, lit, struct
 from everview._json import strict_json
 from everview._scratch import scratch_database
 from everview._type_notes import is_json

@@ -15,7 +15,7 @@ from everview._connectors.postgres.catalog import Upstream
 from everview._connectors.postgres.pgoutput import Change, Relation, Toast, Truncate
 from everview._connectors.quoting import quoted
 from everview._errors import DataError
-from everview._functions import lit
+from everview._expressions.functions import lit
 
 if TYPE_CHECKING:
     from everview._connectors.intake import Intake

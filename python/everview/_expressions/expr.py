@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
 from everview._arguments import TypeLike, column_type, flattened, one_each, require_choice
 from everview._errors import PlanError
 from everview._everview import Term
-from everview._rolling import Rolling
-from everview._spans import Reach
+from everview._expressions.rolling import Rolling
+from everview._expressions.spans import Reach
 
 if TYPE_CHECKING:
-    from everview._nested import Lists, Structs
-    from everview._strings import Strings
-    from everview._temporal import Temporal
+    from everview._expressions.nested import Lists, Structs
+    from everview._expressions.strings import Strings
+    from everview._expressions.temporal import Temporal
 
 IntoExpr: TypeAlias = Any
 """An `Expr` or a Python value. Each method says whether a string is text or a column's name."""
@@ -378,14 +378,14 @@ class Expr(Rolling):
     @property
     def dt(self) -> Temporal:
         """Methods on dates, times and intervals."""
-        from everview._temporal import Temporal
+        from everview._expressions.temporal import Temporal
 
         return Temporal(self)
 
     @property
     def struct(self) -> Structs:
         """Methods on structs."""
-        from everview._nested import Structs
+        from everview._expressions.nested import Structs
 
         return Structs(self)
 
@@ -393,14 +393,14 @@ class Expr(Rolling):
     @property
     def list(self) -> Lists:
         """Methods on lists."""
-        from everview._nested import Lists
+        from everview._expressions.nested import Lists
 
         return Lists(self)
 
     @property
     def str(self) -> Strings:
         """Methods on text."""
-        from everview._strings import Strings
+        from everview._expressions.strings import Strings
 
         return Strings(self)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from everview._aggregates import estimator
 from everview._arguments import TypeLike, flattened
 from everview._everview import Term
-from everview._expr import (
+from everview._expressions.aggregates import estimator
+from everview._expressions.expr import (
     Expr,
     IntoExpr,
     aggregate,

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from everview import _expr
-from everview._aggregates import Interpolation, estimator, interpolated
 from everview._errors import PlanError
-from everview._spans import Closed, Reach, SpanLike, rows_between, values_within
-from everview._windows import Windows
+from everview._expressions import expr as _expr
+from everview._expressions.aggregates import Interpolation, estimator, interpolated
+from everview._expressions.spans import Closed, Reach, SpanLike, rows_between, values_within
+from everview._expressions.windows import Windows
 
 if TYPE_CHECKING:
-    from everview._expr import Expr, IntoExpr, SortKey
+    from everview._expressions.expr import Expr, IntoExpr, SortKey
 
 
 class Rolling(Windows):

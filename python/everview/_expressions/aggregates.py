@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from everview._arguments import require_choice, row_count
 from everview._errors import PlanError
 from everview._everview import Term
-from everview._spans import rows_between
+from everview._expressions.spans import rows_between
 
 if TYPE_CHECKING:
-    from everview._expr import Expr, IntoExpr
+    from everview._expressions.expr import Expr, IntoExpr
 
 Interpolation: TypeAlias = Literal[
     "nearest", "lower", "higher", "midpoint", "linear", "equiprobable"
@@ -237,5 +237,5 @@ def estimator(family: str, ddof: int) -> str:
     return f"{family}_samp" if ddof else f"{family}_pop"
 
 
-# Last, since `_expr` imports this module, and either may be the first to be imported.
-from everview import _expr  # noqa: E402
+# Last, since `expr` imports this module, and either may be the first to be imported.
+from everview._expressions import expr as _expr  # noqa: E402

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from everview._arguments import TypeLike, flattened
 from everview._errors import PlanError
-from everview._expr import Expr, aggregate, call, column
-from everview._formats import parsed
-from everview._temporal import Zoned
+from everview._expressions.expr import Expr, aggregate, call, column
+from everview._expressions.temporal import Zoned
+from everview._expressions.time_formats import parsed
 
 # Unicode's White_Space property. SQL's `trim` would remove only spaces.
 _WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(

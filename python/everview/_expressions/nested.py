@@ -1,7 +1,7 @@
 """The methods of `Expr.list` and `Expr.struct`."""
 
 from everview._arguments import row_count
-from everview._expr import Expr, IntoExpr, call, column
+from everview._expressions.expr import Expr, IntoExpr, call, column
 
 
 class Lists:

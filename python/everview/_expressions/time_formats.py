@@ -3,7 +3,7 @@
 import re
 
 from everview._errors import PlanError
-from everview._expr import Expr, call
+from everview._expressions.expr import Expr, call
 
 _ALIKE = "%aAbBhdmyYHIpMSjFT"
 _BOTH_WAYS = {

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from everview import _expr
-from everview._aggregates import Aggregates
 from everview._arguments import require_choice, row_count
 from everview._errors import PlanError
-from everview._spans import Closed, SpanLike, rows_between, values_within
+from everview._expressions import expr as _expr
+from everview._expressions.aggregates import Aggregates
+from everview._expressions.spans import Closed, SpanLike, rows_between, values_within
 
 if TYPE_CHECKING:
-    from everview._expr import Expr, IntoExpr
+    from everview._expressions.expr import Expr, IntoExpr
 
 
 class Windows(Aggregates):

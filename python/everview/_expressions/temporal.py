@@ -7,9 +7,9 @@ import datetime
 from everview._arguments import require_choice
 from everview._errors import PlanError
 from everview._everview import Term
-from everview._expr import Expr, call
-from everview._formats import formatted
-from everview._spans import DAY, Span, SpanLike
+from everview._expressions.expr import Expr, call
+from everview._expressions.spans import DAY, Span, SpanLike
+from everview._expressions.time_formats import formatted
 
 _UNITS = {
     Span.of(span): unit
