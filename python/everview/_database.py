@@ -129,9 +129,9 @@ class Database:
         return self._read("read_ndjson", path, options)
 
     def _read(self, function: str, path: Paths, options: Mapping[str, object]) -> Frame:
-        from everview._files.sql import query_of
+        from everview._files.sql import query_of_files
 
-        return Frame(self._sessions, query_of(function, path, options))
+        return Frame(self._sessions, query_of_files(function, path, options))
 
     def create_view(
         self,

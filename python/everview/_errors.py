@@ -8,6 +8,10 @@ class Error(Exception):
 
     __module__ = "everview"
 
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == __name__:  # tracebacks and pickles give the public name
+            cls.__module__ = "everview"
+
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
         tracebacks.shorten_uncaught(Error, exempt=InternalError)
@@ -19,46 +23,30 @@ class Error(Exception):
 class ParseError(Error):
     """The SQL text is malformed."""
 
-    __module__ = "everview"
-
 
 class PlanError(Error):
     """A name or type is wrong, or a construct is not supported."""
-
-    __module__ = "everview"
 
 
 class DataError(Error):
     """Input data is bad, or an expression failed on a row."""
 
-    __module__ = "everview"
-
 
 class ConstraintError(Error):
     """A write would break a primary key or `NOT NULL`."""
-
-    __module__ = "everview"
 
 
 class TransactionError(Error):
     """A transaction was misused, or could not begin."""
 
-    __module__ = "everview"
-
 
 class LimitError(Error):
     """A stated limit of size or nesting was passed."""
-
-    __module__ = "everview"
 
 
 class StorageError(Error):
     """Stored state could not be read or written."""
 
-    __module__ = "everview"
-
 
 class InternalError(Error):
     """A fault in everview itself."""
-
-    __module__ = "everview"

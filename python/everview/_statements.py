@@ -1,5 +1,6 @@
 """A text's statements, for callers that run them one by one and report on each."""
 
+import re
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ QUERY_VERBS = frozenset(
     ["(", "select", "from", "values", "table", "pivot", "unpivot"]
     + ["show", "describe", "desc", "summarize", "explain"]
 )
+
+POSITION = re.compile(r" \(line (\d+), column (\d+)\)(?=\n.*\n\s*\^)")
+"""How an error gives a place in a statement: the line is quoted next, with a caret below it."""
 
 
 class Statement(NamedTuple):

@@ -21,9 +21,9 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from everview._database import connect
 from everview._errors import PlanError
 from everview._frame import Frame
+from everview._scratch import scratch_database
 from everview._table import Table
 from everview._view import View
 
@@ -175,7 +175,7 @@ def _bag(rows: _Rows, columns: list[str], decimals: int | None) -> _Bag:
         return Counter(_Row((row[it] for it in positions), decimals) for row in rows.rows())
     if isinstance(rows, Mapping) or hasattr(rows, "__arrow_c_stream__"):
         # Through a table, so that its values take the same Python types as a frame's.
-        with connect() as db:
+        with scratch_database() as db:
             return _bag(db.create_table("expected", rows), columns, decimals)
     return Counter(_Row(values(row), decimals) for row in rows)
 

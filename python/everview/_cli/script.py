@@ -1,15 +1,11 @@
 """Running a text of many statements."""
 
 import codecs
-import re
 
 from everview._cli.output import Output
 from everview._database import Database
 from everview._errors import DataError, Error
-from everview._statements import Statement, statements
-
-#: How a message gives a place in a statement: the line is quoted next, with a caret below it.
-_POSITION = re.compile(r"\(line (\d+), column (\d+)\)(?=\n.*\n\s*\^)")
+from everview._statements import POSITION, Statement, statements
 
 
 def run_script(db: Database, script: bytes, output: Output) -> None:
@@ -31,11 +27,11 @@ def _decoded(script: bytes) -> str:
 
 
 def _placed(message: str, statement: Statement) -> str:
-    if found := _POSITION.search(message):
+    if found := POSITION.search(message):
         line, column = map(int, found.groups())
         if line == 1:
             column += statement.column - 1
-        position = f"(line {statement.line + line - 1}, column {column})"
+        position = f" (line {statement.line + line - 1}, column {column})"
         return message[: found.start()] + position + message[found.end() :]
     if statement.line == 1:
         return message

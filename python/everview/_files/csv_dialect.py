@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from everview._errors import DataError
-from everview._files.paths import bad_line
+from everview._files.text import bad_line
 
 LONGEST_FIELD = 1 << 26
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_FIELD))

@@ -16,7 +16,7 @@ from everview._files.csv_dialect import Dialect, Record, lines_of
 from everview._files.dates import is_date
 from everview._files.names import Names, distinct
 from everview._files.options import Options
-from everview._files.paths import bad_line, not_text, opened_text
+from everview._files.text import bad_line, not_text, opened_text
 
 # Of two that fit alike the first is meant, since decimal commas make a comma fit by chance.
 _DELIMITERS = "\t;,|"

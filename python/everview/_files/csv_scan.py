@@ -14,9 +14,9 @@ from everview._files.columns import Spelling
 from everview._files.csv_dialect import Record, lines_of
 from everview._files.csv_layout import Layout, layout_of
 from everview._files.names import Names
-from everview._files.paths import bad_line, opened_text
 from everview._files.reading import TEXT, Column, MisfitError
 from everview._files.scan import Part, Request, Scan, batch_of
+from everview._files.text import bad_line, opened_text
 
 PIECE_CHARACTERS = 1 << 21
 _MOST_THREADS = 8

@@ -17,9 +17,9 @@ from everview._files.columns import Spelling
 from everview._files.json_values import Number, Shape
 from everview._files.names import Names
 from everview._files.options import Options
-from everview._files.paths import bad_line, not_text, opened_text
 from everview._files.reading import Column, MisfitError
 from everview._files.scan import Part, Request, Scan, batch_of
+from everview._files.text import bad_line, not_text, opened_text
 
 PIECE_CHARACTERS = 1 << 19
 _MOST_COLUMNS = 2000

@@ -1,17 +1,14 @@
-"""Finding files, and opening them as text."""
+"""Finding files, and what their names say of them."""
 
 import glob
-import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
 
 import pyarrow as pa
 
 from everview._errors import DataError
-from everview._files.options import Options
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _FORMATS = {
@@ -70,38 +67,3 @@ def reading(path: str) -> Iterator[None]:
     except (OSError, ValueError, RuntimeError, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or error
         raise DataError(f'cannot read "{path}": {reason}') from error
-
-
-@contextmanager
-def opened_text(path: str, options: Options) -> Iterator[TextIO]:
-    """The text without its byte-order mark, and with its line ends as they are."""
-    with reading(path):
-        try:
-            with _decoded(path, options, "strict") as text:
-                yield text
-        except UnicodeError as error:
-            with _decoded(path, options, "replace") as text:
-                line = next((n for n, line in enumerate(text, 1) if "\ufffd" in line), 1)
-            raise not_text(path, line, options) from error
-
-
-def not_text(path: str, line: int, options: Options) -> DataError:
-    return bad_line(
-        path,
-        line,
-        f"it is not {options.encoding} text",
-        'Name its encoding, as in encoding="cp1252" or encoding="utf-16".',
-    )
-
-
-def bad_line(
-    path: str, line: int, problem: str, hint: str | None = None, column: str | None = None
-) -> DataError:
-    place = f'"{path}", line {line}' + ("" if column is None else f', column "{column}"')
-    return DataError(f"cannot read {place}: {problem}" + (f"\nhint: {hint}" if hint else ""))
-
-
-def _decoded(path: str, options: Options, errors: str) -> TextIO:
-    stream = pa.input_stream(pa.OSFile(path), compression_of(path, options.compression))
-    encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
-    return io.TextIOWrapper(stream, encoding, errors, newline="")

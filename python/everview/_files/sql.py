@@ -23,7 +23,7 @@ _JSON_LAYOUTS = ("auto", "array", "newline_delimited", "nd", "unstructured")
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
-def query_of(function: str, path: Paths, options: Mapping[str, Any]) -> Query:
+def query_of_files(function: str, path: Paths, options: Mapping[str, Any]) -> Query:
     """What SQL's `function` gives, for arguments that are Python's."""
 
     def spelled(value: object) -> object:

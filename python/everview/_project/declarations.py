@@ -19,7 +19,7 @@ Decorated = TypeVar("Decorated", bound=ViewFunction)
 
 
 @dataclass(frozen=True)
-class Statement:
+class CreateView:
     """A `CREATE VIEW` statement, which has its own name and options."""
 
     text: str
@@ -32,7 +32,7 @@ class Declaration:
     name: str
     place: Place
     #: Text is a query.
-    body: Statement | str | ViewFunction
+    body: CreateView | str | ViewFunction
     options: ViewOptions = field(default_factory=ViewOptions)
 
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from everview._errors import PlanError
 from everview._everview import declared_views
-from everview._project.declarations import Declaration, Statement, collected
+from everview._project.declarations import CreateView, Declaration, collected
 from everview._project.modules import importable
 from everview._project.places import Place, errors_at
 from everview._statements import statements
@@ -77,7 +77,7 @@ def _declared_in_sql(path: Path) -> Iterator[Declaration]:
         else:
             # The padding keeps the columns of errors as they are in the file.
             statement = " " * (column - 1) + found.text
-            yield Declaration(name, Place(path, line), Statement(statement))
+            yield Declaration(name, Place(path, line), CreateView(statement))
 
 
 def _by_name(declarations: list[Declaration]) -> dict[str, Declaration]:

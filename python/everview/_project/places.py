@@ -1,6 +1,5 @@
 """Places in a project's files, and errors that name them."""
 
-import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from everview._errors import Error, PlanError
-
-_SQL_POSITION = re.compile(r" \(line (\d+), column (\d+)\)$", re.MULTILINE)
+from everview._statements import POSITION
 
 
 class Place(NamedTuple):
@@ -43,8 +41,8 @@ def errors_at(place: Place, files: dict[str, Path]) -> Iterator[None]:
         if not isinstance(error, Error):
             raise PlanError(f"{place}: {type(error).__name__}: {message}") from error
         where = str(place)
-        if place.file.suffix.lower() == ".sql" and (position := _SQL_POSITION.search(message)):
+        if place.file.suffix.lower() == ".sql" and (position := POSITION.search(message)):
             where = f"{Place(place.file, place.line + int(position[1]) - 1)}:{position[2]}"
-            message = _SQL_POSITION.sub("", message, count=1)
+            message = POSITION.sub("", message, count=1)
         error.args = (f"{where}: {message}",)
         raise

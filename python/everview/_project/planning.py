@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from everview._errors import PlanError
 from everview._everview import Connection, names_used
-from everview._project.declarations import Declaration, Statement
+from everview._project.declarations import CreateView, Declaration
 from everview._project.folder import Project, read_project
 from everview._project.places import errors_at
 from everview._project.plan import Action, Change, Plan
@@ -77,7 +77,7 @@ class _Planner:
 
     def _define(self, view: Declaration) -> Iterator[Declaration]:
         """Pauses at each view that must be defined first."""
-        if isinstance(view.body, Statement):
+        if isinstance(view.body, CreateView):
             yield from self._read_by(view.body.text)
             self._connection.sql(view.body.text, None)
             return

@@ -65,7 +65,7 @@ class Client:
 
     def log(self, level: int, form: str, *parts: object) -> None:
         """Takes librdkafka's lines, which repeat what the job reports."""
-        logging.getLogger("everview.kafka").debug("%s", self._kafka.blanked(form % parts))
+        logging.getLogger("everview.connectors").debug("%s", self._kafka.blanked(form % parts))
 
     def _note(self, error: KafkaError) -> None:
         if error.code() == KafkaError._ALL_BROKERS_DOWN:
