@@ -155,7 +155,8 @@ def command_line():
             if action.choices:
                 yield f"{command} {flag}: {', '.join(action.choices)}"
     yield "everview exits with: " + ", ".join(re.findall(r"(?m)^  (\d+)", _cli._STATUSES))
-    yield "everview's shell has: " + ", ".join(re.findall(r"(?m)^\.\w+", shell._HELP))
+    obeyed = inspect.getsource(shell.Shell._obey)
+    yield "everview's shell has: " + ", ".join(dict.fromkeys(re.findall(r'"(\.\w+)"', obeyed)))
 
 
 def sql():
@@ -181,6 +182,7 @@ def sql():
         for text in [*(f"FROM {it}()" for it in own if it.startswith("everview_")), *LISTINGS]:
             query = db.sql(text)._query
             yield f"{text} gives: " + ", ".join(map("{} {}".format, query.names(), query.types()))
+        yield f"a view's errors have: {', '.join(view.errors().column_names)}"
     names = {name for _, names, *_ in function_reference() for name in names}
     yield from (f"function {name}" for name in sorted(names))
 

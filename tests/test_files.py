@@ -343,7 +343,7 @@ def test_a_file_larger_than_the_memory_limit(db, suffix):
 @pytest.mark.parametrize("delimiter", [",", ".", "-"])
 def test_csv_spells_numbers_as_sql_does(db, folder, delimiter):
     frame = db.sql("SELECT 0.00000001::DECIMAL(18, 10) AS d, -1.0::DOUBLE AS f, NULL::INT AS n")
-    frame.write_csv("out.csv", delimiter=delimiter)
+    frame.write_csv("out.csv", separator=delimiter)
     if delimiter == ",":
         assert (folder / "out.csv").read_text() == '"d","f","n"\n0.0000000100,-1.0,\n'
     query = f"SELECT d, typeof(f), f, n FROM read_csv('out.csv', delim = '{delimiter}')"

@@ -52,6 +52,11 @@ def flattened(arguments: Iterable[Any]) -> Iterator[Any]:
             yield argument
 
 
+def listed(given: Any) -> list[Any]:
+    """An argument that takes one item, several, or `None` for none."""
+    return [] if given is None else list(flattened([given]))
+
+
 def one_each(option: str, flags: bool | Iterable[bool], count: int) -> list[bool]:
     """One flag for each of `count` columns, from one for all or a list."""
     each = [bool(flag) for flag in flattened([flags])]

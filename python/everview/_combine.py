@@ -2,22 +2,25 @@
 
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from typing import Literal, get_args
 
 from everview._arguments import require_choice
 from everview._errors import PlanError
 from everview._everview import Query
 from everview._frame import Frame, query_of
 
+Stacking = Literal["vertical", "vertical_relaxed", "diagonal", "diagonal_relaxed"]
+
 # How many steps of recursions are being built around the running code.
 _depth: ContextVar[int] = ContextVar("depth", default=0)
 
 
-def concat(items: Iterable[Frame], *, how: str = "vertical") -> Frame:
+def concat(items: Iterable[Frame], *, how: Stacking = "vertical") -> Frame:
     """All the rows of all the frames: `UNION ALL`, with columns matched by name.
 
     With `how="diagonal"`, a column that a frame lacks is NULL. Types widen as in SQL.
     """
-    require_choice("how", how, ("vertical", "vertical_relaxed", "diagonal", "diagonal_relaxed"))
+    require_choice("how", how, get_args(Stacking))
     frames = list(items)
     if not frames or not isinstance(frames[0], Frame):
         raise PlanError("concat takes a list of one or more frames")

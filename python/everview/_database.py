@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Self, Unpack, overload
 
-from everview._arguments import flattened, row_count
+from everview._arguments import listed, row_count
 from everview._connectors.running import Jobs
 from everview._data import Data, readable
 from everview._display.frames import announce
@@ -92,7 +92,7 @@ class Database:
                 f'table "{name}" already exists\n'
                 "hint: Pass if_not_exists=True to keep it, or replace=True to give it these rows."
             )
-        key = [] if primary_key is None else list(flattened([primary_key]))
+        key = listed(primary_key)
 
         def create(rows: Data) -> None:
             with self.transaction() if isinstance(rows, Frame) else nullcontext():

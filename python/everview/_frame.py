@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar, get_args
 
 import pyarrow as pa
 
-from everview._arguments import TypeLike, flattened, one_each, require_choice, row_count
+from everview._arguments import TypeLike, flattened, listed, one_each, require_choice, row_count
 from everview._display.frames import Title, as_bundle, as_text
 from everview._errors import PlanError
 from everview._everview import Query, Term
@@ -25,7 +25,7 @@ from everview._expressions.expr import (
 )
 from everview._expressions.spans import Closed, Span, SpanLike, values_within
 from everview._grouping import GroupBy, RollingGroupBy
-from everview._pivot import pivoted
+from everview._pivot import CellAggregate, pivoted
 from everview._readable import Readable
 from everview._sessions import Sessions
 from everview._time_groups import DynamicGroupBy
@@ -285,7 +285,7 @@ class Frame(Readable):
         A name that both sides have gets `suffix` on the right. With `coalesce`, which is the
         default except in a full join, each pair of key columns becomes one column.
         """
-        require_choice("how", how, ("inner", "left", "right", "full", "semi", "anti", "cross"))
+        require_choice("how", how, get_args(JoinKind))
         require_choice("maintain_order", maintain_order, (None, "none", "left"))
         left, right = _key_pairs(("on", "left_on", "right_on"), on, left_on, right_on)
         if how == "cross":
@@ -406,7 +406,7 @@ class Frame(Readable):
         *,
         index: str | Iterable[str] | None = None,
         values: str | Iterable[str] | None = None,
-        aggregate_function: str | None = None,
+        aggregate_function: CellAggregate | None = None,
         maintain_order: bool = False,
         separator: str = "_",
     ) -> Frame:
@@ -426,14 +426,17 @@ class Frame(Readable):
         self,
         on: str | Iterable[str] | None = None,
         *,
-        index: str | Iterable[str] = (),
-        variable_name: str = "variable",
-        value_name: str = "value",
+        index: str | Iterable[str] | None = None,
+        variable_name: str | None = None,
+        value_name: str | None = None,
     ) -> Frame:
-        """Gives a row for each column of `on` (by default all but `index`): its name and value."""
-        melted = None if on is None else list(flattened([on]))
-        kept = list(flattened([index]))
-        return self._derived(self._query.unpivot(melted, kept, variable_name, value_name))
+        """Gives a row for each column of `on` (by default all but `index`): its name and value.
+
+        Those two columns are called `variable` and `value` by default.
+        """
+        melted = None if on is None else listed(on)
+        names = variable_name or "variable", value_name or "value"
+        return self._derived(self._query.unpivot(melted, listed(index), *names))
 
 
 def _key_pairs(

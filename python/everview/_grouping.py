@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from everview._arguments import row_count
 from everview._everview import Term
 from everview._expressions.aggregates import Interpolation
 from everview._expressions.expr import Expr, IntoExpr, aggregate, column, column_terms, window
@@ -42,9 +43,9 @@ class GroupBy:
         """The last `n` rows of each group, with the keys first."""
         return self._rows(self._frame.reverse(), n).reverse()
 
-    def len(self, name: str = "len") -> Frame:
-        """The number of rows."""
-        return self.agg(aggregate("count_star").alias(name))
+    def len(self, name: str | None = None) -> Frame:
+        """The number of rows, in a column that is called `len` by default."""
+        return self.agg(aggregate("count_star").alias(name or "len"))
 
     def all(self) -> Frame:
         """The list of the values of each other column."""
@@ -87,7 +88,8 @@ class GroupBy:
         return self.agg(column("*").n_unique())
 
     def _rows(self, frame: Frame, n: int) -> Frame:
-        kept = frame.filter(window("row_number", None).over(map(Expr, self._keys)) <= n)
+        place = window("row_number", None).over(map(Expr, self._keys))
+        kept = frame.filter(place <= row_count("n", n))
         return kept._derived(kept._query.select_beside(self._keys, [Term.columns(None)]))
 
 

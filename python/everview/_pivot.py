@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from everview._arguments import flattened, require_choice
+from everview._arguments import flattened, listed, require_choice
 from everview._errors import PlanError
 from everview._everview import Term
 from everview._expressions.expr import Expr, call, column, column_terms
 
 if TYPE_CHECKING:
     from everview._frame import Frame
+
+CellAggregate = Literal["min", "max", "first", "last", "sum", "mean", "median", "len", "item"]
 
 
 def pivoted(
@@ -20,17 +22,16 @@ def pivoted(
     on_columns: Iterable[Any],
     index: str | Iterable[str] | None,
     values: str | Iterable[str] | None,
-    function: str | None,
+    function: CellAggregate | None,
     separator: str,
 ) -> tuple[list[Term], list[Expr]]:
     """The keys and the aggregates of `Frame.pivot`."""
-    offered = (None, "min", "max", "first", "last", "sum", "mean", "median", "len", "item")
-    require_choice("aggregate_function", function, offered)
+    require_choice("aggregate_function", function, (None, *get_args(CellAggregate)))
     if not isinstance(on, str):
         raise PlanError("pivot takes the name of one column")
     if index is None and values is None:
         raise PlanError("pivot needs index or values")
-    keys, cells = ([] if names is None else list(flattened([names])) for names in (index, values))
+    keys, cells = listed(index), listed(values)
     taken = {name.lower() for name in [on, *keys, *cells]}
     others = [name for name in frame.columns if name.lower() not in taken]
     keys, cells = others if index is None else keys, others if values is None else cells

@@ -91,8 +91,8 @@ class Readable:
         self,
         path: str | os.PathLike[str],
         *,
-        delimiter: str | None = None,
-        header: bool = True,
+        include_header: bool = True,
+        separator: str | None = None,
         escape_formulas: bool = True,
     ) -> None:
         """Writes a header and the rows to a CSV file. NULL is an empty field, without quotes.
@@ -101,7 +101,7 @@ class Readable:
         A name that ends in `.gz` gives a compressed file, and one in `.tsv` tabs.
         """
         self._write_file(
-            path, "csv", delimiter=delimiter, header=header, escape_formulas=escape_formulas
+            path, "csv", separator=separator, header=include_header, escape_formulas=escape_formulas
         )
 
     def write_ndjson(self, path: str | os.PathLike[str]) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
-from everview._arguments import flattened, require_choice
+from everview._arguments import listed, require_choice
 from everview._errors import LimitError
 from everview._expressions.expr import Expr, IntoExpr, call, column, column_terms
 from everview._expressions.spans import DAY, Closed, Span, SpanLike
@@ -30,9 +30,9 @@ class DynamicGroupBy:
         label: str,
         include_boundaries: bool,
     ) -> None:
-        require_choice("closed", closed, ("left", "right", "both", "none"))
+        require_choice("closed", closed, get_args(Closed))
         require_choice("label", label, ("left", "right", "datapoint"))
-        keys = [] if group_by is None else [column(key) for key in flattened([group_by])]
+        keys = [column(key) for key in listed(group_by)]
         at = column(index)
         frame, bounds = _windowed(frame.sort(at, maintain_order=True), at, keys, spans, closed)
         if frame.select(at)._query.types() == ["DATE"] and all(map(_in_whole_days, spans)):

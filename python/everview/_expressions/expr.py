@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias, get_args
 
 from everview._arguments import TypeLike, column_type, flattened, one_each, require_choice
 from everview._errors import PlanError
 from everview._everview import Term
 from everview._expressions.rolling import Rolling
-from everview._expressions.spans import Reach
+from everview._expressions.spans import Closed, Reach
 
 if TYPE_CHECKING:
     from everview._expressions.nested import Lists, Structs
@@ -166,9 +166,9 @@ class Expr(Rolling):
         """Names the result. Otherwise it has the name of its leftmost column."""
         return Expr(self._term.alias(name))
 
-    def exclude(self, *names: str | Iterable[str]) -> Expr:
+    def exclude(self, columns: str | Iterable[str], *more_columns: str) -> Expr:
         """Leaves columns out of `ev.all()` or of a `col` with several names."""
-        return Expr(self._term.exclude(list(flattened(names))))
+        return Expr(self._term.exclude(list(flattened([columns, *more_columns]))))
 
     def cast(self, dtype: TypeLike, *, strict: bool = True) -> Expr:
         """Converts to a type, truncating to an integer. Unless `strict`, a failure gives NULL."""
@@ -210,13 +210,10 @@ class Expr(Rolling):
         return call("in", self, *other)
 
     def is_between(
-        self,
-        lower_bound: IntoExpr,
-        upper_bound: IntoExpr,
-        closed: Literal["both", "left", "right", "none"] = "both",
+        self, lower_bound: IntoExpr, upper_bound: IntoExpr, closed: Closed = "both"
     ) -> Expr:
         """Whether the value lies between two bounds. A string is a column's name."""
-        require_choice("closed", closed, ("both", "left", "right", "none"))
+        require_choice("closed", closed, get_args(Closed))
         above = call(">=" if closed in ("both", "left") else ">", self, column(lower_bound))
         below = call("<=" if closed in ("both", "right") else "<", self, column(upper_bound))
         return above & below
@@ -286,7 +283,11 @@ class Expr(Rolling):
         """-1, 0 or 1."""
         return call("sign", self)
 
-    def round(self, decimals: int = 0, mode: str = "half_to_even") -> Expr:
+    def round(
+        self,
+        decimals: int = 0,
+        mode: Literal["half_to_even", "half_away_from_zero"] = "half_to_even",
+    ) -> Expr:
         """Rounds to `decimals` places; `mode` may also be `"half_away_from_zero"`."""
         functions = {"half_to_even": "round_even", "half_away_from_zero": "round"}
         require_choice("mode", mode, functions)

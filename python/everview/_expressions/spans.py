@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from everview._arguments import require_choice
 from everview._errors import PlanError
@@ -86,7 +86,7 @@ def rows_between(start: int | None, end: int | None) -> Reach:
 
 def values_within(period: SpanLike, offset: SpanLike | None, closed: Closed) -> Reach:
     """A frame that begins `offset` from the current value, by default so as to end at it."""
-    require_choice("closed", closed, ("left", "right", "both", "none"))
+    require_choice("closed", closed, get_args(Closed))
     length = Span.positive("the period", period)
     start, end = -length, Span(integral=length.integral)
     if offset is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from typing import Literal
 
 from everview._arguments import require_choice
 from everview._errors import PlanError
@@ -101,14 +102,14 @@ class Temporal:
         """The time of day of a timestamp."""
         return self._moment.cast("TIME")
 
-    def epoch(self, time_unit: str = "us") -> Expr:
+    def epoch(self, time_unit: Literal["us", "ms", "s", "d"] = "us") -> Expr:
         """Whole units since 1970: `"us"`, `"ms"`, `"s"` or `"d"`."""
         units = {"us": 1, "ms": 1000, "s": 1_000_000, "d": DAY}
         require_choice("time_unit", time_unit, units)
         microseconds = call("epoch_us", self._instant)
         return microseconds if time_unit == "us" else microseconds // units[time_unit]
 
-    def timestamp(self, time_unit: str = "us") -> Expr:
+    def timestamp(self, time_unit: Literal["us", "ms", "s", "d"] = "us") -> Expr:
         """The same as `epoch`."""
         return self.epoch(time_unit)
 

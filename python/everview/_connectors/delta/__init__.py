@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from everview._arguments import flattened
+from everview._arguments import listed
 from everview._connectors.connector import Connector
 from everview._connectors.delta.reader import DeltaReader
 from everview._connectors.delta.writer import DeltaWriter
@@ -30,7 +30,7 @@ def delta(
     uri: str | os.PathLike[str],
     *,
     storage_options: Mapping[str, str] | None = None,
-    primary_key: str | Sequence[str] = (),
+    primary_key: str | Sequence[str] | None = None,
     interval: float = 1.0,
 ) -> Connector:
     """A Delta Lake table, for `Database.follow` or `Database.publish`.
@@ -43,7 +43,7 @@ def delta(
     """
     if not interval > 0:
         raise PlanError(f"interval must be above 0, not {interval}")
-    options, key = dict(storage_options or {}), list(flattened([primary_key]))
+    options, key = dict(storage_options or {}), listed(primary_key)
     return Connector(Delta(os.fspath(uri), options, key, interval))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from everview._arguments import flattened, require_choice
+from everview._arguments import flattened, listed, require_choice
 from everview._connectors.connector import Connector
 from everview._connectors.ends import (
     Following,
@@ -56,8 +56,7 @@ def kafka(
     if not settings.get("bootstrap.servers"):
         raise PlanError('ev.kafka needs bootstrap_servers, such as "localhost:9092"')
     spelling = Spelling(time_unit, decimals or ("string" if format == "json" else None))
-    columns = [] if key is None else list(flattened([key]))
-    return Connector(Kafka(topic, format, columns, spelling, settings))
+    return Connector(Kafka(topic, format, listed(key), spelling, settings))
 
 
 def _dotted(name: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from everview._arguments import flattened
+from everview._arguments import flattened, listed
 from everview._connectors.connector import Connector
 from everview._connectors.ends import Following, Publishing, Reader, Sink, Source, Writer
 from everview._connectors.postgres import slot
@@ -24,7 +24,7 @@ def postgres(
     tables: str | Sequence[str] | Mapping[str, str] | None = None,
     *,
     table: str | None = None,
-    as_text: str | Sequence[str] = (),
+    as_text: str | Sequence[str] | None = None,
 ) -> PostgresConnector:
     """Tables of a PostgreSQL database for `Database.follow`, or one for `Database.publish`.
 
@@ -43,7 +43,7 @@ def postgres(
     )
     if not names or not all(isinstance(name, str) and name for name in names):
         raise PlanError("ev.postgres needs the name of each table, and at least one")
-    return PostgresConnector(Postgres(Server(dsn), names, list(flattened([as_text]))))
+    return PostgresConnector(Postgres(Server(dsn), names, listed(as_text)))
 
 
 class PostgresConnector(Connector):
@@ -63,8 +63,8 @@ class PostgresConnector(Connector):
 class Postgres(Source, Sink):
     def __init__(self, server: Server, tables: dict[str, str | None], as_text: list[str]) -> None:
         self.server, self._tables, self.as_text = server, tables, as_text
-        listed = sorted(f"{name} as {local}" if local else name for name, local in tables.items())
-        self.name = f"postgres {server.name} ({', '.join(listed)})"
+        shown = sorted(f"{name} as {local}" if local else name for name, local in tables.items())
+        self.name = f"postgres {server.name} ({', '.join(shown)})"
         self.secrets = server.secrets
 
     def drop_slot(self, db: Database, into: str | None) -> None:
