@@ -26,10 +26,6 @@ class ThreadCluster:
         """Loses the receiver of the message `count` from now, before or after it is `handled`."""
         self._doom = self.messages + count, handled
 
-    def spare(self):
-        """Calls off `lose_at`."""
-        self._doom = None
-
     def send(self, messages):
         replies = _Replies()
         for rank, message in messages:

@@ -380,7 +380,8 @@ def connect(
         clock: How often `now()` in views and retention follow the system's time, or `"manual"`. By
             default `"1s"`, but a database in files that had a manual clock keeps it.
         cluster: Shard the database over Ray: `"local"` to start it on this machine, the address of
-            a running cluster, or `"auto"`. `threads` and `memory_limit` are then for each worker.
+            a running cluster, or `"auto"`. `threads` and `memory_limit` are then for each worker,
+            and by default the workers of a node share its cores and half of its memory.
         workers: The number of shards; by default, one for each node, or for each core if local.
     """
     if threads is not None and threads < 1:

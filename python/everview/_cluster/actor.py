@@ -25,13 +25,14 @@ class Shard:
         self._peers: list[Any] = []
         self._running = 0
 
-    def serve(self, link: int, peers: Sequence[Any]) -> None:
+    def serve(self, link: int, peers: Sequence[Any], workers_here: int) -> None:
         """Becomes a worker of `link`, or learns its new peers."""
         with self._changed:
-            if link != self._link:
+            if link != self._link or self._worker is None:
                 self._link, self._peers = link, []
                 self._worker = Worker(partial(_post, link, self._peers))
             self._peers[:] = peers
+            self._worker.share_machine(workers_here)
 
     def handle(self, link: int, message: bytes) -> bytes | None:
         with self._changed:

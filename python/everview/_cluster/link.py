@@ -101,14 +101,20 @@ class RayLink:
         for idle in list(self._runtime.idle_actors):
             if idle.node == node and _taken(idle, self._runtime.idle_actors):
                 return _Placed(*idle)
-        place = NodeAffinitySchedulingStrategy(node, soft=True)
+        # Given any latitude, Ray puts an actor that reserves nothing on a node at random.
+        place = NodeAffinitySchedulingStrategy(node, soft=False)
         return _Placed(Actor.options(scheduling_strategy=place).remote(), node)
 
     def _introduce(self) -> RayError | None:
         """Tells each actor its peers. Those that do not answer lose their place."""
         actors = [self._placed[rank].actor for rank in range(self.workers)]
+        nodes = [self._placed[rank].node for rank in range(self.workers)]
+        calls = [
+            actor.serve.remote(self._number, actors, nodes.count(node))
+            for actor, node in zip(actors, nodes, strict=True)
+        ]
         failure = None
-        for rank, call in enumerate([each.serve.remote(self._number, actors) for each in actors]):
+        for rank, call in enumerate(calls):
             try:
                 ray.get(call, timeout=_SECONDS_TO_START)
             except RayError as error:

@@ -12,7 +12,7 @@ from everview._arguments import column_type
 from everview._errors import DataError, PlanError
 from everview._everview import Function, Parts, Query, table_schema
 from everview._files import scan_of
-from everview._files.paths import expanded, format_named
+from everview._files.paths import expanded, format_named, reading
 from everview._files.scan import Scan
 from everview._files.writing import prepared
 
@@ -69,10 +69,15 @@ def describe(arguments: str) -> tuple[str, pa.Schema]:
     return json.dumps(given | settled, ensure_ascii=False), pa.schema(fields)
 
 
-def is_shareable(source: str) -> bool:
-    """Whether `read` can take a share of `source`."""
-    paths, format, _ = _located(json.loads(source))
-    return (format or format_named(paths[0])) == "parquet"
+def shareable(source: str) -> str | None:
+    """`source` with its files as they are now, if `read` can take a share of it.
+
+    Readers that saw different files would leave out some rows, and repeat others.
+    """
+    paths, format, _ = _located(given := json.loads(source))
+    if (format or format_named(paths[0])) != "parquet":
+        return None
+    return json.dumps(given | {"path": paths, "sizes": list(map(_size, paths))})
 
 
 def read(
@@ -126,10 +131,21 @@ def _located(given: dict[str, Any]) -> tuple[list[str], str | None, dict[str, An
     del options["path"]
     function = options.pop("function").removesuffix("_auto")
     paths = expanded(patterns, options.pop("in", None))
+    for path, size in zip(paths, options.pop("sizes", []), strict=False):
+        if _size(path) != size:
+            raise DataError(
+                f'"{path}" is not the same file for a worker as for the driver\n'
+                "hint: Keep it in a folder that all machines share, and do not write it meanwhile."
+            )
     format = _copied_format(options, paths[0]) if function == "COPY" else _FORMATS.get(function)
     if format == "ndjson" and options.get("format") in _JSON_LAYOUTS:
         del options["format"]
     return paths, format, options
+
+
+def _size(path: str) -> int:
+    with reading(path):
+        return os.path.getsize(path)
 
 
 def _patterns(given: dict[str, Any]) -> list[str]:

@@ -24,8 +24,9 @@ pub trait Files: Sync {
     /// The `source` by which to read the files later, and their columns.
     fn describe(&self, arguments: &str) -> Result<(String, SchemaRef)>;
 
-    /// Whether several readers can each take a share of `source`, and skip the rest.
-    fn is_shareable(&self, source: &str) -> Result<bool>;
+    /// If several readers can each take a share of `source` and skip the rest, a source that names
+    /// the same files to all of them.
+    fn shareable(&self, source: &str) -> Result<Option<String>>;
 
     /// The columns of `source` that `table` has. A `share` is a reader's rank and the number of
     /// readers. In order of rank, the shares are the rows in their order.

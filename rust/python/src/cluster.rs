@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
@@ -111,12 +112,18 @@ impl Replies for Coming<Reply> {
     }
 }
 
-/// Holds the function that posts to a worker's peers.
-struct PackageHost(Py<PyAny>);
+struct PackageHost {
+    post: Py<PyAny>,
+    workers_here: AtomicUsize,
+}
 
 impl Host for PackageHost {
     fn post(&self, messages: Vec<(usize, Vec<u8>)>) -> Result<bool> {
-        in_transport(|py| self.0.bind(py).call1((messages,))?.extract())
+        in_transport(|py| self.post.bind(py).call1((messages,))?.extract())
+    }
+
+    fn workers_here(&self) -> usize {
+        self.workers_here.load(Ordering::Relaxed)
     }
 
     fn revive(&self, code: &[u8]) -> Result<Arc<dyn Code>> {
@@ -125,7 +132,7 @@ impl Host for PackageHost {
 }
 
 #[pyclass(frozen, module = "everview._everview")]
-pub struct Worker(cluster::Worker);
+pub struct Worker(cluster::Worker, Arc<PackageHost>);
 
 #[pymethods]
 impl Worker {
@@ -135,7 +142,13 @@ impl Worker {
     /// `post` has messages handled by the peers of their ranks, and tells whether all arrived.
     #[new]
     fn new(post: Py<PyAny>) -> Self {
-        Self(cluster::Worker::new(Arc::new(PackageHost(post))))
+        let host = Arc::new(PackageHost { post, workers_here: 1.into() });
+        Self(cluster::Worker::new(host.clone()), host)
+    }
+
+    /// From its next start on, it takes by default only its share of the cores and the memory.
+    fn share_machine(&self, workers: usize) {
+        self.1.workers_here.store(workers, Ordering::Relaxed);
     }
 
     fn handle(&self, py: Python<'_>, message: &[u8]) -> PyResult<Vec<u8>> {

@@ -76,6 +76,7 @@ impl Engine {
         let named = |usage: everview::cluster::Usage| {
             BTreeMap::from([
                 ("state_bytes", usage.state_bytes as u64),
+                ("threads", usage.threads as u64),
                 ("sent_rows", usage.sent_rows),
                 ("sent_bytes", usage.sent_bytes),
                 ("exchanges", usage.exchanges),

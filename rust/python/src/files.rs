@@ -30,8 +30,8 @@ impl Files for PackageFiles {
         Ok((source, schema_of(&columns.ok_or_else(|| Error::internal("a file has no schema"))?)?))
     }
 
-    fn is_shareable(&self, source: &str) -> Result<bool> {
-        in_package(|py| py.import(MODULE)?.call_method1("is_shareable", (source,))?.extract())
+    fn shareable(&self, source: &str) -> Result<Option<String>> {
+        in_package(|py| py.import(MODULE)?.call_method1("shareable", (source,))?.extract())
     }
 
     fn read(

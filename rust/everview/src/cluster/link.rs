@@ -36,6 +36,9 @@ pub trait Host: Send + Sync {
     /// Has each message handled by the other worker of its rank. Says whether all arrived.
     fn post(&self, messages: Vec<(usize, Vec<u8>)>) -> Result<bool>;
 
+    /// How many workers are on this machine, this one included.
+    fn workers_here(&self) -> usize;
+
     /// The code that was [shipped](Code::shipped) as these bytes.
     fn revive(&self, code: &[u8]) -> Result<Arc<dyn Code>>;
 }

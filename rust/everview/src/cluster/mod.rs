@@ -27,6 +27,8 @@ pub use self::worker::Worker;
 pub struct Usage {
     /// Its share of the tables, and of each view's `state_bytes`.
     pub state_bytes: u64,
+    /// How many threads it gives a large change.
+    pub threads: usize,
     /// The entries that it has sent to other workers.
     pub sent_rows: u64,
     /// The size of its messages to other workers.

@@ -36,8 +36,10 @@ pub(crate) struct Site {
 impl Site {
     pub(super) fn new(epoch: u64, settings: Settings, host: Arc<dyn Host>) -> Result<Self> {
         let Settings { rank, count, threads, memory_limit } = settings;
-        let store = Store::new(memory_limit.unwrap_or_else(default_limit), None);
-        let workers = Workers::new(threads_or_all(threads)?).in_store(&store);
+        let share_of = |all: usize| all.div_ceil(host.workers_here().max(1));
+        let store = Store::new(memory_limit.unwrap_or_else(|| share_of(default_limit())), None);
+        let threads = threads.unwrap_or(share_of(threads_or_all(None)?));
+        let workers = Workers::new(threads).in_store(&store);
         let (traffic, ending, slots) = Default::default();
         let site =
             Self { rank, count, workers, host, traffic, epoch, ending, slots, _store: store };

@@ -78,11 +78,12 @@ impl Tail {
 
 pub(crate) type TailGuard<'a> = MappedMutexGuard<'a, Tail>;
 
-/// The number that a data file is named by. In a worker's, its rank follows.
+/// The number that a data file is named by. In a worker's, its rank and a random mark follow.
 fn data_number(name: &str) -> Option<u64> {
     let (stem, extension) = name.split_once('.')?;
-    let (number, rank) = stem.split_once('-').unwrap_or((stem, "0"));
-    rank.parse::<usize>().ok()?;
+    let (number, worker) = stem.split_once('-').unwrap_or((stem, "0-0"));
+    let (rank, mark) = worker.split_once('-')?;
+    rank.parse::<usize>().ok().and(u32::from_str_radix(mark, 16).ok())?;
     let is_ours = |parsed: &u64| format!("{parsed:06}") == number;
     number.parse().ok().filter(is_ours).filter(|_| ["data", "cache"].contains(&extension))
 }

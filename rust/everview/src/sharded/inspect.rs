@@ -72,5 +72,6 @@ fn worker_usage(site: &Site, circuit: Operators) -> Result<Usage> {
     let circuit = site.get(&circuit)?;
     let (tables, views) = circuit.names();
     let held = tables.iter().chain(&views).map(|name| Ok(circuit.usage(name)?.state_bytes as u64));
-    Ok(Usage { state_bytes: held.sum::<Result<_>>()?, ..*site.traffic.lock() })
+    let (state_bytes, threads) = (held.sum::<Result<_>>()?, site.workers.threads());
+    Ok(Usage { state_bytes, threads, ..*site.traffic.lock() })
 }

@@ -120,15 +120,14 @@ impl Relation {
         cluster: Option<&Cluster>,
         workers: Workers,
     ) -> Result<Self> {
-        match cluster {
-            Some(cluster) if files::host()?.is_shareable(source)? => {
-                let slot = cluster.slot();
-                let sizes =
-                    cluster.all(read_files, (slot.clone(), source.into(), Sent(used.clone())))?;
-                Ok(Self::new(used).kept(cluster, slot, sizes))
-            }
-            _ => files::rows(source, None, used, workers).map(Self::from),
+        if let Some(cluster) = cluster
+            && let Some(source) = files::host()?.shareable(source)?
+        {
+            let slot = cluster.slot();
+            let sizes = cluster.all(read_files, (slot.clone(), source, Sent(used.clone())))?;
+            return Ok(Self::new(used).kept(cluster, slot, sizes));
         }
+        files::rows(source, None, used, workers).map(Self::from)
     }
 
     /// The version after a consolidated `change`, which retracts only rows that are there.

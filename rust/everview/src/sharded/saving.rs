@@ -4,6 +4,7 @@
 //! workers or with none. Only operators' state is of use to just as many.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -215,7 +216,10 @@ fn begin(
     site: &Site,
     (slot, path, stem, is_copy): (Slot<Progress>, PathBuf, String, bool),
 ) -> Result<()> {
-    let (folder, stem) = (Arc::new(DiskFolder::new(&path)), format!("{stem}-{}", site.rank));
+    // A worker may outlive its driver for a moment, and must not replace its successor's file.
+    let mark = RandomState::new().hash_one(()) as u32;
+    let stem = format!("{stem}-{}-{mark:08x}", site.rank);
+    let folder = Arc::new(DiskFolder::new(&path));
     let saver = saver_in(site.workers, folder, &stem, is_copy);
     site.put(&slot, Progress(Arc::new(Mutex::new((Some(saver), None)))));
     Ok(())
