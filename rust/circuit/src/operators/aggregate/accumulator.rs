@@ -13,8 +13,9 @@ use arrow_schema::DataType;
 use everview_expr::{Result, cancel};
 use everview_store::{Batch, add_weights};
 
-use super::exact::{ExactSum, next};
+use super::exact::ExactSum;
 use super::logarithm::logarithm;
+use super::short::{read_short, write_short};
 
 /// What is summed. Calls that need the same term share it.
 #[derive(Clone, Copy, PartialEq)]
@@ -261,9 +262,13 @@ impl Accumulator {
     #[inline]
     pub fn write(&self, group: usize, bytes: &mut Vec<u8>) {
         match self {
-            Self::Count(counts) => bytes.extend(counts[group].to_le_bytes()),
-            Self::Integer(sums) => bytes.extend(sums[group].to_le_bytes()),
-            Self::Decimal(sums) => bytes.extend(sums[group].to_le_bytes()),
+            Self::Count(counts) => write_short(counts[group].into(), bytes),
+            Self::Integer(sums) => write_short(sums[group], bytes),
+            Self::Decimal(sums) => {
+                let (low, high) = sums[group].to_parts();
+                write_short(low as i128, bytes);
+                write_short(high ^ (low as i128 >> 127), bytes);
+            }
             Self::Float(sums) => sums[group].write(bytes),
         }
     }
@@ -272,9 +277,12 @@ impl Accumulator {
     #[inline]
     pub fn read(&mut self, bytes: &mut &[u8]) -> Option<()> {
         match self {
-            Self::Count(counts) => counts.push(i64::from_le_bytes(next(bytes)?)),
-            Self::Integer(sums) => sums.push(i128::from_le_bytes(next(bytes)?)),
-            Self::Decimal(sums) => sums.push(i256::from_le_bytes(next(bytes)?)),
+            Self::Count(counts) => counts.push(read_short(bytes)? as i64),
+            Self::Integer(sums) => sums.push(read_short(bytes)?),
+            Self::Decimal(sums) => {
+                let (low, high) = (read_short(bytes)?, read_short(bytes)?);
+                sums.push(i256::from_parts(low as u128, high ^ (low >> 127)));
+            }
             Self::Float(sums) => sums.push(ExactSum::read(bytes)?),
         }
         Some(())

@@ -6,8 +6,12 @@
 use num_bigint::BigInt;
 use num_traits::{ToPrimitive, Zero};
 
+use super::short::{read_short, write_short};
+
 const BIN_BITS: i32 = 32;
 const BINS: usize = 3;
+/// How much of a mantissa is kept for rounding it.
+const KEPT_BITS: u64 = 120;
 
 /// `mantissa × 2^exponent`, exactly.
 #[derive(Clone, Default)]
@@ -48,17 +52,21 @@ impl Dyadic {
     /// if the quotient does.
     pub fn over(self, divisor: f64) -> f64 {
         let Self { mantissa, exponent } = self.reduced();
-        let excess = mantissa.bits().saturating_sub(120);
+        let excess = mantissa.bits().saturating_sub(KEPT_BITS);
         // The bits cut off are never all zero, which the lowest bit kept records for rounding.
         let kept = (mantissa >> excess).to_i128().unwrap_or(0) | i128::from(excess > 0);
-        let (mut value, mut exponent) = (kept as f64 / divisor, exponent + excess as i32);
-        while exponent != 0 {
-            let stride = exponent.clamp(-800, 800);
-            value *= f64::from_bits(((1023 + stride) as u64) << 52);
-            exponent -= stride;
-        }
-        value
+        scaled(kept as f64 / divisor, exponent + excess as i32)
     }
+}
+
+/// `value × 2^exponent`.
+fn scaled(mut value: f64, mut exponent: i32) -> f64 {
+    while exponent != 0 {
+        let stride = exponent.clamp(-800, 800);
+        value *= f64::from_bits(((1023 + stride) as u64) << 52);
+        exponent -= stride;
+    }
+    value
 }
 
 #[derive(Clone, Default)]
@@ -176,6 +184,27 @@ impl ExactSum {
         Ok(sum)
     }
 
+    /// Its [`value`](Self::value) [`over`](Dyadic::over) `divisor`. Most sums need no big integer.
+    pub fn over(&self, divisor: f64) -> f64 {
+        match self.narrow() {
+            Some((mantissa, exponent)) => scaled(mantissa as f64 / divisor, exponent),
+            None => self.value().map_or_else(|special| special, |sum| sum.over(divisor)),
+        }
+    }
+
+    /// Its odd mantissa and its exponent, if no bit of that would be cut off.
+    fn narrow(&self) -> Option<(i128, i32)> {
+        let bins = (self.base.filter(|_| self.rare.is_none())?..).zip(self.bins);
+        let mut bins = bins.filter(|(_, term)| *term != 0);
+        let (lowest, mut sum) = bins.next()?;
+        for (bin, term) in bins {
+            sum = sum.checked_add(term.checked_mul(1 << ((bin - lowest) * BIN_BITS))?)?;
+        }
+        let odd = sum.checked_shr(sum.trailing_zeros())?;
+        (odd.unsigned_abs() >> KEPT_BITS == 0)
+            .then_some((odd, lowest * BIN_BITS + sum.trailing_zeros() as i32))
+    }
+
     /// Whether both are the same number, or the same kind of NaN or infinity.
     pub fn equals(&self, other: &Self) -> bool {
         let exact = |sum: &Self| {
@@ -187,7 +216,7 @@ impl ExactSum {
 
     pub fn write(&self, bytes: &mut Vec<u8>) {
         bytes.extend(self.base.unwrap_or(i32::MIN).to_le_bytes());
-        self.bins.iter().for_each(|bin| bytes.extend(bin.to_le_bytes()));
+        self.bins.iter().for_each(|bin| write_short(*bin, bytes));
         bytes.push(self.rare.is_some().into());
         if let Some(rare) = &self.rare {
             let Dyadic { mantissa, exponent } = rare.overflow.clone().reduced();
@@ -201,7 +230,7 @@ impl ExactSum {
 
     pub fn read(bytes: &mut &[u8]) -> Option<Self> {
         let base = Some(i32::from_le_bytes(next(bytes)?)).filter(|&base| base != i32::MIN);
-        let bins = [next(bytes)?, next(bytes)?, next(bytes)?].map(i128::from_le_bytes);
+        let bins = [read_short(bytes)?, read_short(bytes)?, read_short(bytes)?];
         if next(bytes)? == [0] {
             return Some(Self { bins, base, rare: None });
         }
@@ -215,7 +244,7 @@ impl ExactSum {
 
 /// Takes `N` bytes off the front.
 #[inline]
-pub(crate) fn next<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+fn next<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     let (first, rest) = bytes.split_first_chunk()?;
     *bytes = rest;
     Some(*first)
@@ -234,7 +263,24 @@ mod tests {
             total.write(&mut bytes);
             total = ExactSum::read(&mut &bytes[..]).unwrap();
         }
-        total.value().map_or_else(|special| special, |sum| sum.over(1.0))
+        total.over(1.0)
+    }
+
+    #[test]
+    fn a_narrow_sum_rounds_as_a_big_integer_does() {
+        let (mut total, mut narrow) = (ExactSum::default(), 0);
+        for n in 1..20_000 {
+            if n % 7 == 0 {
+                total = ExactSum::default();
+            }
+            total.add(
+                f64::from(n * 7919 % 1009 - 500) / 7.0 * 2_f64.powi(n * n % 61),
+                1 + i64::from(n % 3),
+            );
+            narrow += usize::from(total.narrow().is_some());
+            assert_eq!(total.over(3.0).to_bits(), total.value().unwrap().over(3.0).to_bits());
+        }
+        assert!((1000..19_000).contains(&narrow));
     }
 
     #[test]

@@ -108,9 +108,7 @@ impl Linear {
                         .with_data_type(self.ty.arrow()),
                 )
             }
-            (Sum, Accumulator::Float(sums)) => {
-                floats(&|group, _| Some(quotient(&sums[group], 1.0)))
-            }
+            (Sum, Accumulator::Float(sums)) => floats(&|group, _| Some(sums[group].over(1.0))),
             (Avg, Accumulator::Integer(sums)) => {
                 floats(&|group, count| Some(sums[group] as f64 / count))
             }
@@ -118,7 +116,7 @@ impl Linear {
                 floats(&|group, count| Some(to_float(sums[group])? / (count * self.unit)))
             }
             (Avg, Accumulator::Float(sums)) => {
-                floats(&|group, count| Some(quotient(&sums[group], count)))
+                floats(&|group, count| Some(sums[group].over(count)))
             }
             (VarSamp | VarPop, Accumulator::Float(sums)) => floats(&|group, rows| {
                 let freedom = rows - f64::from(self.function == VarSamp);
@@ -132,10 +130,6 @@ impl Linear {
 
 fn to_float(value: i256) -> Option<f64> {
     value.to_i128().map(|narrow| narrow as f64).or_else(|| value.to_f64())
-}
-
-fn quotient(sum: &ExactSum, divisor: f64) -> f64 {
-    sum.value().map_or_else(|special| special, |sum| sum.over(divisor))
 }
 
 /// `(n Σx² − (Σx)²) / divisor`, whose subtraction is exact however close its terms are.

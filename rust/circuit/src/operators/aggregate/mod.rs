@@ -13,6 +13,7 @@ mod exact;
 mod linear;
 mod logarithm;
 mod ranked;
+mod short;
 mod subtotals;
 mod summaries;
 
@@ -158,21 +159,29 @@ impl Aggregate {
         stored: &mut Relation,
         workers: Workers,
     ) -> Result<()> {
-        let (mut bytes, mut offsets) = (Vec::new(), Vec::with_capacity(groups.len() + 1));
-        offsets.push(0);
-        for &group in groups {
-            summary.terms.iter().for_each(|term| term.write(group as usize, &mut bytes));
-            if offsets.len() == 1 {
-                bytes.reserve(bytes.len() * (groups.len() - 1));
+        /// About what a term takes.
+        const TERM_BYTES: usize = 8;
+        let sums = |groups: &[u32]| {
+            let mut bytes =
+                Vec::with_capacity((groups.len() * summary.terms.len() + 2) * TERM_BYTES);
+            let mut offsets = Vec::with_capacity(groups.len() + 1);
+            offsets.push(0);
+            for &group in groups {
+                summary.terms.iter().for_each(|term| term.write(group as usize, &mut bytes));
+                offsets.push(bytes.len() as i64);
             }
-            offsets.push(bytes.len() as i64);
-        }
+            let sums =
+                LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), None);
+            Ok(Arc::new(sums?) as ArrayRef)
+        };
         let mut columns = self.stored_keys(take_all(&summary.keys, groups)?, groups.len());
-        columns.push(Arc::new(LargeBinaryArray::try_new(
-            OffsetBuffer::new(offsets.into()),
-            bytes.into(),
-            None,
-        )?));
+        columns.push(match groups.len() {
+            ..=BATCH_ROWS => sums(groups)?,
+            _ => {
+                let parts = workers.each(groups.chunks(BATCH_ROWS).collect(), sums)?;
+                arrow_select::concat::concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?
+            }
+        });
         stored.append(Batch::ones(columns, groups.len()), workers)
     }
 

@@ -9,7 +9,7 @@ use std::mem::{replace, take};
 use arrow_array::ArrayRef;
 use everview_expr::{Error, Result};
 use everview_store::{
-    Batch, Grouper, Groups, Keys, Run, Sorted, Sorter, Trace, Wave, Workers, take_all,
+    BATCH_ROWS, Batch, Grouper, Groups, Keys, Run, Sorted, Sorter, Trace, Wave, Workers, take_all,
 };
 
 use super::{Accumulator, Aggregate};
@@ -47,13 +47,14 @@ impl Summary {
 
 impl Sums {
     /// Adds groups whose keys may repeat.
-    fn merge(&mut self, other: &Summary) -> Result<()> {
+    fn merge(&mut self, other: &Summary, workers: Workers) -> Result<()> {
         let groups = self.grouper.assign(&other.keys, other.groups())?;
-        for (term, more) in self.terms.iter_mut().zip(&other.terms) {
+        let workers = if groups.len() > BATCH_ROWS { workers } else { workers.alone() };
+        let merge = |(term, more): (&mut Accumulator, &Accumulator)| {
             term.resize(self.grouper.groups());
-            term.merge(more, &groups)?;
-        }
-        Ok(())
+            term.merge(more, &groups)
+        };
+        workers.each(self.terms.iter_mut().zip(&other.terms).rev().collect(), merge).map(drop)
     }
 
     fn into_summary(self) -> Result<Summary> {
@@ -104,7 +105,7 @@ impl Aggregate {
             all.grouper.assign(&[], 1)?;
             all.terms.iter_mut().for_each(|term| term.resize(1));
         }
-        partials.into_iter().try_for_each(|(sums, _)| all.merge(&sums.into_summary()?))?;
+        partials.into_iter().try_for_each(|(sums, _)| all.merge(&sums.into_summary()?, workers))?;
         if !parked.has_parked() {
             return all.into_summary().map(Summaries::Whole);
         }
@@ -141,7 +142,7 @@ impl Aggregate {
         let mut entries: Vec<&[u8]> = run.entries().flat_map(copies).collect();
         let keys = self.key_codec.decode(&mut entries)?;
         let mut sums = self.no_sums();
-        sums.merge(&Summary { keys, terms: self.read_terms(entries)? })?;
+        sums.merge(&Summary { keys, terms: self.read_terms(entries)? }, Workers::ONE)?;
         sums.into_summary()
     }
 
@@ -192,7 +193,7 @@ impl Aggregate {
 
     fn add_subtotals(&self, sums: &mut Sums, subtotals: &Batch) -> Result<()> {
         let known = sums.grouper.groups();
-        sums.merge(&self.load(subtotals.clone())?)?;
+        sums.merge(&self.load(subtotals.clone())?, Workers::ONE)?;
         let group_bytes = subtotals.value_bytes() / subtotals.len() + CELL_BYTES;
         sums.bytes += (sums.grouper.groups() - known) * group_bytes;
         Ok(())
