@@ -228,8 +228,7 @@ impl Part<'_> {
             None => default_of(&columns[at], rows),
         };
         // So that the error is that of the first bad column, whichever thread meets one first.
-        let all =
-            workers.for_copying(rows * columns.len()).map(columns.len(), |at| Ok(column(at)))?;
+        let all = workers.copy_columns(rows, columns.len(), |at| Ok(column(at)))?;
         Ok(Batch::ones(all.into_iter().collect::<Result<_>>()?, rows))
     }
 }

@@ -237,6 +237,7 @@ impl Draft {
         let written =
             empty.written(&definition, Write::Insert, rows, self.snapshot.time, self.workers);
         let rows = written.map_err(context)?.rows;
+        rows.recall_columns()?;
         if existing.is_some() {
             self.step()?;
             self.clear_readers(&key, rows.fields(), false)?;

@@ -164,7 +164,10 @@ impl<'a> Scope<'a> {
 
     fn input_rows(&self, rows: &BooleanBuffer) -> Vec<u32> {
         let mut positions = Vec::with_capacity(rows.count_set_bits());
-        positions.extend(rows.set_indices_u32().map(|row| self.input_row(row)));
+        rows.set_indices_u32().for_each(|row| positions.push(row));
+        if let Some(outer) = &self.positions {
+            positions.iter_mut().for_each(|row| *row = outer.value(*row as usize));
+        }
         positions
     }
 

@@ -8,7 +8,7 @@ use everview_expr::{Error, Result, Type};
 
 use crate::paged_column::value_bytes;
 use crate::picking::{is_every_row, joined};
-use crate::{Groups, take_all};
+use crate::{Groups, Workers, take_all};
 
 /// Rows handled at once: enough to hide the cost of a call, few enough to stay in cache.
 pub const BATCH_ROWS: usize = 16_384;
@@ -118,18 +118,22 @@ impl Batch {
     }
 
     /// The entries of all `batches`, which have the same types, or `None` if there is no batch.
-    pub fn concat(mut batches: Vec<Self>) -> Result<Option<Self>> {
+    pub fn concat(batches: Vec<Self>) -> Result<Option<Self>> {
+        Self::concat_by(batches, Workers::ONE)
+    }
+
+    /// Like [`concat`](Self::concat), with the columns of many entries shared among `workers`.
+    pub(crate) fn concat_by(mut batches: Vec<Self>, workers: Workers) -> Result<Option<Self>> {
         if batches.len() <= 1 {
             return Ok(batches.pop());
         }
         let rows = batches.iter().map(Self::len).sum();
         require_addressable(rows)?;
-        let (width, mut parts) = (batches[0].columns.len(), Vec::with_capacity(batches.len()));
-        let mut columns = Vec::with_capacity(width);
-        for index in 0..width {
-            parts.clear();
-            parts.extend(batches.iter().map(|batch| &*batch.columns[index]));
-            columns.push(joined(&parts, rows)?);
+        let columns = workers.copy_columns(rows, batches[0].columns.len(), |index| {
+            joined(&Vec::from_iter(batches.iter().map(|batch| &*batch.columns[index])), rows)
+        })?;
+        if batches.iter().all(Self::is_surely_ones) {
+            return Ok(Some(Self::ones(columns, rows)));
         }
         let weights: Vec<&[i64]> = batches.iter().map(|batch| &batch.weights[..]).collect();
         Ok(Some(Self::new(columns, weights.concat())))

@@ -110,14 +110,13 @@ impl HashIndex {
     }
 }
 
-/// Each thread chains some consecutive rows, and those chains are then joined end to end.
+/// The heads and links of an index whose keys are coded by their `offsets`.
 fn listed(
     shape: &mut Shape,
     offsets: Offsets,
     parts: &[Entries],
     workers: Workers,
 ) -> Result<(Heads, Vec<u32>)> {
-    let is_sparse = shape.is_sparse();
     let (mut in_use, mut slots) = (None, offsets.len());
     if !shape.is_crowded(offsets) {
         let mark = |set: &mut Ranks, part: usize| {
@@ -134,8 +133,90 @@ fn listed(
             (in_use, slots) = (Some(set), shape.codes);
         }
     }
-    let mut links = vec![0; shape.links()];
+    let slots_of = |part: &Entries| {
+        let mut slots = part.codes(Some(offsets))?;
+        if let Some(in_use) = &in_use {
+            slots.iter_mut().for_each(|slot| *slot = in_use.rank(*slot));
+        }
+        Ok(slots)
+    };
     let shares = workers.at_hand().min(shape.entries / slots.max(1)).max(1);
+    let (heads, links) = match shares == 1 && workers.at_hand() > 1 {
+        true => chained_by_slots(shape, parts, slots, &slots_of, workers)?,
+        false => chained_by_rows(shape, parts, slots, &slots_of, shares, workers)?,
+    };
+    if shape.is_crowded(offsets) {
+        shape.codes = heads.iter().filter(|&&head| head != 0).count();
+    }
+    Ok((Heads::Listed(offsets, in_use, heads), links))
+}
+
+/// Where each entry's head is.
+type SlotsOf<'a> = &'a (dyn Fn(&Entries) -> Result<Vec<u32>> + Sync);
+
+/// Each thread reads all the keys, and chains those of some consecutive slots.
+fn chained_by_slots(
+    shape: &Shape,
+    parts: &[Entries],
+    slots: usize,
+    slots_of: SlotsOf,
+    workers: Workers,
+) -> Result<(Vec<u32>, Vec<u32>)> {
+    let (mut heads, links) = (vec![0; slots], SharedLinks::new(shape));
+    let step = slots.div_ceil(workers.at_hand().min(MOST_REGIONS)).max(1);
+    workers.each((0..).step_by(step).zip(heads.chunks_mut(step)).collect(), |(first, heads)| {
+        let mut own = vec![(0, 0); BATCH_ROWS];
+        for part in parts {
+            let mut count = 0;
+            for (entry, slot) in (0_u32..).zip(slots_of(part)?) {
+                own[count] = (entry, slot.wrapping_sub(first));
+                count += usize::from((own[count].1 as usize) < heads.len());
+            }
+            for &(entry, slot) in &own[..count] {
+                heads[slot as usize] = links.push(part, entry as usize, heads[slot as usize]);
+            }
+        }
+        Ok(())
+    })?;
+    Ok((heads, links.into_inner()))
+}
+
+/// The links of chains that different threads make.
+struct SharedLinks {
+    links: Vec<AtomicU32>,
+    is_sparse: bool,
+}
+
+impl SharedLinks {
+    fn new(shape: &Shape) -> Self {
+        let links = Vec::from_iter((0..shape.links()).map(|_| AtomicU32::new(0)));
+        Self { links, is_sparse: shape.is_sparse() }
+    }
+
+    /// Puts an `entry` of `part` before `head`, and gives the new head.
+    #[inline]
+    fn push(&self, part: &Entries, entry: usize, head: u32) -> u32 {
+        if head != 0 {
+            self.links[part.link(entry, self.is_sparse) as usize].store(head, Relaxed);
+        }
+        Link::to(part.row(entry), head != 0).0
+    }
+
+    fn into_inner(self) -> Vec<u32> {
+        self.links.into_iter().map(AtomicU32::into_inner).collect()
+    }
+}
+
+/// Each thread chains some consecutive rows, and those chains are then joined end to end.
+fn chained_by_rows(
+    shape: &Shape,
+    parts: &[Entries],
+    slots: usize,
+    slots_of: SlotsOf,
+    shares: usize,
+    workers: Workers,
+) -> Result<(Vec<u32>, Vec<u32>)> {
+    let (is_sparse, mut links) = (shape.is_sparse(), vec![0; shape.links()]);
     let (mut tasks, mut rest) = (Vec::with_capacity(shares), &mut links[..]);
     for parts in parts.chunks(parts.len().div_ceil(shares).max(1)).rev() {
         let first = if is_sparse { parts[0].before } else { parts[0].start };
@@ -148,11 +229,7 @@ fn listed(
         let (mut heads, mut tails) = (vec![0; slots], Vec::new());
         let has_earlier = parts[0].start > 0;
         for part in parts {
-            let mut slots = part.codes(Some(offsets))?;
-            if let Some(in_use) = &in_use {
-                slots.iter_mut().for_each(|slot| *slot = in_use.rank(*slot));
-            }
-            for (entry, slot) in slots.into_iter().enumerate() {
+            for (entry, slot) in slots_of(part)?.into_iter().enumerate() {
                 let (row, head) = (part.row(entry), &mut heads[slot as usize]);
                 let place = part.link(entry, is_sparse);
                 if has_earlier && *head == 0 {
@@ -176,8 +253,7 @@ fn listed(
             }
         }
     }
-    shape.codes = heads.iter().filter(|&&head| head != 0).count();
-    Ok((Heads::Listed(offsets, in_use, heads), links))
+    Ok((heads, links))
 }
 
 /// Each thread fills one region of the directory.
@@ -193,14 +269,7 @@ fn hashed(shape: &mut Shape, parts: &mut [Entries], workers: Workers) -> Result<
         many => many.min(estimate_distinct(samples.concat())),
     };
     let mut directory = Directory::with_capacity(expected);
-    let (parts, is_sparse) = (&*parts, shape.is_sparse());
-    let links = Vec::from_iter((0..shape.links()).map(|_| AtomicU32::new(0)));
-    let link = |part: &Entries, entry: usize, head: u32| {
-        if head != 0 {
-            links[part.link(entry, is_sparse) as usize].store(head, Relaxed);
-        }
-        Link::to(part.row(entry), head != 0).0
-    };
+    let (parts, links) = (&*parts, SharedLinks::new(shape));
     let fill = |region: &mut Region| {
         let (mut own, mut refused) = ([(0, 0); WARM_HASHES], Vec::new());
         for part in parts {
@@ -213,7 +282,7 @@ fn hashed(shape: &mut Shape, parts: &mut [Entries], workers: Workers) -> Result<
                 }
                 region.warm(own[..count].iter().map(|(hash, _)| *hash));
                 for &(hash, entry) in &own[..count] {
-                    if !region.update(hash, |head| link(part, entry, head)) {
+                    if !region.update(hash, |head| links.push(part, entry, head)) {
                         refused.push((part, entry));
                     }
                 }
@@ -223,11 +292,10 @@ fn hashed(shape: &mut Shape, parts: &mut [Entries], workers: Workers) -> Result<
     };
     let refused = directory.in_regions(workers.at_hand().min(MOST_REGIONS), workers, fill)?;
     for (part, entry) in refused.into_iter().flatten() {
-        directory.update(part.hashes[entry], |head| link(part, entry, head));
+        directory.update(part.hashes[entry], |head| links.push(part, entry, head));
     }
     shape.codes = directory.len();
-    let links = links.into_iter().take(shape.links()).map(AtomicU32::into_inner).collect();
-    Ok((Heads::Hashed(directory), links))
+    Ok((Heads::Hashed(directory), links.into_inner()))
 }
 
 /// One in so many hashes is sampled.

@@ -47,10 +47,10 @@ impl KeyRange {
     pub fn of_column(column: &Column) -> Self {
         let mut range = Self::NONE;
         let scanned = with_integers!(integers = column => {
-            for (row, value) in integers.enumerate() {
-                if column.is_valid(row) {
-                    range = range.union(Self(value, value));
-                }
+            let add = |value| range = range.union(Self(value, value));
+            match column.validity {
+                None => integers.for_each(add),
+                Some(valid) => (0..).zip(integers).filter(|it| valid.get(it.0)).map(|it| it.1).for_each(add),
             }
         });
         scanned.map_or(Self::ANY, |()| range)
@@ -118,7 +118,7 @@ impl Offsets {
 /// Keys to search some indexes for. They are hashed once, and only if an index needs that.
 pub(crate) struct Sought<'a> {
     pub keys: &'a [ArrayRef],
-    count: usize,
+    pub count: usize,
     hashes: OnceCell<Vec<u32>>,
 }
 

@@ -237,7 +237,8 @@ impl ColumnBuilder {
             offsets.push(0);
         }
         let bytes = if let Layout::Fixed(width) = layout { width * rows } else { 0 };
-        let (bytes, bits) = (MutableBuffer::new(bytes), None);
+        // Arrow's own alignment would make the least buffer several cache lines long.
+        let (bytes, bits) = (Vec::<i128>::with_capacity(bytes.div_ceil(16)).into(), None);
         Self { data_type, layout, bytes, bits, offsets, validity: None, len: 0 }
     }
 
@@ -263,6 +264,19 @@ impl ColumnBuilder {
                 self.bytes.extend_from_slice(value.unwrap_or_default());
                 self.offsets.push(self.bytes.len() as i64);
             }
+        }
+    }
+
+    /// Appends the values of `column` at `rows`.
+    pub fn extend(&mut self, column: &Column, rows: impl Iterator<Item = usize>) {
+        match (column.values, column.validity, &self.validity) {
+            (Values::Fixed { width, bytes }, None, None) => with_width!(width, values = bytes => {
+                for row in rows {
+                    self.bytes.extend_from_slice(&values[row]);
+                    self.len += 1;
+                }
+            }),
+            _ => rows.for_each(|row| self.push(column.get(row))),
         }
     }
 

@@ -30,6 +30,11 @@ impl Groups {
         }
         let columns = &flattened(columns)?;
         let columns = Column::all(columns)?;
+        if let [column] = &columns[..]
+            && let Some(offsets) = Offsets::covering(KeyRange::of_column(column), 4 * rows)
+        {
+            return Self::of_codes(offsets.codes(column, rows), offsets.len());
+        }
         let hashes = hash_columns(&columns, rows);
         let mut directory = Directory::with_capacity(rows.min(crate::BATCH_ROWS));
         let (mut of_row, mut first_rows) = guess(&mut directory, 0, &hashes)?;
@@ -60,6 +65,21 @@ impl Groups {
             groups.renumber_by_first_row();
         }
         Ok(groups)
+    }
+
+    /// Groups rows by their exact `codes`, which are below `count`.
+    fn of_codes(mut codes: Vec<u32>, count: usize) -> Result<Self> {
+        let (mut groups, mut first_rows) = (vec![0; count], Vec::new());
+        for (row, code) in codes.iter_mut().enumerate() {
+            cancel::check_at(row)?;
+            let group = &mut groups[*code as usize];
+            if *group == 0 {
+                first_rows.push(row as u32);
+                *group = first_rows.len() as u32;
+            }
+            *code = *group - 1;
+        }
+        Ok(Self { of_row: codes, first_rows })
     }
 
     fn renumber_by_first_row(&mut self) {

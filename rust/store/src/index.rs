@@ -24,6 +24,8 @@ pub struct IndexKey {
     /// For an ordered index, followed by the value and any reach.
     pub(crate) key: Vec<Expr>,
     pub(crate) ordering: Option<Ordering>,
+    /// Which of `columns` make up the key, if it has no filter and computes nothing.
+    pub(crate) bare_columns: Option<Vec<usize>>,
 }
 
 impl IndexKey {
@@ -63,7 +65,8 @@ impl IndexKey {
         let columns: Vec<String> = used.iter().map(|&column| names[column].clone()).collect();
         writer.digests(filter.iter().map(Expr::digest)).digests(key.iter().map(Expr::digest));
         let id = columns.iter().fold(&mut writer, |writer, name| writer.text(name)).finish();
-        Self { id, columns, filter, key, ordering: None }
+        let bare_columns = filter.is_empty().then(|| key.iter().map(Expr::as_column).collect());
+        Self { id, columns, filter, key, ordering: None, bare_columns: bare_columns.flatten() }
     }
 
     /// Names the index within its relation.

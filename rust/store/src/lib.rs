@@ -54,6 +54,7 @@ mod store;
 mod tests;
 mod trace;
 mod trace_reader;
+mod unindexed;
 mod workers;
 
 pub use batch::{BATCH_ROWS, Batch, add_weights, multiply_weights};

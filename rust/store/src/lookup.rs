@@ -1,5 +1,6 @@
 //! Finds the rows of a relation that have given keys, many keys at a time.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -10,6 +11,7 @@ use crate::column::{compare_arrays, pairs};
 use crate::hash_index::{Chains, HashIndex, WARM_CHAINS};
 use crate::paged_hash_index::PagedHashIndex;
 use crate::piece::{Form, Piece};
+use crate::unindexed::{MOST_KEYS, Unindexed};
 use crate::{BATCH_ROWS, Batch, Groups, IndexKey, Relation, Workers, rows_identical};
 
 /// Rows of one segment, each with the position of the key that found it.
@@ -26,18 +28,26 @@ pub struct Lookup {
     key: Arc<IndexKey>,
     /// Where the key's columns are in the relation.
     columns: Vec<usize>,
-    indexes: Vec<Arc<Piece<HashIndex>>>,
+    /// `None` for a segment that gets one only if many keys are sought.
+    indexes: Vec<Option<Arc<Piece<HashIndex>>>>,
+    keep: bool,
+    workers: Workers,
 }
 
-/// Evaluates `$body` with `$index` as the [`Chains`] of `$piece`, in whichever form it is.
+/// Evaluates `$body` with `$index` as the [`Chains`] of `$segment`, in whichever form they are.
 macro_rules! with_chains {
-    ($index:ident = $piece:expr => $body:expr) => {
-        match $piece.form() {
-            Form::Memory(held) => {
+    ($index:ident = $lookup:ident[$segment:ident] for $sought:ident => $body:expr) => {
+        match $lookup.index($segment, $sought.count)?.as_ref().map(|piece| piece.form()) {
+            None => {
+                let segment = &$lookup.relation.segments()[$segment];
+                let $index = &Unindexed { segment, key: &$lookup.key, columns: &$lookup.columns };
+                $body
+            }
+            Some(Form::Memory(held)) => {
                 let $index = &*held;
                 $body
             }
-            Form::Pages(extent) => {
+            Some(Form::Pages(extent)) => {
                 let $index = &PagedHashIndex::open(&extent)?;
                 $body
             }
@@ -53,10 +63,28 @@ impl Lookup {
         workers: Workers,
     ) -> Result<Self> {
         let columns = relation.positions(&key.columns)?;
-        let indexes =
-            relation.segments().iter().map(|s| s.index(key, &columns, keep, workers)?.hash());
-        let indexes = indexes.collect::<Result<_>>()?;
-        Ok(Self { relation: relation.clone(), key: key.clone(), columns, indexes })
+        let mut indexes = Vec::with_capacity(relation.segments().len());
+        for segment in relation.segments() {
+            indexes.push(match Unindexed::serves(segment, key) {
+                true => None,
+                false => Some(segment.index(key, &columns, keep, workers)?.hash()?),
+            });
+        }
+        Ok(Self { relation: relation.clone(), key: key.clone(), columns, indexes, keep, workers })
+    }
+
+    /// The index of `segment`, unless so many `keys` are found sooner without.
+    #[inline]
+    fn index(&self, segment: usize, keys: usize) -> Result<Option<Cow<'_, Arc<Piece<HashIndex>>>>> {
+        Ok(match &self.indexes[segment] {
+            Some(index) => Some(Cow::Borrowed(index)),
+            None if keys <= MOST_KEYS => None,
+            None => {
+                let segment = &self.relation.segments()[segment];
+                let index = segment.index(&self.key, &self.columns, self.keep, self.workers)?;
+                Some(Cow::Owned(index.hash()?))
+            }
+        })
     }
 
     /// Passes `found` every row that has one of the `count` `keys`, in batches of bounded size.
@@ -67,8 +95,8 @@ impl Lookup {
         found: &mut dyn FnMut(Matches) -> Result<()>,
     ) -> Result<()> {
         let sought = Sought::new(keys, count);
-        for (segment, piece) in self.indexes.iter().enumerate() {
-            with_chains!(index = piece => {
+        for segment in 0..self.indexes.len() {
+            with_chains!(index = self[segment] for sought => {
                 self.each_in(segment, index, keys, index.starts(&sought)?, found)?;
             });
         }
@@ -85,6 +113,36 @@ impl Lookup {
         Ok(found)
     }
 
+    /// Like [`all`](Self::all), where no key has two rows. A search mostly waits for memory, so
+    /// threads share even one batch of keys.
+    pub(crate) fn all_unique(&self, keys: &[ArrayRef], count: usize) -> Result<Vec<Matches>> {
+        const LEAST_SHARE: usize = 2048;
+        let shares = (count / LEAST_SHARE).min(self.workers.at_hand());
+        if shares <= 1 {
+            return self.all(keys, count);
+        }
+        let step = count.div_ceil(shares);
+        let found = self.workers.each((0..count).step_by(step).collect(), |start| {
+            let len = step.min(count - start);
+            let keys = Vec::from_iter(keys.iter().map(|key| key.slice(start, len)));
+            let mut found = self.all(&keys, len)?;
+            found.iter_mut().flat_map(|it| &mut it.probes).for_each(|it| *it += start as u32);
+            Ok(found)
+        })?;
+        let mut found = Vec::from_iter(found.into_iter().flatten());
+        found.sort_by_key(|matches| matches.segment);
+        found.dedup_by(|later, earlier| {
+            let joins = later.segment == earlier.segment
+                && earlier.rows.len() + later.rows.len() <= BATCH_ROWS;
+            if joins {
+                earlier.probes.append(&mut later.probes);
+                earlier.rows.append(&mut later.rows);
+            }
+            joins
+        });
+        Ok(found)
+    }
+
     /// Like [`each`](Self::each), but from the newest segment to the oldest, and only for the keys
     /// whose entry in `wanted` is still positive; `found` lowers those.
     pub(crate) fn each_while_wanted(
@@ -94,11 +152,11 @@ impl Lookup {
         found: &mut dyn FnMut(Matches, &mut [i64]) -> Result<()>,
     ) -> Result<()> {
         let sought = Sought::new(keys, wanted.len());
-        for (segment, piece) in self.indexes.iter().enumerate().rev() {
+        for segment in (0..self.indexes.len()).rev() {
             if wanted.iter().all(|&wanted| wanted <= 0) {
                 break;
             }
-            with_chains!(index = piece => {
+            with_chains!(index = self[segment] for sought => {
                 let mut chains = index.starts(&sought)?;
                 chains.retain(|(probe, _)| wanted[*probe as usize] > 0);
                 self.each_in(segment, index, keys, chains, &mut |matches| found(matches, wanted))?;
@@ -115,6 +173,9 @@ impl Lookup {
         chains: Vec<(u32, C::Place)>,
         found: &mut dyn FnMut(Matches) -> Result<()>,
     ) -> Result<()> {
+        if chains.is_empty() {
+            return Ok(());
+        }
         let room = chains.len().min(BATCH_ROWS);
         let (mut probes, mut rows) = (Vec::with_capacity(room), Vec::with_capacity(room));
         let mut flush =
@@ -166,8 +227,8 @@ impl Lookup {
     ) -> Result<Vec<bool>> {
         let sought = Sought::new(keys, count);
         let mut exists = vec![false; count];
-        for (segment, piece) in self.indexes.iter().enumerate().rev() {
-            with_chains!(index = piece => {
+        for segment in (0..self.indexes.len()).rev() {
+            with_chains!(index = self[segment] for sought => {
                 let mut chains = index.starts(&sought)?;
                 loop {
                     let mut matches = Matches { probes: Vec::new(), segment, rows: Vec::new() };
@@ -195,7 +256,7 @@ impl Lookup {
 
     /// Whether no two rows agree in the key's columns. It says no if that is not cheap to tell.
     pub fn is_surely_unique(&self) -> Result<bool> {
-        let ([piece], [segment]) = (&self.indexes[..], self.relation.segments()) else {
+        let ([Some(piece)], [segment]) = (&self.indexes[..], self.relation.segments()) else {
             return Ok(self.indexes.is_empty());
         };
         let Form::Memory(index) = piece.form() else { return Ok(false) };

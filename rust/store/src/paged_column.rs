@@ -41,6 +41,12 @@ pub(crate) fn value_bytes(array: &dyn Array) -> usize {
     }
 }
 
+/// Whether so many `rows` that take `bytes` are longer than any number. Such text is mostly read
+/// for the few rows of a result, and seldom scanned.
+pub(crate) fn is_wide(bytes: usize, rows: usize) -> bool {
+    bytes > rows * size_of::<i128>()
+}
+
 /// Writes a column that comes in `parts`, of which there is at least one.
 pub(crate) fn write_parts(
     parts: impl Iterator<Item = Result<ArrayRef>>,
@@ -148,6 +154,10 @@ fn gather_rows(extent: &Extent, rows: &[u32]) -> Result<ArrayRef> {
 }
 
 impl Paged for ArrayRef {
+    fn is_seldom_read(&self) -> bool {
+        is_wide(value_bytes(&**self), self.len())
+    }
+
     fn write(&self, output: &mut PageWriter) -> Result<()> {
         write_parts([Ok(self.clone())].into_iter(), output)
     }
@@ -165,6 +175,23 @@ impl Form<'_, ArrayRef> {
             Self::Memory(whole) => Ok(whole.slice(rows.start, rows.len())),
             Self::Pages(extent) => read_rows(extent, rows),
         }
+    }
+
+    /// What `read` makes of all its `len` values.
+    #[inline]
+    pub fn with_whole<T>(
+        &self,
+        len: usize,
+        read: impl FnOnce(&dyn Array) -> Result<T>,
+    ) -> Result<T> {
+        let paged;
+        read(match self {
+            Self::Memory(whole) => &***whole,
+            Self::Pages(extent) => {
+                paged = read_rows(extent, 0..len)?;
+                &*paged
+            }
+        })
     }
 
     pub fn gather(&self, rows: &[u32]) -> Result<ArrayRef> {

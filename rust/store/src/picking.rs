@@ -46,7 +46,7 @@ impl<'a> Picks<'a> {
                 let column = Column::of(array)?;
                 let mut picked =
                     ColumnBuilder::with_capacity(array.data_type().clone(), rows.len());
-                rows.iter().for_each(|&row| picked.push(column.get(row as usize)));
+                picked.extend(&column, rows.iter().map(|&row| row as usize));
                 picked.finish()
             }
             Self::Many(ref rows) => {
@@ -86,8 +86,7 @@ pub(crate) fn joined(parts: &[&dyn Array], rows: usize) -> Result<ArrayRef> {
     }
     let mut whole = ColumnBuilder::with_capacity(data_type.clone(), rows);
     for &part in parts {
-        let column = Column::of(part)?;
-        (0..part.len()).for_each(|row| whole.push(column.get(row)));
+        whole.extend(&Column::of(part)?, 0..part.len());
     }
     whole.finish()
 }

@@ -23,6 +23,11 @@ const PAGES_PER_READ: usize = 8;
 pub(crate) trait Paged: Sized + Send + Sync + 'static {
     fn write(&self, output: &mut PageWriter) -> Result<()>;
     fn read(extent: &Extent) -> Result<Self>;
+
+    /// Whether it should spill before others of its size.
+    fn is_seldom_read(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) enum Piece<T: Paged> {
@@ -111,6 +116,13 @@ impl<T: Paged> Piece<T> {
         }
     }
 
+    /// Brings it back to memory, if there is room.
+    pub fn recall(&self) {
+        if let (Self::Counted(slot), Form::Pages(extent)) = (self, self.form_as_is()) {
+            slot.load_if_room(&extent);
+        }
+    }
+
     /// Its form for a merge, after which it is not needed.
     #[inline]
     pub fn form_as_is(&self) -> Form<'_, T> {
@@ -150,7 +162,9 @@ impl<T: Paged> Piece<T> {
 
 impl<T: Paged> Slot<T> {
     fn new(store: &Store, bytes: usize, is_cold: bool, forms: Forms<T>) -> Arc<Self> {
-        let (rank, forms) = (Rank { is_cold, bytes, id: fresh_id() }, Mutex::new(forms));
+        let is_seldom_read = forms.0.as_deref().is_some_and(T::is_seldom_read);
+        let burden = bytes.saturating_mul(if is_seldom_read { 4 } else { 1 });
+        let (rank, forms) = (Rank { is_cold, burden, bytes, id: fresh_id() }, Mutex::new(forms));
         Arc::new(Self { store: store.clone(), rank, forms, is_loading: false.into() })
     }
 
@@ -158,15 +172,17 @@ impl<T: Paged> Slot<T> {
         self.store.admit(self.rank, Arc::downgrade(self) as Weak<Self>);
     }
 
-    /// A failure is left for the reader to meet, if it needs the page that is at fault.
     fn load_if_worthwhile(self: &Arc<Self>, extent: &Extent) -> Option<Arc<T>> {
         let pages = extent.shape.len as usize / self.store.page_bytes();
-        let is_worthwhile = extent.reads.load(Relaxed) >= pages / PAGES_PER_READ
-            && !self.rank.is_cold
-            && !extent.is_damaged()
-            // Its pages and the whole are held together for a moment.
-            && self.store.has_room(2 * self.rank.bytes);
-        if !is_worthwhile || self.is_loading.swap(true, Acquire) {
+        let is_worthwhile = extent.reads.load(Relaxed) >= pages / PAGES_PER_READ;
+        (is_worthwhile && !self.rank.is_cold).then(|| self.load_if_room(extent))?
+    }
+
+    /// A failure is left for the reader to meet, if it needs the page that is at fault.
+    fn load_if_room(self: &Arc<Self>, extent: &Extent) -> Option<Arc<T>> {
+        // Its pages and the whole are held together for a moment.
+        let has_room = self.store.has_room(2 * self.rank.bytes);
+        if !has_room || extent.is_damaged() || self.is_loading.swap(true, Acquire) {
             return None;
         }
         let loaded = self.forms.lock().0.clone();

@@ -7,13 +7,13 @@
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use everview_expr::{Digest, Error, Expr, Field, Result, project};
+use everview_expr::{Digest, Error, Expr, Field, Result, cancel, project};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{CACHE_VERSION, Loader, Role, Saver};
 use crate::merging::{CRUMB, Size, may_wait, merged_with};
-use crate::paged_column::value_bytes;
+use crate::paged_column::{is_wide, value_bytes};
 use crate::segment::{SavedSegment, Segment};
 use crate::{
     Batch, IndexKey, Lookup, Matches, Spool, Workers, add_weights, multiply_weights, take_all,
@@ -110,6 +110,17 @@ impl Relation {
     /// Reads all its rows, so as to fail if a file of theirs is damaged.
     pub fn require_readable(&self) -> Result<()> {
         self.batches(self.every_column()).try_for_each(|rows| rows.map(drop))
+    }
+
+    /// Reads into memory, from the smallest up, the narrow columns that there is room for. A load
+    /// that does not fit goes to files whole, and the first query would otherwise do this.
+    pub fn recall_columns(&self) -> Result<()> {
+        let narrow = self.segments.iter().flat_map(|segment| {
+            segment.rows().columns.iter().filter(|it| !is_wide(it.bytes(), segment.len()))
+        });
+        let mut columns = Vec::from_iter(narrow);
+        columns.sort_by_key(|column| column.bytes());
+        columns.iter().try_for_each(|column| cancel::check().map(|()| column.recall()))
     }
 
     /// A version of it with no rows.
@@ -239,7 +250,11 @@ impl Relation {
 
     /// The stored rows that have one of the `count` identities `keys`.
     pub fn find(&self, keys: &[ArrayRef], count: usize, workers: Workers) -> Result<Vec<Matches>> {
-        if self.rows == 0 { Ok(Vec::new()) } else { self.by_identity(workers)?.all(keys, count) }
+        match self.rows {
+            0 => Ok(Vec::new()),
+            _ if self.unique_key().is_empty() => self.by_identity(workers)?.all(keys, count),
+            _ => self.by_identity(workers)?.all_unique(keys, count),
+        }
     }
 
     /// Some `columns` of the rows that [`find`](Self::find) gave, and the key that found each.
@@ -271,8 +286,8 @@ impl Relation {
         segments.retain(|segment| segment.live() > 0);
         let is_sparse = |it: &&mut Segment| it.live() * 2 < it.len() && it.len() > CRUMB;
         for segment in segments.iter_mut().filter(is_sparse) {
-            let (bytes, store) = (segment.size().bytes, workers.store());
-            *segment = Segment::merged(std::slice::from_ref(segment), None, bytes, &store)?;
+            let bytes = segment.size().bytes;
+            *segment = Segment::merged(std::slice::from_ref(segment), None, bytes, workers)?;
         }
         Ok(())
     }
@@ -295,7 +310,7 @@ impl Relation {
         let kept = segments.len() - count;
         let merged = match count {
             0 => Segment::new(rows, &store)?,
-            _ => Segment::merged(&segments[kept..], Some(rows), bytes, &store)?,
+            _ => Segment::merged(&segments[kept..], Some(rows), bytes, workers)?,
         };
         segments.truncate(kept);
         segments.push(merged);
@@ -316,7 +331,7 @@ impl Relation {
         let mut merged = segments.split_off(segments.len() - count);
         merged.extend(rows.pieces().cloned().map(Segment::of));
         drop(rows);
-        segments.push(Segment::merged(&merged, None, bytes, &store)?);
+        segments.push(Segment::merged(&merged, None, bytes, workers)?);
         Ok(())
     }
 

@@ -117,7 +117,7 @@ impl Rows {
             Form::Memory(values) => picks.scattered_in(&values),
             pages => pages.gather(rows),
         };
-        let mut columns = workers.for_copying(rows.len() * width).map(width, column)?;
+        let mut columns = workers.copy_columns(rows.len(), width, column)?;
         columns.reverse();
         Ok(Batch { columns, ..self.gather(rows, &[])? })
     }

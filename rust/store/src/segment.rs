@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
+use crate::column::{Column, ColumnBuilder};
 use crate::deletions::Deletions;
 use crate::extent::Extent;
 use crate::index::{Index, SavedIndex};
@@ -58,11 +59,21 @@ impl Segment {
     }
 
     /// The live entries of `old` and then those of `new`, which together take about `bytes`.
-    pub fn merged(old: &[Self], new: Option<Batch>, bytes: usize, store: &Store) -> Result<Self> {
+    pub fn merged(
+        old: &[Self],
+        new: Option<Batch>,
+        bytes: usize,
+        workers: Workers,
+    ) -> Result<Self> {
+        let store = &workers.store();
         if store.fits(bytes) {
+            if let Some(rows) = Self::few_merged(old, new.as_ref())? {
+                return Self::new(rows, store);
+            }
             let whole = |old: &Self| old.live_of(0, old.rows().read_whole(0..old.len())?);
             let batches = old.iter().map(whole).chain(new.map(Ok)).collect::<Result<_>>()?;
-            return Self::new(Batch::concat(batches)?.unwrap_or_else(|| Batch::empty([])), store);
+            let rows = Batch::concat_by(batches, workers)?;
+            return Self::new(rows.unwrap_or_else(|| Batch::empty([])), store);
         }
         let new = new.map(|new| Self::new(new, &Store::default())).transpose()?;
         let all: Vec<&Self> = old.iter().chain(&new).collect();
@@ -73,6 +84,33 @@ impl Segment {
             is_weighted.then(|| Self::merged_column(&all, |it| it.weights.as_ref(), store));
         let len = all.iter().map(|segment| segment.live()).sum();
         Ok(Self::of(Rows::of(columns, weights.transpose()?, len, store)))
+    }
+
+    /// The same entries if they are few and flat, copied once and with no array made on the way.
+    fn few_merged(old: &[Self], new: Option<&Batch>) -> Result<Option<Batch>> {
+        const FEW: usize = 128;
+        let Some(new) = new else { return Ok(None) };
+        if new.len() + old.iter().map(Self::len).sum::<usize>() > FEW
+            || new.columns.iter().any(|column| column.data_type().is_nested())
+            || new.weights.iter().any(|&weight| weight != 1)
+            || old.iter().any(|old| old.rows().weights.is_some())
+        {
+            return Ok(None);
+        }
+        let len = new.len() + old.iter().map(Self::live).sum::<usize>();
+        let mut columns = Vec::with_capacity(new.columns.len());
+        for (at, newest) in new.columns.iter().enumerate() {
+            let mut merged = ColumnBuilder::with_capacity(newest.data_type().clone(), len);
+            for old in old {
+                let live = (0..old.len()).filter(|&row| !old.deleted.contains(row as u32));
+                old.column(at).form_as_is().with_whole(old.len(), |values| {
+                    Column::of(values).map(|values| merged.extend(&values, live))
+                })?;
+            }
+            merged.extend(&Column::of(&**newest)?, 0..new.len());
+            columns.push(merged.finish()?);
+        }
+        Ok(Some(Batch::ones(columns, len)))
     }
 
     /// Streams the live values of one column to a file. A segment that lacks it has weights of one.

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::require_addressable;
 use crate::checkpoint::{Loader, Role, Saver};
-use crate::picking::joined;
 use crate::rows::{Rows, SavedRows};
 use crate::{BATCH_ROWS, Batch, Store, Workers, add_weights, take_all};
 
@@ -277,24 +276,15 @@ impl Spool {
 
     /// All the entries as one batch in memory, unless there are none.
     pub fn whole(&self) -> Result<Option<Batch>> {
-        match self.parts() {
-            1 => self.part(0).map(Some),
-            _ => Batch::concat(self.batches().collect::<Result<_>>()?),
-        }
+        self.whole_by(Workers::ONE)
     }
 
     /// Like [`whole`](Self::whole), with the columns of many entries shared among `workers`.
     pub(crate) fn whole_by(&self, workers: Workers) -> Result<Option<Batch>> {
-        if self.parts() == 1 || self.entries() <= BATCH_ROWS {
-            return self.whole();
+        match self.parts() {
+            1 => self.part(0).map(Some),
+            _ => Batch::concat_by(self.batches().collect::<Result<_>>()?, workers),
         }
-        let batches = self.batches().collect::<Result<Vec<_>>>()?;
-        let weights = Batch::concat(batches.iter().map(|batch| batch.project(&[])).collect())?;
-        let columns = workers.map(batches[0].columns.len(), |column| {
-            let parts = Vec::from_iter(batches.iter().map(|batch| &*batch.columns[column]));
-            joined(&parts, self.entries())
-        })?;
-        Ok(weights.map(|weights| Batch { columns, ..weights }))
     }
 
     /// The entries in as few batches as memory allows: one, if it fits.

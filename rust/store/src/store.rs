@@ -2,7 +2,8 @@
 //!
 //! Five eighths of the limit are for pieces held in memory, an eighth for the page cache, and the
 //! rest for the work in progress. When the pieces outgrow their share the largest go to files: a
-//! lookup visits a small piece as often as a large one, so its bytes are the better used.
+//! lookup visits a small piece as often as a large one, so its bytes are the better used. Long text
+//! counts as larger than it is.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -52,6 +53,8 @@ pub(crate) trait Resident: Send + Sync {
 pub(crate) struct Rank {
     /// It is only ever read from end to end, which costs little from a file.
     pub is_cold: bool,
+    /// Its size, or several times that if it is seldom read.
+    pub burden: usize,
     pub bytes: usize,
     pub id: u64,
 }

@@ -48,9 +48,23 @@ impl Workers {
         Self { threads: 1, ..self }
     }
 
-    /// The same threads if copying so many `values` takes long enough to start one, or else one.
-    pub fn for_copying(self, values: usize) -> Self {
-        if values > 1 << 15 { self } else { self.alone() }
+    /// What `copy` makes of each of so many `columns` of `rows` rows. Few values are worth neither
+    /// a thread nor a look at the clock.
+    pub fn copy_columns<T: Send>(
+        self,
+        rows: usize,
+        columns: usize,
+        copy: impl Fn(usize) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        if rows * columns > 1 << 15 {
+            return self.map(columns, copy);
+        }
+        let mut copies = Vec::with_capacity(columns);
+        for column in 0..columns {
+            cancel::check_after(rows)?;
+            copies.push(copy(column)?);
+        }
+        Ok(copies)
     }
 
     /// The same with a thread to spare, unless there is just one.

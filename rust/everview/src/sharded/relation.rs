@@ -73,6 +73,11 @@ impl Relation {
         Self { here: self.here.emptied(), there }
     }
 
+    /// Reads into memory those columns of the rows here that there is room for.
+    pub fn recall_columns(&self) -> Result<()> {
+        self.here.recall_columns()
+    }
+
     /// A version of it with no rows, which is here.
     pub fn emptied(&self) -> Self {
         self.here.emptied().into()

@@ -448,7 +448,9 @@ fn copy(chunks: &[ArrayRef], ty: &Type, rows: usize) -> Result<ArrayRef> {
             }
         }
         _ => {
-            let mut data = MutableBuffer::new(chunks.iter().map(|it| buffer(it).len()).sum());
+            let bytes: usize = chunks.iter().map(|it| buffer(it).len()).sum();
+            // Arrow's own alignment would make the least buffer several cache lines long.
+            let mut data = MutableBuffer::from(Vec::<i128>::with_capacity(bytes.div_ceil(16)));
             chunks.iter().for_each(|chunk| data.extend_from_slice(buffer(chunk).as_slice()));
             fixed_width(ty, data.into(), nulls)
         }
