@@ -168,6 +168,14 @@ impl Dialect for Syntax {
                 pivot => parse_clauses(parser, pivot),
             });
         }
+        if parser.peek_token_ref().token == Token::LParen && starts_unnoticed_query(parser, 1) {
+            parser.advance_token();
+            let query = parser.parse_query().map(Expr::Subquery);
+            return Some(query.and_then(|it| parser.expect_token(&Token::RParen).map(|_| it)));
+        }
+        if follows_quantifier(parser) && starts_unnoticed_query(parser, 0) {
+            return Some(parser.parse_query().map(Expr::Subquery));
+        }
         let (op, precedence) = match &parser.peek_token_ref().token {
             Token::Minus => (UnaryOperator::Minus, SIGN),
             Token::Plus => (UnaryOperator::Plus, SIGN),
@@ -234,6 +242,35 @@ fn is_arithmetic(token: &Token) -> bool {
     use Token::*;
     matches!(token, Plus | Minus | Mul | Div | DuckIntDiv | Mod | Caret)
         || matches!(token, CustomBinaryOperator(symbol) if symbol == "**")
+}
+
+/// Whether the tokens just read are `ANY (` or its like.
+fn follows_quantifier(parser: &Parser) -> bool {
+    let before = parser.token_at(parser.get_current_index().saturating_sub(1));
+    parser.get_current_token().token == Token::LParen && is_any_word(before, QUANTIFIERS)
+}
+
+/// Whether a query starts so many tokens ahead that sqlparser would take for an expression: one
+/// that starts with `FROM` or `VALUES`, or has clauses after a query in parentheses.
+fn starts_unnoticed_query(parser: &Parser, ahead: usize) -> bool {
+    let at = |offset: usize| parser.token_at(parser.index() + ahead + offset);
+    let opened = (0..).take_while(|&offset| at(offset).token == Token::LParen).count();
+    let is_unusual = is_word(at(opened), "from")
+        || (is_word(at(opened), "values") && at(opened + 1).token == Token::LParen);
+    if opened == 0 || !(is_unusual || is_any_word(at(opened), &["select", "with"])) {
+        return is_unusual;
+    }
+    let (mut depth, mut end) = (opened, opened);
+    while depth > 0 {
+        match at(end).token {
+            Token::LParen => depth += 1,
+            Token::RParen => depth -= 1,
+            Token::EOF => return false,
+            _ => {}
+        }
+        end += 1;
+    }
+    is_any_word(at(end), &["union", "intersect", "except", "order", "limit", "offset"])
 }
 
 /// Whether the token just read is an operator whose operand cannot start with `NOT`.

@@ -2,6 +2,7 @@
 //!
 //! - `ASOF JOIN` becomes `GLOBAL JOIN`, which is otherwise not DuckDB's syntax.
 //! - A window frame's `EXCLUDE` becomes a key of `PARTITION BY`, in quotes that no text can have.
+//! - `f(g(x) IGNORE NULLS)` becomes `f(g(x)) IGNORE NULLS`, or `g` would get those words.
 //! - `#1` becomes a name in those quotes.
 //! - `IN` before anything but a parenthesis becomes an ordinary operator.
 //! - A [`marker`] asks the dialect to read what follows by a rule of its own.
@@ -19,6 +20,7 @@ const RULE: char = '[';
 
 pub(crate) fn rewrite(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     mark_asof_joins(&mut tokens);
+    move_null_treatments(&mut tokens);
     wrap_pivots(move_exclusions(respell_containment(respell_shows(tokens))))
 }
 
@@ -72,6 +74,20 @@ fn mark_asof_joins(tokens: &mut [TokenWithSpan]) {
             && let Token::Word(word) = &mut tokens[index - 1].token
         {
             word.keyword = Keyword::GLOBAL;
+        }
+    }
+}
+
+fn move_null_treatments(tokens: &mut [TokenWithSpan]) {
+    for start in 0..tokens.len() {
+        if let [before, treatment, nulls, after, ..] = &tokens[start..]
+            && before.token == Token::RParen
+            && is_any_word(treatment, &["ignore", "respect"])
+            && is_word(nulls, "nulls")
+            && after.token == Token::RParen
+            && tokens.get(start + 4).is_some_and(|next| is_word(next, "over"))
+        {
+            tokens[start + 1..start + 4].rotate_right(1);
         }
     }
 }

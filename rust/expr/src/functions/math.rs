@@ -160,6 +160,10 @@ fn bind_rounding(function: &'static Function, args: &[Operand]) -> Result<Option
             let places = fixed(function, "number of places", &places)?;
             let kept =
                 if let Value::Int(n) = places { n.clamp(0, scale.into()) as u8 } else { scale };
+            // A fraction that is dropped leaves room for a carry. Without one, a digit is added.
+            let carries =
+                scale == 0 && matches!(places, Value::Int(..0)) && function.name() != "trunc";
+            let precision = (precision + u8::from(carries)).min(38);
             (Expr::literal(places, Type::Int32), Type::Decimal(precision, kept))
         }
         _ => (places, from.clone()),

@@ -88,18 +88,33 @@ pub(super) fn over_partitions(
     Ok(Plan::product(vec![plan.clone(), groups]).map(on, [&plan.columns(), values].concat()))
 }
 
-/// The columns of `input`, then each aggregate of the row's `frame`.
+/// The columns of `input`, then `values` of the calls of `draft`, then the aggregates of `frames`.
+///
+/// One node makes all the calls, so that all take the copies of a row in the same order.
+pub(super) fn over_frames(
+    input: &Plan,
+    mut draft: Draft,
+    values: &[Expr],
+    frames: &[(WindowFrame, Vec<&Windowing>)],
+) -> Result<Plan> {
+    let partition = draft.partition.clone();
+    let located: Vec<_> =
+        frames.iter().map(|(frame, _)| locators(input, &mut draft, *frame)).collect();
+    let (rows, calls) = draft.over(input);
+    let of_calls = |exprs: &[Expr]| Vec::from_iter(exprs.iter().map(|it| it.substitute(&calls)));
+    let mut plan = rows.clone();
+    for ((frame, windowings), locators) in frames.iter().zip(located) {
+        plan = over_frame(&plan, &rows, &partition, &of_calls(&locators), *frame, windowings)?;
+    }
+    let aggregates = plan.columns().split_off(rows.width());
+    Ok(plan.project([input.columns(), of_calls(values), aggregates].concat()))
+}
+
+/// Calls that locate a row, and then those that name its `frame`.
 ///
 /// Frames are named by the locators of their first and last rows. Unlike row numbers, these do not
 /// shift when a row arrives, so a change only touches the frames that it falls in.
-pub(super) fn over_frames(
-    input: &Plan,
-    draft: &Draft,
-    frame: WindowFrame,
-    windowings: &[&Windowing],
-) -> Result<Plan> {
-    let mut draft = draft.without_calls();
-    let partition = draft.partition.clone();
+fn locators(input: &Plan, draft: &mut Draft, frame: WindowFrame) -> Vec<Expr> {
     let mut locate = |start, end, from_end| {
         let function = WindowFunction::Locate { from_end };
         draft.call(function, input.columns(), WindowFrame::between(start, end), Type::Blob)
@@ -113,16 +128,24 @@ pub(super) fn over_frames(
     if frame.exclude == Exclude::Ties {
         ends.push(own.clone());
     }
-    let (rows, calls) = draft.over(input);
-    let own = own.substitute(&calls);
-    let name: Vec<Expr> =
-        partition.iter().cloned().chain(ends.iter().map(|end| end.substitute(&calls))).collect();
+    [vec![own], ends].concat()
+}
 
+/// The columns of `plan`, which start with those of `rows`, then each aggregate of the `frame`.
+fn over_frame(
+    plan: &Plan,
+    rows: &Plan,
+    partition: &[Expr],
+    locators: &[Expr],
+    frame: WindowFrame,
+    windowings: &[&Windowing],
+) -> Result<Plan> {
+    let (own, name) = (locators[0].clone(), [partition, &locators[1..]].concat());
     let frames = rows.project(name.clone()).distinct();
     let keys = frames.columns_at(rows.width());
     let ends = &keys[partition.len()..];
     let is = |comparison, end: usize| compare(comparison, own.clone(), ends[end].clone());
-    let mut on = identical(&partition, &keys);
+    let mut on = identical(partition, &keys);
     on.extend([is(Comparison::GtEq, 0), is(Comparison::LtEq, 1)]);
     if frame.exclude != Exclude::NoOthers {
         let tests = [Comparison::Lt, Comparison::Gt, Comparison::Eq].into_iter().zip(2..ends.len());
@@ -145,14 +168,14 @@ pub(super) fn over_frames(
 
     // A frame with no rows has no group, and takes the aggregate of nothing.
     let unordered = windowings.iter().map(|windowing| aggregation(windowing)).collect();
-    let empty = aggregate(no_rows(input.types()), Vec::new(), unordered)?;
-    let columns = filled.columns_at(rows.width());
+    let empty = aggregate(no_rows(rows.types()), Vec::new(), unordered)?;
+    let columns = filled.columns_at(plan.width());
     let (keys, values) = columns.split_at(name.len());
-    let found = rows.outer_join(JoinKind::Left, &filled, identical(&name, keys));
+    let found = plan.outer_join(JoinKind::Left, &filled, identical(&name, keys));
     let is_empty = is_null(keys[partition.len()].clone());
     let values = values.iter().zip(empty.columns_at(found.width()));
     let values = values.map(|(value, nothing)| choose(is_empty.clone(), nothing, value.clone()));
-    let output = input.columns().into_iter().chain(values).collect();
+    let output = plan.columns().into_iter().chain(values).collect();
     Ok(Plan::product(vec![found, empty]).project(output))
 }
 

@@ -82,8 +82,15 @@ pub fn windows(input: Plan, windowings: Vec<Windowing>) -> Result<Plan> {
         let columns = plan.width() - indices.len()..;
         indices.iter().zip(columns).for_each(|(&i, column)| results[i] = plan.column(column));
     };
-    for ((node, frame), indices) in joined.0 {
-        plan = aggregates::over_frames(&plan, &nodes[node].0, frame, &at(&indices))?;
+    for (node, (draft, values)) in nodes.iter_mut().enumerate() {
+        let batches: Vec<_> = joined.0.iter().filter(|((of, _), _)| *of == node).collect();
+        if batches.is_empty() {
+            continue;
+        }
+        let frames: Vec<_> = batches.iter().map(|((_, frame), all)| (*frame, at(all))).collect();
+        let (mut indices, values): (Vec<_>, Vec<_>) = std::mem::take(values).into_iter().unzip();
+        plan = aggregates::over_frames(&plan, draft.clone(), &values, &frames)?;
+        indices.extend(batches.iter().flat_map(|(_, all)| all));
         place(&plan, &indices, &mut results);
     }
     // A filter on a rank can only cut the rows beneath its node, so that node goes on top.

@@ -35,10 +35,6 @@ impl Draft {
         self.partition == other.partition && self.order == other.order
     }
 
-    pub fn without_calls(&self) -> Self {
-        Self { calls: Vec::new(), ..self.clone() }
-    }
-
     pub fn has_rank(&self) -> bool {
         use WindowFunction::{DenseRank, Rank, RowNumber};
         self.calls.iter().any(|call| matches!(call.function, RowNumber | Rank | DenseRank))
