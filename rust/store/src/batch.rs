@@ -11,7 +11,10 @@ use crate::picking::{is_every_row, joined};
 use crate::{Groups, Workers, take_all};
 
 /// Rows handled at once: enough to hide the cost of a call, few enough to stay in cache.
-pub const BATCH_ROWS: usize = 16_384;
+///
+/// A build for tests can make batches tiny, so that small tables take the paths of large ones.
+pub const BATCH_ROWS: usize =
+    if option_env!("EVERVIEW_TINY_BATCHES").is_some() { 8 } else { 16_384 };
 
 /// Rows are addressed with 31 bits.
 pub(crate) const MOST_ROWS: usize = i32::MAX as usize;

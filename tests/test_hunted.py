@@ -1,0 +1,52 @@
+"""Faults that the hunt found, each cut down to its cause."""
+
+import pytest
+from hunt.steps import Case, Check, Define, Write
+from hunt.trial import outcomes
+
+TABLE = [
+    Write("CREATE TABLE t (k INT, x INT)"),
+    Write("INSERT INTO t VALUES (1, 5), (1, 5), (1, 5), (2, NULL), (2, 6), (NULL, 7)"),
+]
+CHANGES = [Write("INSERT INTO t VALUES (1, 5), (3, 0)"), Write("DELETE FROM t WHERE x = 6")]
+
+
+def assert_right(steps, **options):
+    """Every view must have been compared with DuckDB, on some rows."""
+    found = outcomes(Case([*steps, Check(with_duckdb=True)], **options))
+    assert {(it.result, it.reason, it.detail) for it in found} == {("compared", "", "")}
+
+
+def assert_maintained(query):
+    assert_right([*TABLE, Define("v1", query), Check(with_duckdb=True), *CHANGES])
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT (FROM t SELECT max(x))",
+        "SELECT (VALUES (1))",
+        "SELECT ((SELECT 1) UNION (SELECT 1))",
+        "SELECT ((SELECT x FROM t) ORDER BY 1 LIMIT 1)",
+        "SELECT x > ANY (FROM t SELECT x) FROM t",
+        "SELECT x <= ALL ((SELECT 6) UNION ALL (SELECT 7)) FROM t",
+    ],
+)
+def test_any_query_can_be_a_subquery(query):
+    assert_maintained(query)
+
+
+def test_ignore_nulls_after_a_call_belongs_to_the_window():
+    assert_maintained("SELECT k, lag(abs(x) IGNORE NULLS) OVER (ORDER BY k, x) FROM t")
+
+
+def test_calls_on_one_window_take_equal_rows_in_one_order():
+    assert_maintained("""
+        SELECT row_number() OVER w, list(x) OVER (w ROWS 1 PRECEDING),
+            median(x) OVER (w ROWS 3 PRECEDING),
+            bit_xor(x) OVER (w ROWS BETWEEN CURRENT ROW AND 2 FOLLOWING)
+        FROM t WINDOW w AS (ORDER BY k, x)""")
+
+
+def test_rounding_a_whole_decimal_has_room_for_a_carry():
+    assert_maintained("SELECT round((x + 90)::DECIMAL(2,0), -1) FROM t")
