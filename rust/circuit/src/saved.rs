@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use everview_expr::stored::{Json, from_json, to_json};
+use everview_expr::stored::{Json, from_json, to_json, unreadable};
 use everview_expr::{Digest, Error, ErrorKind, Expr, Field, Result};
 use everview_plan::Plan;
 use everview_store::{
@@ -85,7 +85,16 @@ impl<'a> Loading<'a> {
     /// For relations with these `layouts`.
     pub fn new(loader: &'a mut Loader, layouts: &[Json]) -> Result<Self> {
         let empty = |layout| {
-            from_json(layout).map(|(fields, key): (_, Vec<Expr>)| Relation::new(fields, key))
+            let (fields, key): (Vec<Field>, Vec<Expr>) = from_json(layout)?;
+            let mut is_sound = fields.iter().all(|field| field.ty.is_possible());
+            for part in &key {
+                part.walk(&mut |node| {
+                    let is_there =
+                        |at| fields.get(at).is_some_and(|it: &Field| it.ty == *node.ty());
+                    is_sound &= node.as_column().is_none_or(is_there);
+                });
+            }
+            is_sound.then(|| Relation::new(fields, key)).ok_or_else(|| unreadable("layout", layout))
         };
         Ok(Self { loader, layouts: layouts.iter().map(empty).collect::<Result<_>>()? })
     }

@@ -201,6 +201,25 @@ impl Type {
         visit(&self, MAX_NESTING, &mut 0).map(|()| self)
     }
 
+    /// Whether SQL could make it, which matters for a type that was read from a file.
+    pub fn is_possible(&self) -> bool {
+        fn has_possible_parts(ty: &Type) -> bool {
+            match ty {
+                Type::Decimal(digits, scale) => {
+                    (1..=MAX_PRECISION).contains(digits) && scale <= digits
+                }
+                _ => ty.children().all(has_possible_parts),
+            }
+        }
+        // The engine's own structs go a few levels past what a user may write.
+        fn is_within(ty: &Type, levels: usize, parts: &mut usize) -> bool {
+            *parts += 1;
+            *parts <= 10 * MAX_PARTS
+                && ty.children().all(|child| levels > 0 && is_within(child, levels - 1, parts))
+        }
+        is_within(self, 2 * MAX_NESTING, &mut 0) && has_possible_parts(self)
+    }
+
     /// The types directly inside this one.
     fn children(&self) -> impl Iterator<Item = &Self> {
         let own = match self {

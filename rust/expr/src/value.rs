@@ -3,10 +3,10 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use crate::DigestWriter;
 use crate::calendar::DAY;
+use crate::{DigestWriter, Type};
 
-/// One value. Its [`Type`](crate::Type) is kept beside it and says how to read it, so
+/// One value. Its [`Type`] is kept beside it and says how to read it, so
 /// the two must agree.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -62,6 +62,26 @@ impl Value {
     /// Whether this is NULL.
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
+    }
+
+    /// Whether it is in the form that values of `ty` have.
+    pub fn is_of(&self, ty: &Type) -> bool {
+        use Type as T;
+        match (self, ty) {
+            (Self::Null, _) | (Self::Bool(_), T::Bool) | (Self::Blob(_), T::Blob) => true,
+            (Self::Text(_), T::Text | T::Json) | (Self::Interval(_), T::Interval) => true,
+            (Self::Float(_), _) => ty.is_float(),
+            (Self::Int(_), T::Date | T::Time | T::Timestamp | T::TimestampTz | T::Uuid) => true,
+            (Self::Int(_), _) => ty.is_numeric() && !ty.is_float(),
+            (Self::List(items), _) => {
+                ty.element().is_some_and(|element| items.iter().all(|item| item.is_of(&element)))
+            }
+            (Self::Struct(items), T::Struct(fields)) => {
+                items.len() == fields.len()
+                    && items.iter().zip(fields.iter()).all(|(item, field)| item.is_of(&field.ty))
+            }
+            _ => false,
+        }
     }
 
     /// SQL's order among values of one type. NULL is greatest, and NaN is next.

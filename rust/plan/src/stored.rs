@@ -1,8 +1,10 @@
 //! The [stored forms](everview_expr::stored) of plans, queries and tables' definitions.
 
-use everview_expr::stored::{Json, PartReader, PartWriter, Stored};
-use everview_expr::{Result, stored_enum, stored_struct};
+use everview_expr::stored::{Json, PartReader, PartWriter, Stored, unreadable};
+use everview_expr::{Error, ErrorKind, Expr, Result, Type, Value, stored_enum, stored_struct};
 
+use crate::canonical::fault;
+use crate::size::MOST_COLUMNS;
 use crate::{
     AggregateCall, AggregateFunction, Amount, Between, ColumnDefinition, Directions, Edge, Exclude,
     JoinKind, Node, Plan, Quantile, Query, Retention, Route, SortKey, TableDefinition, WindowCall,
@@ -23,8 +25,65 @@ impl Stored for Plan {
     }
 
     fn read(json: &Json, parts: &mut PartReader) -> Result<Self> {
-        parts.part(json, |json, parts| Node::read(json, parts).map(Self::new))
+        parts.part(json, |json, parts| {
+            let node = Some(Node::read(json, parts)?).filter(has_types).map(Self::new);
+            node.filter(|plan| {
+                plan.types().iter().all(Type::is_possible) && plan.width() <= 4 * MOST_COLUMNS
+            })
+            .ok_or_else(|| unreadable("plan", json))
+        })
     }
+}
+
+/// Whether the types of its output follow from its inputs. The rest is for
+/// [`Query::require_well_formed`], since workers are also sent plans that are lowered.
+fn has_types(node: &Node) -> bool {
+    match node {
+        Node::Aggregate { input, keys, .. } => keys.iter().all(|&key| key < input.width()),
+        Node::Unnest { input, lists } => *lists <= input.width(),
+        Node::Union { inputs } => !inputs.is_empty(),
+        Node::Repeat { input } => input.width() > 0,
+        Node::Scan { columns, .. } => columns.iter().all(|column| column.ty.is_possible()),
+        Node::Previous { types, .. } => types.iter().all(Type::is_possible),
+        Node::Values { types, rows } => {
+            let fits = |row: &Vec<Value>| row.iter().zip(types).all(|(value, ty)| value.is_of(ty));
+            types.iter().all(Type::is_possible) && rows.iter().all(fits)
+        }
+        _ => true,
+    }
+}
+
+impl Query {
+    /// Fails unless the builder could have given it, as far as its columns tell.
+    pub fn require_well_formed(&self) -> Result<()> {
+        let width = self.plan.width();
+        let has_columns = (1..=width).contains(&self.names.len())
+            && self.order.iter().all(|key| key.column < width)
+            && self.plan.outer_level() == 0;
+        let missing = (!has_columns).then_some("a column is missing");
+        match missing.or_else(|| self.plan.subplans().into_iter().find_map(fault)) {
+            Some(fault) => Err(malformed("query", fault)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl TableDefinition {
+    /// Fails unless `CREATE TABLE` could have given it.
+    pub fn require_well_formed(&self) -> Result<()> {
+        let is_sound = |ColumnDefinition { field, default, .. }: &ColumnDefinition| {
+            let is_constant = |it: &Expr| *it.ty() == field.ty && Expr::columns_of([it]).is_empty();
+            field.ty.is_possible() && default.as_ref().is_none_or(is_constant)
+        };
+        let is_sound = !self.columns.is_empty()
+            && self.columns.iter().all(is_sound)
+            && self.primary_key.iter().all(|&column| column < self.columns.len());
+        if is_sound { Ok(()) } else { Err(malformed("table", "a column is missing or unsound")) }
+    }
+}
+
+fn malformed(what: &str, fault: &str) -> Error {
+    Error::new(ErrorKind::Storage, format!("a stored {what} is malformed: {fault}"))
 }
 
 stored_enum!(Node {

@@ -166,6 +166,18 @@ impl Batch {
         columns.sum::<usize>() + size_of_val(&self.weights[..])
     }
 
+    /// About the memory that it takes once [expanded](Self::expanded).
+    pub fn expanded_bytes(&self) -> usize {
+        /// A row with more copies is measured by itself, since it may be unlike the others.
+        const FEW_COPIES: i64 = 64;
+        let usual = self.value_bytes().div_ceil(self.len().max(1));
+        let copies = |(row, &weight): (usize, &i64)| {
+            let bytes = if weight > FEW_COPIES { self.slice(row, 1).value_bytes() } else { usual };
+            bytes.saturating_mul(weight.max(0) as usize)
+        };
+        self.weights.iter().enumerate().map(copies).fold(0, usize::saturating_add)
+    }
+
     /// Like [`chunks`](Self::chunks), and on average of at most `most_bytes` or one entry.
     pub(crate) fn slices(self, most_bytes: usize) -> impl Iterator<Item = Self> {
         let count = self.value_bytes().div_ceil(most_bytes).max(1);

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use everview_expr::{Error, Result};
+use everview_expr::{Error, ErrorKind, Result};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,14 @@ pub const CACHE_VERSION: u32 = 2;
 
 /// Up to this many files of one role, small ones are left alone.
 const FEW_FILES: usize = 12;
+
+/// More than any memory, and so little that sizes can be added up.
+const MOST_PIECE_BYTES: u64 = 1 << 44;
+
+/// The error for a description of saved rows that no checkpoint gives.
+pub(crate) fn malformed(fault: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Storage, format!("the manifest is malformed: {fault}"))
+}
 
 /// What becomes of saved rows that cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +85,11 @@ pub(crate) struct SavedPiece {
 impl SavedPiece {
     pub fn place(&self) -> Place {
         (self.file.clone(), self.offset)
+    }
+
+    /// Whether it has a bit for each of so many rows.
+    pub fn has_room_for(&self, rows: usize) -> bool {
+        rows as u64 / 8 <= self.shape.len
     }
 }
 
@@ -312,8 +325,12 @@ impl Loader {
 
     pub(crate) fn extent(&self, saved: &SavedPiece) -> Result<Arc<Extent>> {
         let SavedPiece { file, offset, shape, .. } = saved;
-        let unlisted = || Error::internal(format!("a checkpoint does not list \"{file}\""));
+        let unlisted = || malformed(format!("it does not list \"{file}\""));
         let pack = self.packs.get(&**file).ok_or_else(unlisted)?.clone()?;
+        let room = pack.len.load(Relaxed).saturating_sub(*offset);
+        if shape.footer > shape.len || shape.len > room || saved.bytes as u64 > MOST_PIECE_BYTES {
+            return Err(malformed(format!("a piece does not fit in \"{file}\"")));
+        }
         Ok(Extent::new(&self.store, pack, *offset, *shape))
     }
 

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::{Buffer, MutableBuffer};
+use arrow_schema::DataType;
 use everview_expr::{Error, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -132,6 +133,17 @@ pub(crate) struct Footer {
 }
 
 impl Footer {
+    /// `None` unless its pages follow one another and fill the `body` bytes before it.
+    fn parse(bytes: Vec<u8>, body: u64) -> Option<Self> {
+        let pages = usize::try_from(number_at(&bytes, 0)).ok()?;
+        let entries = bytes.get(8..)?.as_chunks::<ENTRY_BYTES>().0.get(..pages)?;
+        let numbers = |at| entries.iter().map(move |entry| number_at(entry, at));
+        let is_sound = numbers(0).is_sorted()
+            && numbers(8).is_sorted()
+            && numbers(0).next_back().unwrap_or(0) == body;
+        is_sound.then_some(Self { bytes, pages })
+    }
+
     #[inline]
     fn entries(&self) -> &[[u8; ENTRY_BYTES]] {
         self.bytes[8..][..self.pages * ENTRY_BYTES].as_chunks().0
@@ -170,12 +182,23 @@ impl Footer {
     }
 }
 
+/// What a manifest says that an extent holds. Its pages are held to that as they are read.
+pub(crate) struct Promise {
+    /// Those of its segment.
+    pub rows: usize,
+    /// That of its values, if it is a column and that is known.
+    pub data_type: Option<DataType>,
+    /// Whether they are the weights of a bag.
+    pub is_positive: bool,
+}
+
 pub(crate) struct Extent {
     id: u64,
     store: Store,
     place: Mutex<(Arc<Pack>, u64)>,
     pub shape: Shape,
     footer: OnceLock<Footer>,
+    pub promised: OnceLock<Promise>,
     /// What the owner makes of the footer's summary, if that takes work.
     pub digested: OnceLock<Box<dyn Any + Send + Sync>>,
     /// How often a page was asked for since the piece was last in memory.
@@ -192,6 +215,7 @@ impl Extent {
             place: Mutex::new((pack, offset)),
             shape,
             footer: OnceLock::new(),
+            promised: OnceLock::new(),
             digested: OnceLock::new(),
             reads: 0.into(),
             is_damaged: false.into(),
@@ -254,7 +278,9 @@ impl Extent {
         if crc32fast::hash(&bytes) != self.shape.checksum {
             return Err(self.damage("a list of pages fails its checksum"));
         }
-        Ok(self.footer.get_or_init(|| Footer { pages: number_at(&bytes, 0) as usize, bytes }))
+        let footer = Footer::parse(bytes, self.shape.len - self.shape.footer)
+            .ok_or_else(|| self.damage("a list of pages is malformed"))?;
+        Ok(self.footer.get_or_init(|| footer))
     }
 
     /// Consecutive pages, read with one call and past the cache.

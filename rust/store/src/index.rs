@@ -7,6 +7,7 @@ use everview_expr::{Digest, DigestWriter, Error, Expr, Result, project, select};
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
+use crate::extent::Promise;
 use crate::hash_index::HashIndex;
 use crate::ordered_index::{OrderedIndex, Ordering};
 use crate::piece::Piece;
@@ -146,9 +147,13 @@ impl Index {
         Ok(SavedIndex { is_ordered, piece })
     }
 
-    pub fn load(saved: &SavedIndex, loader: &mut Loader) -> Result<Self> {
+    /// That of a segment of so many `rows`.
+    pub fn load(saved: &SavedIndex, rows: usize, loader: &mut Loader) -> Result<Self> {
+        let promise = Promise { rows, data_type: None, is_positive: false };
         Ok(match saved.is_ordered {
-            false => Self::Hash(Arc::new(Piece::load(&saved.piece, false, loader)?)),
+            false => {
+                Self::Hash(Arc::new(Piece::load(&saved.piece, false, loader)?.promising(promise)?))
+            }
             true => Self::Ordered(Arc::new(Piece::load(&saved.piece, false, loader)?)),
         })
     }

@@ -3,12 +3,15 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, RecordBatch, new_empty_array};
 use arrow_buffer::Buffer;
 use arrow_ipc::MetadataVersion;
+use arrow_ipc::convert::try_schema_from_ipc_buffer;
 use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use everview_expr::Result;
@@ -61,8 +64,7 @@ pub(crate) fn write_parts(
         let (schema, stream) = match &mut open {
             Some(open) => open,
             none => {
-                let schema =
-                    Schema::new(vec![Field::new("values", part.data_type().clone(), true)]);
+                let schema = schema_of(part.data_type());
                 let options = IpcWriteOptions::try_new(ALIGNMENT, false, MetadataVersion::V5)?;
                 let mut stream = StreamWriter::try_new_with_options(Vec::new(), &schema, options)?;
                 end_page(&mut stream, output, 0)?;
@@ -87,18 +89,42 @@ pub(crate) fn write_parts(
     end_page(stream, output, 0)
 }
 
-fn schema(extent: &Extent) -> Result<SchemaRef> {
-    let decode = |page: Buffer| arrow_ipc::convert::try_schema_from_ipc_buffer(&page);
-    extent.page(0, |page| decode(page).map_err(|fault| extent.damage(fault)))
+/// Arrow's readers check values, but panic on lengths and offsets that are out of range.
+fn unless_it_panics<T>(read: impl FnOnce() -> Option<T>) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(read)).ok()?
 }
 
-fn decode(extent: &Extent, schema: &SchemaRef, page: &Buffer) -> Result<ArrayRef> {
+fn schema(extent: &Extent) -> Result<SchemaRef> {
+    let (promise, rows) = (extent.promised.get(), extent.footer()?.items());
+    if promise.is_some_and(|promise| promise.rows != rows) {
+        return Err(extent.damage("a column has another length than its segment"));
+    }
+    let promised = promise.and_then(|promise| promise.data_type.as_ref());
+    let is_as_promised = |schema: &Schema| match &schema.fields()[..] {
+        [only] => promised.is_none_or(|promised| promised.equals_datatype(only.data_type())),
+        _ => false,
+    };
+    extent.page(0, |page| {
+        let schema = unless_it_panics(|| try_schema_from_ipc_buffer(&page).ok())
+            .filter(is_as_promised)
+            .ok_or_else(|| extent.damage("a column does not have the Arrow schema of its type"))?;
+        // Nested fields get the names that the engine's own arrays have.
+        Ok(promised.map_or(schema, schema_of))
+    })
+}
+
+fn schema_of(data_type: &DataType) -> Schema {
+    Schema::new(vec![Field::new("values", data_type.clone(), true)])
+}
+
+/// The values in `bytes`, which are those of `page`.
+fn decode(extent: &Extent, schema: &SchemaRef, page: usize, bytes: &Buffer) -> Result<ArrayRef> {
     let decoded = || {
-        let (prefix, rest) = page.split_first_chunk::<PREFIX_BYTES>()?;
+        let (prefix, rest) = bytes.split_first_chunk::<PREFIX_BYTES>()?;
         let metadata = u32::from_le_bytes(*prefix.last_chunk()?) as usize;
         let message = arrow_ipc::root_as_message(rest.get(..metadata)?).ok()?;
         let (header, body) =
-            (message.header_as_record_batch()?, page.slice(PREFIX_BYTES + metadata));
+            (message.header_as_record_batch()?, bytes.slice(PREFIX_BYTES + metadata));
         let (schema, version) = (schema.clone(), message.version());
         arrow_ipc::reader::read_record_batch(&body, header, schema, &HashMap::new(), None, &version)
             .ok()?
@@ -106,11 +132,19 @@ fn decode(extent: &Extent, schema: &SchemaRef, page: &Buffer) -> Result<ArrayRef
             .1
             .pop()
     };
-    decoded().ok_or_else(|| extent.damage("a page is not an Arrow record batch"))
+    let (footer, promise) = (extent.footer()?, extent.promised.get());
+    let is_as_promised = |values: &ArrayRef| {
+        let weights = values.as_primitive_opt::<Int64Type>();
+        let weights = weights.filter(|_| promise.is_some_and(|promise| promise.is_positive));
+        values.len() == footer.first_item(page + 1) - footer.first_item(page)
+            && weights.is_none_or(|weights| weights.values().iter().all(|&weight| weight > 0))
+    };
+    let values = unless_it_panics(decoded).filter(is_as_promised);
+    values.ok_or_else(|| extent.damage("a page is not the Arrow record batch that it should be"))
 }
 
 fn cached_page(extent: &Extent, page: usize) -> Result<Arc<ArrayRef>> {
-    extent.page(page, |bytes| decode(extent, &schema(extent)?, &bytes))
+    extent.page(page, |bytes| decode(extent, &schema(extent)?, page, &bytes))
 }
 
 fn joined(extent: &Extent, mut parts: Vec<ArrayRef>) -> Result<ArrayRef> {
@@ -125,7 +159,7 @@ fn read_rows(extent: &Extent, rows: Range<usize>) -> Result<ArrayRef> {
     let (footer, schema) = (extent.footer()?, schema(extent)?);
     let pages = footer.pages_of(&rows);
     let part = |(page, bytes): (usize, Result<Buffer>)| {
-        let (values, first) = (decode(extent, &schema, &bytes?)?, footer.first_item(page));
+        let (values, first) = (decode(extent, &schema, page, &bytes?)?, footer.first_item(page));
         let (start, end) = (rows.start.max(first), rows.end.min(first + values.len()));
         Ok(values.slice(start - first, end - start))
     };
@@ -143,6 +177,9 @@ fn gather_rows(extent: &Extent, rows: &[u32]) -> Result<ArrayRef> {
         return take(&gather_rows(extent, &sorted)?, &positions);
     }
     let (footer, mut parts, mut rest) = (extent.footer()?, Vec::new(), rows);
+    if rows.last().is_some_and(|&last| last as usize >= footer.items()) {
+        return Err(extent.damage("a row is missing"));
+    }
     while let Some(&row) = rest.first() {
         let page = footer.page_of(row as usize);
         let (values, first) = (cached_page(extent, page)?, footer.first_item(page) as u32);

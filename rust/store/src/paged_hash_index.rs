@@ -9,7 +9,7 @@ use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
 use arrow_buffer::{ScalarBuffer, ToByteSlice};
-use everview_expr::{Result, cancel};
+use everview_expr::{Error, Result, cancel};
 
 use crate::coding::{KeyRange, Sought, first_column};
 use crate::extent::{Extent, Footer, PageWriter, number_at};
@@ -48,6 +48,29 @@ fn shape_in(summary: &[u8]) -> Shape {
         range: KeyRange(least as i64, greatest as i64),
         is_single: is_single == 1,
     }
+}
+
+/// The shape of the index in `extent`, by which memory is allocated.
+fn shape_of(extent: &Extent) -> Result<Shape> {
+    let footer = extent.footer()?;
+    let is_whole = footer.summary().len() == HEAD_BYTES + size_of::<u32>() * footer.pages;
+    let is_possible = |shape: &Shape| {
+        shape.codes <= shape.entries
+            && shape.entries == footer.items()
+            && shape.entries <= shape.rows.min(extent.shape.len as usize / size_of::<Entry>())
+            && extent.promised.get().is_none_or(|promise| promise.rows == shape.rows)
+    };
+    let shape = is_whole.then(|| shape_in(footer.summary())).filter(is_possible);
+    shape.ok_or_else(|| extent.damage("an index has the wrong size"))
+}
+
+/// Whether `entry` can be one of an index with this `shape`.
+fn is_within(entry: Entry, shape: &Shape) -> bool {
+    entry.link().row().is_some_and(|row| (row as usize) < shape.rows)
+}
+
+fn stray_entry(extent: &Extent) -> Error {
+    extent.damage("an index has an entry that is out of range")
 }
 
 /// Writes ascending `entries`, and gives `shape` with their counts.
@@ -99,8 +122,15 @@ impl Paged for HashIndex {
     }
 
     fn read(extent: &Extent) -> Result<Self> {
-        let entries = read_entries(extent)?.map(|entry| entry.map(|it| (it.code(), it.link())));
-        Self::of_sorted(shape_in(extent.footer()?.summary()), entries)
+        let shape = shape_of(extent)?;
+        let codes = shape.offsets().map_or(usize::MAX, |offsets| offsets.len());
+        let checked = |entry: Entry| {
+            let is_sound = is_within(entry, &shape)
+                && (entry.code() as usize) < codes
+                && (shape.links() > 0 || !entry.link().has_more());
+            is_sound.then(|| (entry.code(), entry.link())).ok_or_else(|| stray_entry(extent))
+        };
+        Self::of_sorted(shape, read_entries(extent)?.map(|entry| checked(entry?)))
     }
 }
 
@@ -197,11 +227,20 @@ pub(crate) struct PagedHashIndex<'a> {
 impl<'a> PagedHashIndex<'a> {
     pub fn open(extent: &'a Extent) -> Result<Self> {
         let footer = extent.footer()?;
-        Ok(Self { extent, footer, shape: shape_in(footer.summary()) })
+        Ok(Self { extent, footer, shape: shape_of(extent)? })
     }
 
     fn page(&self, page: usize) -> Result<Arc<ScalarBuffer<u64>>> {
-        self.extent.page(page, |bytes| Ok(bytes.into()))
+        self.extent.page(page, |bytes| {
+            let len = self.footer.first_item(page + 1) - self.footer.first_item(page);
+            let last_code = self.footer.summary()[HEAD_BYTES..].as_chunks().0[page];
+            let entries = (bytes.len() == len * size_of::<Entry>()).then(|| bytes.into());
+            let is_sound = |entries: &ScalarBuffer<u64>| {
+                entries.last().is_some_and(|&last| Entry(last).code().to_le_bytes() == last_code)
+                    && entries.iter().all(|&entry| is_within(Entry(entry), &self.shape))
+            };
+            entries.filter(is_sound).ok_or_else(|| stray_entry(self.extent))
+        })
     }
 }
 

@@ -113,11 +113,14 @@ pub(crate) struct PagedOrderedIndex<'a> {
 impl<'a> PagedOrderedIndex<'a> {
     pub fn open(extent: &'a Arc<Extent>) -> Result<Self> {
         let (len, reaches) = paged_run::summary(extent)?;
-        let blocks = extent.digested.get_or_init(|| {
-            let reaches = paged_run::decode(reaches).keys;
-            let farthest = Farthest::new(&reaches);
-            Box::new(Blocks(reaches, farthest))
-        });
+        let blocks = match extent.digested.get() {
+            Some(blocks) => blocks,
+            None => {
+                let reaches = paged_run::decode(extent, reaches)?.keys;
+                let farthest = Farthest::new(&reaches);
+                extent.digested.get_or_init(|| Box::new(Blocks(reaches, farthest)))
+            }
+        };
         let blocks =
             blocks.downcast_ref().ok_or_else(|| Error::internal("a piece of two kinds"))?;
         Ok(Self { records: PagedRun::new(extent.clone(), len, len as i64), blocks })

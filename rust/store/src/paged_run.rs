@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use everview_expr::{Result, cancel};
 
-use crate::extent::{Extent, Footer, PageWriter, number_at};
+use crate::extent::{Extent, Footer, PageWriter};
 use crate::piece::{Form, Paged, Piece};
 use crate::trace::StoredRun;
 use crate::{BATCH_ROWS, Keys, Run, Store, add_weights};
@@ -93,25 +93,35 @@ pub(crate) fn encode(run: &Run) -> Vec<u8> {
     bytes
 }
 
-pub(crate) fn decode(page: &[u8]) -> Run {
-    let list_bytes = 8 * (number_at(page, 0) as usize + 1);
-    let numbers =
-        |at| page[at..][..list_bytes].as_chunks().0.iter().map(|n| i64::from_le_bytes(*n));
-    let offsets = numbers(8 + list_bytes).map(|offset| offset as usize).collect();
-    let keys = Keys::between(offsets, page[8 + 2 * list_bytes..].to_vec());
-    Run { keys, cumulative: numbers(8).collect() }
+/// The run that `bytes`, of `extent`, [`encode`].
+pub(crate) fn decode(extent: &Extent, bytes: &[u8]) -> Result<Run> {
+    let decoded = || {
+        let (len, rest) = bytes.split_first_chunk()?;
+        let list_bytes = usize::from_le_bytes(*len).checked_add(1)?.checked_mul(8)?;
+        let (weights, rest) = rest.split_at_checked(list_bytes)?;
+        let (offsets, keys) = rest.split_at_checked(list_bytes)?;
+        let offsets =
+            Vec::from_iter(offsets.as_chunks().0.iter().map(|n| usize::from_le_bytes(*n)));
+        let cumulative = weights.as_chunks().0.iter().map(|n| i64::from_le_bytes(*n)).collect();
+        (offsets[0] == 0 && offsets.is_sorted() && offsets.last() == Some(&keys.len()))
+            .then(|| Run { keys: Keys::between(offsets, keys.to_vec()), cumulative })
+    };
+    decoded().ok_or_else(|| extent.damage("a page is not a run of keys"))
 }
 
 /// The number of keys in `extent`, and what else its writer put in the summary.
 pub(crate) fn summary(extent: &Extent) -> Result<(usize, &[u8])> {
-    let summary = extent.footer()?.summary();
-    Ok((number_at(summary, 0) as usize, &summary[size_of::<u64>()..]))
+    let footer = extent.footer()?;
+    let most = footer.items().min(extent.shape.len as usize / ENTRY_BYTES);
+    let parts = footer.summary().split_first_chunk();
+    let parts = parts.map(|(len, extra)| (usize::from_le_bytes(*len), extra));
+    parts.filter(|(len, _)| *len <= most).ok_or_else(|| extent.damage("a run has too many keys"))
 }
 
 /// The leaves of `extent`, in order and past the cache.
 pub(crate) fn leaves(extent: &Extent) -> Result<impl Iterator<Item = Result<Run>>> {
     let pages = extent.footer()?.pages_of(&(0..summary(extent)?.0));
-    Ok(extent.scan(pages).map(|page| Ok(decode(&page?))))
+    Ok(extent.scan(pages).map(|page| decode(extent, &page?)))
 }
 
 impl Paged for Arc<Run> {
@@ -150,7 +160,7 @@ impl PagedRun {
     }
 
     fn page(&self, page: usize) -> Result<Arc<Run>> {
-        self.extent.page(page, |bytes| Ok(decode(&bytes)))
+        self.extent.page(page, |bytes| decode(&self.extent, &bytes))
     }
 
     /// The leaf that has the key at `position`, and where it is in that.

@@ -12,8 +12,8 @@ use everview_expr::Result;
 use parking_lot::Mutex;
 
 use crate::Store;
-use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
-use crate::extent::{Extent, PageWriter};
+use crate::checkpoint::{Loader, Role, SavedPiece, Saver, malformed};
+use crate::extent::{Extent, PageWriter, Promise};
 use crate::store::{Rank, Resident, fresh_id};
 
 /// A piece is loaded once it has had a read for every so many of its pages.
@@ -157,6 +157,17 @@ impl<T: Paged> Piece<T> {
             Ok(Slot::<T>::new(loader.store(), saved.bytes, is_cold, forms))
         })?;
         Ok(Self::Counted(slot))
+    }
+
+    /// One that is just [loaded](Self::load), and is damaged unless it keeps `promise`.
+    pub fn promising(self, promise: Promise) -> Result<Self> {
+        if let Form::Pages(extent) = self.form_as_is() {
+            let rows = promise.rows;
+            if extent.promised.get_or_init(|| promise).rows != rows {
+                return Err(malformed("a piece has two lengths"));
+            }
+        }
+        Ok(self)
     }
 }
 

@@ -11,7 +11,7 @@ use everview_expr::{Digest, Error, Expr, Field, Result, cancel, project};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::{CACHE_VERSION, Loader, Role, Saver};
+use crate::checkpoint::{CACHE_VERSION, Loader, Role, Saver, malformed};
 use crate::merging::{CRUMB, Size, may_wait, merged_with};
 use crate::paged_column::{is_wide, value_bytes};
 use crate::segment::{SavedSegment, Segment};
@@ -392,6 +392,11 @@ impl Relation {
         self.segments.iter().flat_map(Segment::index_ids).collect()
     }
 
+    /// Whether it has an index other than the identity and those that are `known`.
+    pub fn has_index_but(&self, known: &[Digest]) -> bool {
+        self.index_ids().iter().any(|id| *id != self.layout.identity.id() && !known.contains(id))
+    }
+
     /// Frees every index but the identity and those that `keep` names.
     pub fn retain_indexes(&self, keep: impl Fn(Digest) -> bool) {
         let keep = |id| id == self.layout.identity.id() || keep(id);
@@ -429,8 +434,13 @@ impl Relation {
     /// A relation with these columns and the `saved` rows, which are read when they are needed.
     pub fn load(&self, saved: &SavedRelation, loader: &mut Loader) -> Result<Self> {
         let with_indexes = saved.indexed_by == this_engine();
-        let segments = saved.segments.iter().map(|it| Segment::load(it, with_indexes, loader));
-        let segments = Arc::new(segments.collect::<Result<_>>()?);
+        let load = |saved| Segment::load(saved, self.fields(), with_indexes, loader);
+        let segments = Arc::new(saved.segments.iter().map(load).collect::<Result<Vec<_>>>()?);
+        let entries = segments.iter().map(Segment::live).sum::<usize>() as i64;
+        let is_weighted = segments.iter().any(|segment| segment.rows().weights.is_some());
+        if saved.rows < entries || saved.rows > entries && !is_weighted {
+            return Err(malformed("a relation has another number of rows than its segments"));
+        }
         Ok(Self { layout: self.layout.clone(), segments, rows: saved.rows })
     }
 }

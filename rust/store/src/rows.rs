@@ -6,10 +6,12 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array};
-use everview_expr::Result;
+use everview_expr::{Field, Result, Type};
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
+use crate::batch::require_addressable;
+use crate::checkpoint::{Loader, Role, SavedPiece, Saver, malformed};
+use crate::extent::Promise;
 use crate::paged_column::{ColumnPiece, value_bytes};
 use crate::picking::{Picks, is_every_row};
 use crate::piece::{Form, Piece};
@@ -152,10 +154,26 @@ impl Rows {
         })
     }
 
-    pub fn load(saved: &SavedRows, is_cold: bool, loader: &mut Loader) -> Result<Self> {
-        let mut load = |piece: &SavedPiece| Piece::load(piece, is_cold, loader);
-        let columns = saved.columns.iter().map(&mut load).collect::<Result<_>>()?;
-        let weights = saved.weights.as_ref().map(load).transpose()?;
-        Ok(Self::of(columns, weights, saved.len, loader.store()))
+    /// Those of a relation with these `fields`, or else those of a change, which are cold.
+    pub fn load(saved: &SavedRows, fields: Option<&[Field]>, loader: &mut Loader) -> Result<Self> {
+        let (rows, is_bag) = (saved.len, fields.is_some());
+        if require_addressable(rows).is_err()
+            || fields.is_some_and(|fields| fields.len() != saved.columns.len())
+        {
+            return Err(malformed("a segment has the wrong size"));
+        }
+        let mut load = |piece: &SavedPiece, ty: Option<&Type>, is_positive| {
+            // Before anything of that length is allocated. NULLs alone take no room.
+            let takes_room = ty.is_some_and(|ty| !matches!(ty, Type::Null | Type::Struct(_)));
+            if takes_room && !piece.has_room_for(rows) {
+                return Err(malformed("a segment has more rows than its pieces"));
+            }
+            let promise = Promise { rows, data_type: ty.map(Type::arrow), is_positive };
+            Piece::load(piece, !is_bag, loader)?.promising(promise)
+        };
+        let column = |(at, piece): (usize, _)| load(piece, fields.map(|it| &it[at].ty), false);
+        let columns = saved.columns.iter().enumerate().map(column).collect::<Result<_>>()?;
+        let weights = saved.weights.as_ref().map(|piece| load(piece, Some(&Type::Int64), is_bag));
+        Ok(Self::of(columns, weights.transpose()?, rows, loader.store()))
     }
 }

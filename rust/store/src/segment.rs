@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray, Int64Array};
-use everview_expr::{Digest, Result, cancel};
+use arrow_schema::DataType;
+use everview_expr::{Digest, Field, Result, cancel};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{Loader, Role, SavedPiece, Saver};
 use crate::column::{Column, ColumnBuilder};
 use crate::deletions::Deletions;
-use crate::extent::Extent;
+use crate::extent::{Extent, Promise};
 use crate::index::{Index, SavedIndex};
 use crate::merging::Size;
 use crate::paged_column::{ColumnPiece, value_bytes, write_parts};
@@ -265,21 +266,28 @@ impl Segment {
     }
 
     /// Reads only its deletions. It has those indexes whose files are there, if `with_indexes`.
-    pub fn load(saved: &SavedSegment, with_indexes: bool, loader: &mut Loader) -> Result<Self> {
-        let mut segment = Self::of(Rows::load(&saved.rows, false, loader)?);
+    pub fn load(
+        saved: &SavedSegment,
+        fields: &[Field],
+        with_indexes: bool,
+        loader: &mut Loader,
+    ) -> Result<Self> {
+        let mut segment = Self::of(Rows::load(&saved.rows, Some(fields), loader)?);
         if let Some(deleted) = &saved.deleted {
             let extent = loader.extent(deleted)?;
+            let (rows, data_type) = (segment.len(), Some(DataType::Boolean));
+            extent.promised.get_or_init(|| Promise { rows, data_type, is_positive: false });
             let bits = ArrayRef::read(&extent)?;
-            let bits = bits
-                .as_boolean_opt()
-                .ok_or_else(|| extent.damage("a column is of another type"))?;
-            bits.values().set_indices_u32().for_each(|row| segment.deleted.insert(row));
+            bits.as_boolean()
+                .values()
+                .set_indices_u32()
+                .for_each(|row| segment.deleted.insert(row));
             segment.shortcuts = segment.shortcuts.forked(&segment.deleted);
             *segment.shared.saved.lock() = (segment.deleted.clone(), Some(extent));
         }
         let indexes = saved.indexes.iter().filter(|_| with_indexes);
         *segment.shared.indexes.lock() = indexes
-            .filter_map(|(id, index)| Some((*id, Index::load(index, loader).ok()?)))
+            .filter_map(|(id, index)| Some((*id, Index::load(index, segment.len(), loader).ok()?)))
             .collect();
         Ok(segment)
     }

@@ -194,7 +194,7 @@ impl Spool {
     pub fn load(saved: &SavedSpool, loader: &mut Loader) -> Result<Self> {
         let mut spool = Self::default();
         for piece in &saved.0 {
-            spool.own().add_piece(Arc::new(Rows::load(piece, true, loader)?));
+            spool.own().add_piece(Arc::new(Rows::load(piece, None, loader)?));
         }
         Ok(spool)
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use everview_expr::Result;
 use everview_expr::stored::{Json, from_json, to_json, unreadable};
-use everview_plan::Source;
+use everview_plan::{Query, Source, TableDefinition};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -59,7 +59,7 @@ impl SavedReplacement {
 
     pub fn replacement(&self) -> Result<Replacement> {
         let options = ReplacementOptions { auto_apply: self.auto_apply, sql: self.sql.clone() };
-        Replacement::new(&self.name, &self.view, &from_json(&self.query)?, &options)
+        Replacement::new(&self.name, &self.view, &query_in(&self.query)?, &options)
     }
 }
 
@@ -78,6 +78,10 @@ impl Definitions {
             self.saved.len() - 1
         })
     }
+}
+
+fn query_in(document: &Json) -> Result<Query> {
+    from_json(document).and_then(|query: Query| query.require_well_formed().map(|()| query))
 }
 
 pub(super) fn entry_at(entries: &[Arc<Entry>], position: usize) -> Result<Arc<Entry>> {
@@ -118,13 +122,19 @@ impl SavedEntry {
 
     pub fn entry(&self) -> Result<Arc<Entry>> {
         let entry = match &self.view {
-            None => Entry::of_table(&self.name, from_json(&self.table)?),
+            None => {
+                let table: TableDefinition = from_json(&self.table)?;
+                table.require_well_formed().map(|()| Entry::of_table(&self.name, table))?
+            }
             Some(SavedView { materialized, options, query, sql }) => {
                 let given = ViewOptions { sql: sql.clone(), ..Default::default() };
                 let options = given.with(&Vec::from_iter(options.clone()))?;
-                Entry::of_view(&self.name, &from_json(query)?, *materialized, &options)?
+                Entry::of_view(&self.name, &query_in(query)?, *materialized, &options)?
             }
         };
+        if let Some(index) = self.indexes.iter().find(|index| index.columns.is_empty()) {
+            return Err(unreadable("index", &index.name.as_str().into()));
+        }
         Ok(Arc::new(Entry { id: self.id, indexes: Indexes::new(self.indexes.clone()), ..entry }))
     }
 }

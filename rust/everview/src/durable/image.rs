@@ -13,6 +13,7 @@ use everview_expr::stored::{Json, deserialized, serialized};
 use everview_store::{Role, SavedSpool, Workers};
 use serde::{Deserialize, Serialize};
 
+use super::consistency;
 use super::definitions::{Definitions, SavedEntry, SavedReplacement, entry_at};
 use super::past::SavedCommit;
 use super::results::SavedResults;
@@ -168,6 +169,7 @@ pub(super) fn load(
     for saved in &image.replacements {
         catalog.add_replacement(saved.replacement()?);
     }
+    consistency::require_sound_catalog(&catalog)?;
     let opening = &mut Opening {
         loading: loader.loading(&image.layouts)?,
         catalog: catalog.clone(),
@@ -207,6 +209,7 @@ pub(super) fn load(
     for commit in &image.history {
         history.push(commit.load(&entries, &mut opening.loading, opening.is_current)?, reach);
     }
+    consistency::require_sound_snapshot(&snapshot)?;
     let mut draft = Draft::new(snapshot, empty.workers);
     draft.extend_trails();
     Ok((draft.snapshot, !opening.has_rebuilt))
@@ -233,6 +236,7 @@ impl SavedCircuit {
         let view = |name: &Arc<str>| catalog.maintained(name).map(|it| (name.clone(), it.0, it.1));
         let (tables, views) =
             (circuit.clone(), self.views.iter().map(view).collect::<Result<Vec<_>>>()?);
+        consistency::require_inputs_first(&tables, &views)?;
         if views.is_empty()
             || opening.is_current && loading.views(&mut circuit, &views, &self.operators).is_ok()
         {

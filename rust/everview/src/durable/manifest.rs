@@ -1,5 +1,7 @@
 //! The manifest: the one file that says what a database is, replaced whole by each checkpoint.
 
+use std::path::Path;
+
 use everview_expr::stored::Json;
 use everview_expr::{Error, ErrorKind, Result};
 use everview_store::{Folder, SavedFile, damaged};
@@ -68,6 +70,13 @@ impl Manifest {
         if checksum != format!("{:08x}", crc32fast::hash(body)).as_bytes() {
             return Err(damaged(&path, "it fails its checksum"));
         }
-        serde_json::from_slice(body).map_err(|error| damaged(&path, error))
+        let manifest: Self = serde_json::from_slice(body).map_err(|error| damaged(&path, error))?;
+        let is_in_folder =
+            |file: &SavedFile| Path::new(&file.name).file_name() == Some(file.name.as_ref());
+        if manifest.log.max(manifest.sequence) >> 48 > 0 || !manifest.files.iter().all(is_in_folder)
+        {
+            return Err(damaged(&path, "it names a file or a record that there cannot be"));
+        }
+        Ok(manifest)
     }
 }

@@ -5,6 +5,7 @@
 //! image, which is what a [checkpoint](checkpoint) does with the last commit now and then.
 
 mod checkpoint;
+mod consistency;
 mod definitions;
 mod files;
 mod image;

@@ -94,7 +94,7 @@ impl Recovered {
         let records = logs.iter().map(LogContents::records).collect::<Result<Vec<_>>>()?;
         let (mut snapshot, is_whole) = image::load(&manifest.image, &mut loader, empty, reach)
             .map_err(|error| {
-                error.context(format!("cannot open \"{}\"", folder.path().display()))
+                unreadable(error).context(format!("cannot open \"{}\"", folder.path().display()))
             })?;
         let mut sequence = manifest.sequence;
         for (position, (log, (records, _))) in logs.iter().zip(&records).enumerate() {
@@ -107,11 +107,7 @@ impl Recovered {
                 let draft = Draft::new(snapshot, empty.workers);
                 snapshot = replayed(draft, record.payload, reach).map_err(|error| {
                     let path = log.file.path().display();
-                    match error.kind() {
-                        ErrorKind::Cancelled | ErrorKind::Limit | ErrorKind::Transaction => error,
-                        _ => Error::new(ErrorKind::Storage, error.to_string()),
-                    }
-                    .context(format!("cannot replay \"{path}\""))
+                    unreadable(error).context(format!("cannot replay \"{path}\""))
                 })?;
             }
         }
@@ -145,6 +141,15 @@ impl Recovered {
         let log = last.ok_or_else(|| Error::internal("a database has no log"))?;
         let tail = Tail::new(log, self.sequence, self.is_saved);
         Files::new((folder, place), workers, &self.manifest, tail, syncs)
+    }
+}
+
+/// All that is read was once accepted, so a refusal now is the fault of the files.
+fn unreadable(error: Error) -> Error {
+    use ErrorKind::*;
+    match error.kind() {
+        Cancelled | Limit | Transaction | Storage => error,
+        _ => Error::new(Storage, error.to_string()),
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
          text, time -> bigint; text, interval -> bigint",
         "A part of a date, time or interval, like `extract`. `epoch` and `julian` are doubles.",
         "date_part('month', DATE '2024-03-15')", date_part).bound_by(bind_date_part)
-        .failing_if(|args, _| !constant_part(args).is_some_and(|part| has_part(args[1].ty(), part))),
+        .failing_if(|args, _| args.len() != 2 || !constant_part(args).is_some_and(|part| has_part(args[1].ty(), part))),
     part!("year", "The year."),
     part!("quarter", "The quarter, from 1 to 4."),
     part!("month", "The month, from 1 to 12."),

@@ -126,8 +126,39 @@ impl Stored for Expr {
     fn read(json: &Json, parts: &mut PartReader) -> Result<Self> {
         parts.part(json, |json, parts| {
             let (op, ty) = (Op::read(&json[0], parts)?, Type::read(&json[1], parts)?);
-            Ok(Self::new(op, Vec::read(&json[2], parts)?, ty))
+            let args = Vec::read(&json[2], parts)?;
+            let is_sound = ty.is_possible() && is_well_typed(&op, &args, &ty);
+            is_sound.then(|| Self::new(op, args, ty)).ok_or_else(|| unreadable("expression", json))
         })
+    }
+}
+
+/// Whether `op` gives `ty` for `args`. A function's own rules are not checked, since an earlier
+/// release may have had others.
+fn is_well_typed(op: &Op, args: &[Expr], ty: &Type) -> bool {
+    let is_boolean = |arg: &Expr| *arg.ty() == Type::Bool;
+    let is_alike = |arg: &Expr| arg.ty() == ty;
+    match (op, args) {
+        (Op::Column(_) | Op::Outer { .. } | Op::Parameter(_), []) => true,
+        (Op::Literal(value), []) => value.is_of(ty),
+        (Op::Cast, [_]) | (Op::Call(_) | Op::External(_), _) => true,
+        (Op::Compare(_), [a, b]) => *ty == Type::Bool && a.ty() == b.ty(),
+        (Op::And | Op::Or, _) | (Op::Not, [_]) => *ty == Type::Bool && args.iter().all(is_boolean),
+        (Op::IsNull, [_]) => *ty == Type::Bool,
+        (Op::InList, [needle, members @ ..]) => {
+            *ty == Type::Bool && members.iter().all(|member| member.ty() == needle.ty())
+        }
+        (Op::Case, [branches @ .., otherwise]) => {
+            let is_branch =
+                |it: &[Expr]| matches!(it, [when, then] if is_boolean(when) && is_alike(then));
+            is_alike(otherwise) && branches.chunks(2).all(is_branch)
+        }
+        (Op::Coalesce, [_, ..]) | (Op::Try | Op::Normalize, [_]) => args.iter().all(is_alike),
+        (Op::Transform(first), [list, body]) => {
+            let gives_bodies = ty.element().is_some_and(|element| element == *body.ty());
+            *first < usize::MAX && list.ty().element().is_some() && gives_bodies
+        }
+        _ => false,
     }
 }
 

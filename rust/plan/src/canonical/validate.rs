@@ -21,7 +21,8 @@ pub(super) fn checked(original: &Plan, rewritten: Plan) -> Result<Plan> {
     }
 }
 
-fn fault(plan: &Plan) -> Option<&'static str> {
+/// What is wrong with the root of `plan`, if anything.
+pub(crate) fn fault(plan: &Plan) -> Option<&'static str> {
     let inputs = plan.node().inputs();
     let types: Vec<&Type> = inputs.iter().flat_map(|input| input.types()).collect();
     let mut well_typed = true;
