@@ -32,7 +32,6 @@ def message(kind, call):
         ("SELECT 'é', uper('a')", ev.PlanError, ["line 1, column 13", '"upper"']),
         ("SELECT 1;\nFROM ordres", ev.PlanError, ["line 2, column 6", '"orders"']),
         ("SELECT id FROM orders\nWHERE )", ev.ParseError, ["line 2, column 7"]),
-        ("DELETE FROM orders -- a\rWHERE false", ev.ParseError, ["carriage return", "column 20"]),
         ("SELECT 1 AS checkpoint; -- a\r\nCHECKPOINT", ev.PlanError, ["CHECKPOINT", "line 2"]),
         ("SUMMARIZE orders", ev.PlanError, ["SUMMARIZE", "not supported"]),
         ("SELECT 'open", ev.ParseError, ["line 1"]),

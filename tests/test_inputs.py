@@ -171,3 +171,15 @@ def test_integers_among_nulls_reach_pandas_exactly(db):
     table = db.create_table("t", columns)
     assert list(map(str, table.to_pandas().dtypes)) == ["Int64", "UInt64"]
     assert table.sync(table.to_pandas()) == 0
+
+
+@pytest.mark.parametrize("value", ["TIME '24:00'", "[{'t': TIME '24:00'}]"])
+@pytest.mark.parametrize("method", ["to_polars", "to_pandas"])
+def test_the_end_of_the_day_is_refused_where_it_cannot_be_held(db, value, method):
+    with pytest.raises(ev.DataError, match='"t" has the time 24:00'):
+        getattr(db.sql(f"SELECT {value} AS t"), method)()
+    assert len(getattr(db.sql(f"SELECT {value.replace('24', '23')}"), method)()) == 1
+
+
+def test_a_memoryview_is_a_blob(db):
+    assert db.sql("SELECT ?", [memoryview(b"abcd")[::2]]).rows() == [(b"ac",)]

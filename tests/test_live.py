@@ -131,6 +131,8 @@ def test_an_altair_chart_becomes_an_image(totals):
 def test_what_is_no_chart_is_refused_at_once(totals):
     with pytest.raises(ev.PlanError, match="must be a function"):
         totals.watch("bars")
+    with pytest.raises(ev.PlanError, match="rows must be a whole number"):
+        totals.watch(rows=None)
     with pytest.raises(TypeError, match="cannot draw a chart of type NoneType"):
         totals.watch(lambda view: None)
 

@@ -67,6 +67,7 @@ QUERIES = {
         "(SELECT x FROM a) ORDER BY id DESC",
         "SELECT g, x, grouping() AS bits FROM a GROUP BY CUBE (g, x) ORDER BY * DESC",
         "TABLE b UNION ALL TABLE b",
+        "SELECT (FROM a SELECT max(x)) AS m, x > ALL (FROM a SELECT g) AS above FROM b",
     ],
 }
 
@@ -77,6 +78,12 @@ def test_agrees_with_duckdb(topic):
     for query in QUERIES[topic]:
         twins.view(query)
     twins.run(4)
+
+
+def test_a_carriage_return_ends_a_comment(db):
+    assert db.sql("SELECT 1, -- it's é\r'--\r' -- b\r\n, 2 --\r+ 3").rows() == [(1, "--\r", 5)]
+    with pytest.raises(ev.PlanError, match="column 15"):
+        db.sql("SELECT -- one\rx")
 
 
 def test_table_functions_keep_their_order(db):

@@ -74,6 +74,8 @@ def require_choice(option: str, value: object, choices: Collection[object]) -> N
 
 def row_count(option: str, count: int) -> int:
     """A number of rows as the extension takes it."""
+    if not hasattr(count, "__index__"):
+        raise PlanError(f"{option} must be a whole number, not {count!r}")
     if count < 0:
         raise PlanError(f"a negative {option} is not supported")
     return min(count, 2**62)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from everview._errors import DataError
 from everview._everview import Parts, Query, Rows
 from everview._sessions import Sessions
 
@@ -63,7 +64,9 @@ class Readable:
         """The rows as a Polars dataframe. Intervals become durations, a month being 30 days."""
         import polars
 
-        return polars.DataFrame(self._read().with_durations().to_arrow())
+        table = self._read().with_durations().to_arrow()
+        _refuse_end_of_day(table, "Polars")
+        return polars.DataFrame(table)
 
     def to_pandas(self) -> pandas.DataFrame:
         """The rows as a pandas dataframe. Intervals become durations, a month being 30 days.
@@ -71,6 +74,7 @@ class Readable:
         Integers among NULLs get a nullable type such as `Int64`, since floats would round them.
         """
         table = self._read().with_durations().to_arrow()
+        _refuse_end_of_day(table, "pandas")
         frame: pandas.DataFrame = table.to_pandas()
         for position, column in enumerate(table.columns):
             if column.null_count and pa.types.is_integer(column.type):
@@ -116,6 +120,24 @@ class Readable:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._sessions.current().stream(self._query)
+
+
+def _refuse_end_of_day(table: pa.Table, library: str) -> None:
+    """SQL has the time 24:00, which Polars would make NULL."""
+
+    def has_it(array: pa.Array) -> bool:
+        if pa.types.is_time(array.type):
+            return bool(array.cast(pa.int64()).index(86_400_000_000).as_py() >= 0)
+        if pa.types.is_struct(array.type):
+            return any(map(has_it, array.flatten()))
+        return pa.types.is_nested(array.type) and has_it(array.values)
+
+    for at, field in enumerate(table.schema):
+        if "time64" in str(field.type) and any(map(has_it, table[at].chunks)):
+            raise DataError(
+                f'column "{field.name}" has the time 24:00, which {library} cannot hold\n'
+                "hint: Cast it to text."
+            )
 
 
 def _nullable_integer(ty: pa.DataType) -> object:

@@ -1,6 +1,7 @@
 //! The circuit as its owner sees it: tables and views come and go, and queries are answered.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use everview_expr::{Digest, Field, Result};
 use everview_plan::Plan;
@@ -36,7 +37,11 @@ pub struct Circuit {
     /// On a worker of a cluster, what each view was sharded by.
     pub(crate) surveys: imbl::OrdMap<Arc<str>, Arc<Survey>>,
     pub(crate) meter: Option<Arc<Meter>>,
+    pub(crate) size_check: Option<SizeCheck>,
 }
+
+/// Is told now and then how many bytes an answer has reached, and may refuse it.
+pub type SizeCheck = fn(usize) -> Result<()>;
 
 /// What a backfill is for.
 #[derive(Clone, Copy)]
@@ -221,6 +226,11 @@ impl Circuit {
         scratch
     }
 
+    /// The same, with one-off queries ending as soon as `size_check` fails.
+    pub fn checking(self, size_check: Option<SizeCheck>) -> Self {
+        Self { size_check, ..self }
+    }
+
     /// The rows of a canonical `plan`, with positive weights. It reads whatever state views
     /// already keep for parts of the plan, and leaves none behind.
     pub fn query(&self, plan: &Plan, workers: Workers) -> Result<Spool> {
@@ -262,7 +272,7 @@ impl Circuit {
         plan: &Plan,
         tables: impl Iterator<Item = (&'a str, &'a Relation)>,
     ) -> Result<Self> {
-        let mut scratch = self.sibling();
+        let mut scratch = self.sibling().checking(self.size_check);
         Arc::make_mut(&mut scratch.graph).indexes.clone_from(&self.graph.indexes);
         tables.for_each(|(name, rows)| scratch.add_table(name, rows.clone()));
         for (name, _) in plan.sources() {
@@ -274,11 +284,26 @@ impl Circuit {
     }
 
     fn answer(mut self, plan: &Plan, workers: Workers) -> Result<Spool> {
-        let survey = self.survey(plan)?;
-        Ok(self
-            .backfill(plan, survey.as_deref(), Purpose::Query, workers, |rows| {
-                rows.spooled(workers)
-            })?
-            .1)
+        let (survey, check) = (self.survey(plan)?, self.size_check);
+        let filled = self.backfill(plan, survey.as_deref(), Purpose::Query, workers, |rows| {
+            match check.filter(|_| matches!(rows, Stream::Deferred { .. })) {
+                Some(check) => checked(rows, check)?.spooled(workers),
+                None => rows.spooled(workers),
+            }
+        });
+        Ok(filled?.1)
     }
+}
+
+fn checked(rows: Stream, check: SizeCheck) -> Result<Stream> {
+    const BYTES_BETWEEN: usize = 64 << 20;
+    let total = AtomicUsize::new(0);
+    rows.map(move |batch| {
+        let bytes = batch.value_bytes();
+        let before = total.fetch_add(bytes, Ordering::Relaxed);
+        if before % BYTES_BETWEEN + bytes >= BYTES_BETWEEN {
+            check(before + bytes)?;
+        }
+        Ok(batch)
+    })
 }

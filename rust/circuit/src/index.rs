@@ -28,7 +28,7 @@ pub struct Index {
     columns: Vec<Field>,
     /// Over `columns`, such that equal values are identical.
     parts: Vec<Expr>,
-    /// Entry `i` is on the first `i + 1` columns.
+    /// The last is on all the columns, and each before it on one fewer. Only a declared index has several.
     hashed: Vec<Arc<IndexKey>>,
     /// Entry `i` is in order of column `i`, within the values of those before it.
     ordered: Vec<Arc<IndexKey>>,
@@ -42,7 +42,8 @@ impl Index {
         let names = Vec::from_iter(columns.iter().map(|column| column.name.clone()));
         let part = |(at, column): (usize, &Field)| Expr::column(at, column.ty.clone()).normalized();
         let parts = Vec::from_iter(columns.iter().enumerate().map(part));
-        let hashed = (1..=parts.len()).map(|len| IndexKey::new(&names, &[], &parts[..len]));
+        let fewest = if matches!(kind, IndexKind::Declared(_)) { 1 } else { parts.len() };
+        let hashed = (fewest..=parts.len()).map(|len| IndexKey::new(&names, &[], &parts[..len]));
         let ordered = (0..parts.len()).filter(|_| matches!(kind, IndexKind::Declared(_)));
         let ordered =
             ordered.map(|at| IndexKey::ordered(&names, &[], &parts[..at], &parts[at], None));
@@ -77,7 +78,7 @@ impl Index {
     }
 
     pub(crate) fn by_first(&self, columns: usize) -> Arc<IndexKey> {
-        self.hashed[columns - 1].clone()
+        self.hashed[self.hashed.len() + columns - self.parts.len() - 1].clone()
     }
 
     pub(crate) fn in_order_after(&self, columns: usize) -> Arc<IndexKey> {

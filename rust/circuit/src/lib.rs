@@ -31,7 +31,7 @@ mod step;
 mod stream;
 
 pub use census::OperatorSummary;
-pub use circuit::Circuit;
+pub use circuit::{Circuit, SizeCheck};
 pub use detach::Detached;
 pub use explanation::{Explained, Explanation};
 pub use failures::describe;

@@ -79,6 +79,7 @@ impl Draft {
             Alteration::AddColumn { column, .. } => {
                 require_free(entry, &column.field.name)?;
                 altered.add(column, self.now(), self.table_rows(&entry.key)?.rows() > 0)?;
+                crate::tables::require_few_columns(&altered.definition)?;
             }
             Alteration::DropColumn { name, cascade, .. } => {
                 altered.remove(position(entry, name)?, *cascade)?;

@@ -17,6 +17,8 @@ use crate::listings::{Listing, show_create};
 use crate::staging::{Replacements, diffed_replacement};
 use crate::{Defined, ViewOptions};
 
+const MOST_ENTRIES: usize = 50_000;
+
 /// Before a view's key, names its rows as last refreshed.
 const STORED: &str = "STORED ";
 
@@ -128,6 +130,12 @@ impl Entry {
         })
     }
 
+    /// The key of each table and view that it reads, beside its own.
+    fn reads(&self) -> impl Iterator<Item = (Arc<str>, Arc<str>)> {
+        let reads = self.view.iter().flat_map(|view| &view.reads);
+        reads.map(|(read, _)| (read.as_str().into(), self.key.clone()))
+    }
+
     pub fn kind(&self) -> &'static str {
         if self.view.is_some() { "view" } else { "table" }
     }
@@ -177,6 +185,11 @@ pub(crate) fn is_sort_column(stored: &Field) -> bool {
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
     entries: imbl::OrdMap<Arc<str>, Arc<Entry>>,
+    /// These follow from the entries, and spare a definition a walk over them all.
+    keys_by_id: imbl::OrdMap<u64, Arc<str>>,
+    tables: imbl::OrdSet<Arc<str>>,
+    /// The key of something that is read, and that of a view which reads it.
+    reads: imbl::OrdSet<(Arc<str>, Arc<str>)>,
     pub replacements: Replacements,
     pub registered: Registered,
 }
@@ -202,7 +215,8 @@ impl Catalog {
     /// What `entry`, of another version, is in this one, unless it has been dropped.
     pub fn same_as(&self, entry: &Entry) -> Option<&Arc<Entry>> {
         let is_it = |other: &&Arc<Entry>| other.id == entry.id;
-        self.entries.get(&entry.key).filter(is_it).or_else(|| self.entries().find(is_it))
+        let renamed = || self.entries.get(self.keys_by_id.get(&entry.id)?);
+        self.entries.get(&entry.key).filter(is_it).or_else(renamed)
     }
 
     pub fn get(&self, name: &str) -> Result<&Arc<Entry>> {
@@ -219,6 +233,9 @@ impl Catalog {
             _ if replace && if_not_exists => {
                 Err(Error::plan("cannot both replace and keep what exists"))
             }
+            None if self.entries.len() >= MOST_ENTRIES => Err(Error::limit(format!(
+                "a database cannot have more than {MOST_ENTRIES} tables and views"
+            ))),
             Some(_) if if_not_exists => Ok(false),
             Some(entry) if !replace => {
                 Err(Error::plan(format!("{} \"{name}\" already exists", entry.kind())))
@@ -238,11 +255,37 @@ impl Catalog {
 
     pub fn insert(&mut self, entry: impl Into<Arc<Entry>>) {
         let entry = entry.into();
+        self.remove(&entry.key);
+        self.keys_by_id.insert(entry.id, entry.key.clone());
+        self.tables.extend(entry.view.is_none().then(|| entry.key.clone()));
+        self.reads.extend(entry.reads());
         self.entries.insert(entry.key.clone(), entry);
     }
 
     pub fn remove(&mut self, key: &str) {
-        self.entries.remove(key);
+        let Some(entry) = self.entries.remove(key) else { return };
+        if self.keys_by_id.get(&entry.id) == Some(&entry.key) {
+            self.keys_by_id.remove(&entry.id);
+        }
+        self.tables.remove(key);
+        entry.reads().for_each(|read| _ = self.reads.remove(&read));
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.tables.iter().map(|key| &self.entries[key])
+    }
+
+    /// The views that read `key`, each with the columns that it uses.
+    pub fn readers<'a>(
+        &'a self,
+        key: &'a str,
+    ) -> impl Iterator<Item = (&'a Arc<Entry>, &'a [Field])> {
+        let reads = self.reads.range((Arc::from(key), Arc::from(""))..);
+        reads.take_while(move |(read, _)| **read == *key).filter_map(move |(_, reader)| {
+            let entry = &self.entries[reader];
+            let (_, used) = entry.view.as_ref()?.reads.iter().find(|(name, _)| name == key)?;
+            Some((entry, &used[..]))
+        })
     }
 
     /// A canonical `plan` with each plain view that it reads replaced by that view's query.

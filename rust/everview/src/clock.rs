@@ -80,7 +80,7 @@ impl Snapshot {
         self.circuit.contains(CLOCK) && self.circuit.is_read(CLOCK)
             || self.deferrals.backlogs.contains_key(CLOCK)
             || self.trails.follow(CLOCK)
-            || self.catalog.entries().any(|entry| entry.retention().is_some())
+            || self.catalog.tables().any(|entry| entry.retention().is_some())
     }
 }
 

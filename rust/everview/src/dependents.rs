@@ -3,21 +3,29 @@
 use std::sync::Arc;
 
 use everview_expr::{Error, Field, Result};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use recursive::recursive;
 
 use crate::catalog::{Catalog, Entry, first_missing, is_sort_column};
 
 impl Catalog {
-    /// The views that read `key`, each with the columns that it uses.
-    pub fn readers<'a>(
-        &'a self,
-        key: &'a str,
-    ) -> impl Iterator<Item = (&'a Arc<Entry>, &'a [Field])> {
-        self.entries().filter_map(move |entry| {
-            let (_, used) = entry.view.as_ref()?.reads.iter().find(|(name, _)| name == key)?;
-            Some((entry, &used[..]))
-        })
+    /// Whether every view can come after all that it reads.
+    pub fn is_acyclic(&self) -> bool {
+        let inputs = |entry: &Entry| {
+            let reads = entry.view.iter().flat_map(|view| &view.reads);
+            reads.filter(|(name, _)| self.find(name).is_some()).count()
+        };
+        let mut waiting: HashMap<_, _> = self.entries().map(|it| (&it.key, inputs(it))).collect();
+        let mut ready = Vec::from_iter(waiting.iter().filter(|it| *it.1 == 0).map(|it| *it.0));
+        while let Some(key) = ready.pop() {
+            waiting.remove(key);
+            for (reader, _) in self.readers(key) {
+                let Some(inputs) = waiting.get_mut(&reader.key) else { continue };
+                *inputs -= 1;
+                ready.extend((*inputs == 0).then_some(&reader.key));
+            }
+        }
+        waiting.is_empty()
     }
 
     /// Whether any of `reads` is `key`, or a view that reads it however indirectly.

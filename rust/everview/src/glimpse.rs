@@ -49,8 +49,11 @@ impl Draft {
         let wanted = if is_filtered { BATCH_ROWS } else { count };
         let start = start_of(&stored, wanted, self.workers)?;
         let tables = [(name.clone(), start.clone())];
-        let found =
-            self.snapshot.circuit.query(&plan, Vec::new(), &tables, self.workers)?.gathered()?;
+        let found = self
+            .snapshot
+            .circuit
+            .query(&plan, Vec::new(), &tables, None, self.workers)?
+            .gathered()?;
         let copies = found.copies()?;
         let total = total.or((start.rows() == stored.rows()).then_some(copies));
         if total.is_none() && copies <= count as u64 {

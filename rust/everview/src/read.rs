@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use everview_circuit::Explanation;
+use everview_circuit::{Explanation, SizeCheck};
 use everview_expr::{Result, Type};
 use everview_plan::{Plan, Query, SortKey, canonicalize};
 use everview_store::{self as store, Batch, Codec, Direction, Workers};
@@ -13,13 +13,14 @@ use crate::data::schema_of;
 use crate::draft::Draft;
 use crate::files::scanned_files;
 use crate::listings::Listing;
+use crate::memory::require_room_for_result;
 use crate::sharded::{Relation, Spool, Transform};
 use crate::staging::diffed_replacement;
 use crate::{Data, Reader};
 
 impl Draft {
     /// The weighted rows of a `plan` that is canonical or [runnable](Plan::runnable).
-    fn evaluate(&mut self, plan: &Plan) -> Result<Spool> {
+    fn evaluate(&mut self, plan: &Plan, check: Option<SizeCheck>) -> Result<Spool> {
         self.snapshot.catalog.require(&plan.sources())?;
         let plan = &self.at_present(self.snapshot.catalog.inlined(plan)?)?;
         let outside = self.sources_outside_circuit(plan)?;
@@ -29,6 +30,7 @@ impl Draft {
             plan,
             self.snapshot.catalog.indexes_for(plan),
             &others,
+            check,
             self.workers,
         )
     }
@@ -65,30 +67,39 @@ impl Draft {
     /// The rows of `plan`, one entry for each copy.
     pub fn rows_of(&mut self, plan: &Plan) -> Result<Spool> {
         let runnable = plan.runnable().cloned().map_or_else(|| canonicalize(plan), Ok)?;
-        self.evaluate(&runnable)?.transformed(Transform::Expanded, self.workers)
+        self.evaluate(&runnable, None)?.transformed(Transform::Expanded, self.workers)
     }
 
     /// The rows of `query`, in its order.
     pub fn read(&mut self, query: &Query) -> Result<Data> {
-        let (schema, rows) = self.answer(query)?;
-        let rows = rows.batches().map(|rows| rows.and_then(Batch::expanded));
-        Data::export(schema, rows.collect::<Result<Vec<_>>>()?)
+        let (schema, rows) = self.answer(query, Some(require_room_for_result))?;
+        require_room_for_result(rows.bytes())?;
+        let batches = rows.batches().collect::<Result<Vec<_>>>()?;
+        if rows.is_weighted() {
+            let bytes = batches.iter().map(Batch::expanded_bytes);
+            require_room_for_result(bytes.fold(0, usize::saturating_add))?;
+        }
+        Data::export(schema, batches.into_iter().map(Batch::expanded).collect::<Result<Vec<_>>>()?)
     }
 
     /// Like [`read`](Self::read), within the memory limit.
     pub fn stream(&mut self, query: &Query) -> Result<Reader> {
-        let (schema, mut rows) = self.answer(query)?;
+        let (schema, mut rows) = self.answer(query, None)?;
         rows.settle(self.workers)?;
         Ok(Reader::new(schema, rows))
     }
 
     /// The columns of `query`, and its weighted rows in order, which may have more.
-    fn answer(&mut self, query: &Query) -> Result<(SchemaRef, store::Spool)> {
+    fn answer(
+        &mut self,
+        query: &Query,
+        check: Option<SizeCheck>,
+    ) -> Result<(SchemaRef, store::Spool)> {
         let query = match query.plan.runnable() {
             Some(plan) => Query { plan: plan.clone(), ..query.clone() },
             None => query.canonical()?,
         };
-        let mut rows = self.evaluate(&query.plan)?.gathered()?;
+        let mut rows = self.evaluate(&query.plan, check)?.gathered()?;
         if !query.order.is_empty() {
             rows = sorted(rows, query.plan.types(), &query.order, self.workers)?;
         }

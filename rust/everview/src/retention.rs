@@ -148,7 +148,7 @@ impl Draft {
     /// Deletes the rows that have expired since the clock showed `before`.
     pub fn expire_since(&mut self, before: i64) -> Result<()> {
         let catalog = self.snapshot.catalog.clone();
-        for entry in catalog.entries().filter(|entry| entry.retention().is_some()) {
+        for entry in catalog.tables().filter(|entry| entry.retention().is_some()) {
             self.write(&entry.key, "expire rows of", Write::Expire(before), Spool::default())?;
         }
         Ok(())

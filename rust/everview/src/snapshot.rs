@@ -70,7 +70,7 @@ impl Snapshot {
         }
         if !self.catalog.is_same_as(&previous.catalog) {
             // So that reverting the commit does not pass over them in silence.
-            let tables = previous.catalog.entries().filter(|entry| entry.view.is_none());
+            let tables = previous.catalog.tables();
             let dropped = tables.filter(|table| self.catalog.same_as(table).is_none());
             deltas.extend(
                 dropped.map(|it| Delta::new(self.version, it, Rows::Sum(Spool::default()))),
@@ -89,10 +89,12 @@ impl Snapshot {
     pub fn free_unused_indexes(&self, key: &str) -> Result<()> {
         let mut used = self.catalog.index_ids(key);
         used.extend(self.catalog.find(key).and_then(|table| Some(table.retention_index()?.id())));
-        for circuit in self.circuits().cloned().chain(self.trails.circuits()) {
-            used.extend(circuit.indexes_used(key)?);
-        }
-        if let Ok(rows) = self.deferrals.circuit_of(key, &self.circuit).rows_despite_failures(key) {
+        let rows = self.deferrals.circuit_of(key, &self.circuit).rows_despite_failures(key);
+        // Asking every operator takes long where there are many views.
+        if let Some(rows) = rows.ok().filter(|rows| rows.may_have_indexes_but(&used)) {
+            for circuit in self.circuits().cloned().chain(self.trails.circuits()) {
+                used.extend(circuit.indexes_used(key)?);
+            }
             rows.retain_indexes(used);
         }
         Ok(())

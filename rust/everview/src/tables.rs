@@ -217,6 +217,7 @@ impl Draft {
         definition: TableDefinition,
         rows: Spool,
     ) -> Result<()> {
+        require_few_columns(&definition)?;
         let existing = self.snapshot.catalog.find(name).cloned();
         if existing
             .as_ref()
@@ -271,6 +272,15 @@ impl Draft {
             false => Ok(()),
         }
     }
+}
+
+/// An update has each column twice, and must stay within what a query may have.
+pub(crate) fn require_few_columns(table: &TableDefinition) -> Result<()> {
+    const MOST_COLUMNS: usize = 10_000;
+    if table.columns.len() > MOST_COLUMNS {
+        return Err(Error::limit(format!("a table cannot have more than {MOST_COLUMNS} columns")));
+    }
+    Ok(())
 }
 
 /// The positions of the columns that tell one row of `table` from another.

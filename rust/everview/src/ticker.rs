@@ -84,11 +84,8 @@ fn views_in_time(catalog: &Catalog) -> Vec<Arc<str>> {
         Some(view) => view.definition.plan.reads_clock(),
         None => entry.retention().is_some(),
     };
-    let timed: Vec<&Arc<Entry>> = catalog.entries().filter(is_timed).collect();
-    let follows = |entry: &&Arc<Entry>| {
-        entry.view.as_ref().is_some_and(|view| {
-            timed.iter().any(|it| it.key == entry.key || catalog.reaches(&view.reads, &it.key))
-        })
-    };
-    catalog.entries().filter(follows).map(|entry| entry.key.clone()).collect()
+    let timed = Vec::from_iter(catalog.entries().filter(is_timed).cloned());
+    let mut views = catalog.with_readers(&timed);
+    views.retain(|key| catalog.find(key).is_some_and(|entry| entry.view.is_some()));
+    views
 }

@@ -239,7 +239,7 @@ pub(crate) fn all_of(conditions: Vec<Named>) -> Result<Expr> {
     build::and(conditions.into_iter().map(|named| named.value).collect::<Vec<Operand>>())
 }
 
-fn require_distinct_names(columns: &[Named]) -> Result<()> {
+pub(crate) fn require_distinct_names(columns: &[Named]) -> Result<()> {
     let mut seen = HashSet::new();
     match columns.iter().find(|column| !seen.insert(column.name.to_lowercase())) {
         Some(Named { name, .. }) => Err(Error::plan(format!("two columns are called \"{name}\""))),

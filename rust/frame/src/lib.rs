@@ -5,6 +5,7 @@
 //! refuse and hash alike. Names, arguments and arithmetic are Polars'; NULLs and types are SQL's.
 
 mod asof;
+mod chain;
 mod combine;
 mod derived;
 mod explode;
@@ -18,6 +19,7 @@ mod scope;
 mod term;
 
 pub use asof::{AsofOptions, Strategy};
+pub use chain::Chain;
 pub use everview_plan::builder::How;
 pub use frame::Frame;
 pub use join::JoinOptions;

@@ -14,6 +14,7 @@ mod node;
 mod print;
 mod query;
 mod route;
+mod size;
 pub mod slots;
 mod stored;
 #[cfg(test)]

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use everview_expr::{Digest, DigestWriter, Expr, Field, Type, Value};
 use recursive::recursive;
 
+use crate::size::Length;
 use crate::{AggregateCall, Route, WindowCall};
 
 /// One operation on bags of rows.
@@ -106,6 +107,7 @@ struct Described {
     digest: Digest,
     outer_level: usize,
     open_recursions: BTreeSet<usize>,
+    length: Length,
     runnable: Option<Plan>,
 }
 
@@ -124,8 +126,16 @@ impl Plan {
         let outer_level = node.exprs().map(Expr::outer_level).chain(inherited).max().unwrap_or(0);
         let (types, digest, open_recursions) =
             (node.types(), node.digest(), node.open_recursions());
-        let runnable = None;
-        Self(Arc::new(Described { node, types, digest, outer_level, open_recursions, runnable }))
+        let (length, runnable) = (Length::ending_in(&node, types.len()), None);
+        Self(Arc::new(Described {
+            node,
+            types,
+            digest,
+            outer_level,
+            open_recursions,
+            length,
+            runnable,
+        }))
     }
 
     /// This plan, with an equivalent one that is fit to run without being rewritten first.
@@ -136,6 +146,7 @@ impl Plan {
             digest: self.digest(),
             outer_level: self.outer_level(),
             open_recursions: self.open_recursions().clone(),
+            length: self.length(),
             runnable: Some(runnable),
         }))
     }
@@ -174,6 +185,10 @@ impl Plan {
     /// The ids of the enclosing recursions whose previous round it reads.
     pub fn open_recursions(&self) -> &BTreeSet<usize> {
         &self.0.open_recursions
+    }
+
+    pub(crate) fn length(&self) -> Length {
+        self.0.length
     }
 
     /// An expression for the output column at `index`.

@@ -146,7 +146,7 @@ impl Connection {
 
     /// Like `sql`, but refuses to run anything.
     fn query(&self, py: Python<'_>, text: &str) -> PyResult<Query> {
-        run(py, || Frame::from_sql(text, self)).map(Query)
+        run(py, || Frame::from_sql(text, self)).map(|frame| Query(frame.into()))
     }
 
     fn read(&self, py: Python<'_>, query: &Query) -> PyResult<Rows> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::Schema;
 use everview_expr::{Error, Result, interchange};
-use everview_frame::{AsofOptions, Frame, How, JoinOptions, Keep, Strategy};
+use everview_frame::{AsofOptions, Chain, Frame, How, JoinOptions, Keep, Strategy};
 use pyo3::prelude::*;
 
 use crate::capsule::pyarrow_schema;
@@ -13,11 +13,11 @@ use crate::scalar::value_of;
 use crate::term::{SortKey, Term, sort_keys, unwrapped};
 
 #[pyclass(frozen, module = "everview._everview")]
-pub struct Query(pub Frame);
+pub struct Query(pub Chain);
 
 impl Query {
     pub fn new(query: everview::Query) -> Self {
-        Self(Frame(query))
+        Self(Frame(query).into())
     }
 
     pub fn inner(&self) -> &everview::Query {
@@ -26,7 +26,8 @@ impl Query {
 }
 
 fn derive(py: Python<'_>, operation: impl FnOnce() -> Result<Frame> + Send) -> PyResult<Query> {
-    run(py, operation).map(Query)
+    run(py, || operation().and_then(|frame| frame.0.plan.require_within_limits().map(|()| frame)))
+        .map(|frame| Query(frame.into()))
 }
 
 fn join_kind(how: &str) -> Result<How> {
@@ -77,7 +78,7 @@ impl Query {
     }
 
     fn with_columns(&self, py: Python<'_>, terms: Vec<Term>) -> PyResult<Self> {
-        derive(py, || self.0.with_columns(&unwrapped(terms)))
+        run(py, || self.0.with_columns(&unwrapped(terms))).map(Self)
     }
 
     fn filter(&self, py: Python<'_>, condition: Term) -> PyResult<Self> {
@@ -125,7 +126,7 @@ impl Query {
     }
 
     fn reverse(&self) -> Self {
-        Self(self.0.reverse())
+        Self(self.0.reverse().into())
     }
 
     fn tail(&self, py: Python<'_>, length: u64) -> PyResult<Self> {
@@ -226,7 +227,7 @@ impl Query {
 
     #[staticmethod]
     fn concat(py: Python<'_>, queries: Vec<Bound<'_, Self>>, diagonal: bool) -> PyResult<Self> {
-        let frames: Vec<Frame> = queries.iter().map(|query| query.get().0.clone()).collect();
+        let frames: Vec<Frame> = queries.iter().map(|query| Frame::clone(&query.get().0)).collect();
         derive(py, || Frame::concat(&frames, diagonal))
     }
 }

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{
     PyBool, PyByteArray, PyBytes, PyDate, PyDateTime, PyDelta, PyDict, PyFloat, PyInt, PyList,
-    PyMapping, PySet, PyString, PyTime, PyTuple, PyType,
+    PyMapping, PyMemoryView, PySet, PyString, PyTime, PyTuple, PyType,
 };
 
 use crate::cells::{array_from_cells, shared_type};
@@ -50,6 +50,8 @@ fn value_within(object: &Bound<'_, PyAny>, levels: usize) -> PyResult<(Value, Ty
         return Ok((Value::Blob(bytes.as_bytes().into()), Type::Blob));
     } else if let Ok(bytes) = object.cast::<PyByteArray>() {
         return Ok((Value::Blob(bytes.to_vec().into()), Type::Blob));
+    } else if object.is_instance_of::<PyMemoryView>() {
+        return value_within(&object.call_method0("tobytes")?, levels);
     } else if object.is_instance(decimal_class(py)?)? {
         return decimal(object);
     } else if object.is_instance_of::<PyTuple>() && object.get_type().name()? == "MonthDayNano" {
@@ -159,7 +161,8 @@ pub fn parameters(object: &Bound<'_, PyAny>) -> PyResult<Parameters> {
 pub fn items<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, pyo3::types::PyIterator>> {
     let single = object.is_instance_of::<PyString>()
         || object.is_instance_of::<PyBytes>()
-        || object.is_instance_of::<PyByteArray>();
+        || object.is_instance_of::<PyByteArray>()
+        || object.is_instance_of::<PyMemoryView>();
     let unordered = object.is_instance_of::<PySet>()
         || object.is_instance_of::<pyo3::types::PyFrozenSet>()
         || object.is_instance_of::<PyDict>();

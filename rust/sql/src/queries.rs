@@ -74,6 +74,7 @@ impl Binder<'_> {
                     binder.order_result(result, &branches, order)?
                 }
             };
+            result.plan.require_within_limits()?;
             binder.limit(result, limit_clause.as_ref(), fetch.as_ref())
         })
     }

@@ -1,5 +1,6 @@
 //! Tokens, respelled where sqlparser would misread DuckDB's syntax, and split into statements.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use everview_expr::{Error, ErrorKind, Position, Result};
@@ -9,6 +10,10 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, Whitespace, Wo
 use crate::dialect::{QUANTIFIERS, Syntax, is_comparison};
 use crate::rewrites::{column_number, marker, rewrite};
 use crate::syntax::position;
+
+const MAX_BYTES: usize = 16 << 20;
+/// Each takes about 500 bytes once it is parsed.
+const MAX_TOKENS: usize = 3_000_000;
 
 /// Keywords of other systems, which are ordinary names in DuckDB.
 const ORDINARY: &[Keyword] = {
@@ -24,23 +29,46 @@ pub(crate) type Placeholders = BTreeMap<String, Position>;
 
 /// The tokens of `text`, without white space and comments.
 pub(crate) fn significant(text: &str) -> Result<Vec<TokenWithSpan>> {
+    if text.len() > MAX_BYTES {
+        return Err(too_long(format!("{} MiB", MAX_BYTES >> 20)));
+    }
+    let text = &*with_comments_ended(text);
     let mut tokens =
         Tokenizer::new(&Syntax::default(), text).tokenize_with_location().map_err(|error| {
             Error::new(ErrorKind::Parse, error.message.to_lowercase()).at(position(error.location))
         })?;
-    // DuckDB ends a comment there, and sqlparser would skip the rest of the statement with it.
-    let hides_text = |token: &&TokenWithSpan| {
-        matches!(&token.token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. })
-            if comment.trim_end().contains('\r'))
-    };
-    if let Some(comment) = tokens.iter().find(hides_text) {
-        let message = "a comment ends in a carriage return with no line feed";
-        return Err(Error::new(ErrorKind::Parse, message)
-            .at(position(comment.span.start))
-            .with_hint("End the lines with LF or CRLF."));
-    }
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    if tokens.len() > MAX_TOKENS {
+        return Err(too_long(format!("{MAX_TOKENS} tokens")));
+    }
     Ok(tokens)
+}
+
+/// DuckDB also ends a `--` comment at a lone carriage return, and sqlparser does not. So where
+/// there is one, comments become spaces, which leaves every token at its position.
+fn with_comments_ended(text: &str) -> Cow<'_, str> {
+    if text.split('\r').skip(1).all(|rest| rest.starts_with('\n')) {
+        return text.into();
+    }
+    let mut tokens = Vec::new();
+    // An error comes again, at its true position.
+    _ = Tokenizer::new(&Syntax::default(), &text.replace('\r', "\n"))
+        .tokenize_with_location_into_buf(&mut tokens);
+    tokens.retain(|it| matches!(it.token, Token::Whitespace(Whitespace::SingleLineComment { .. })));
+    let starts =
+        BTreeMap::from_iter(tokens.iter().map(|it| (it.span.start.line, it.span.start.column)));
+    let mut blanked = String::with_capacity(text.len());
+    for (line, number) in text.split_inclusive(['\r', '\n']).zip(1_u64..) {
+        let start = starts.get(&number).copied().unwrap_or(u64::MAX);
+        let kept = |(it, column): (char, u64)| if column < start || it == '\n' { it } else { ' ' };
+        blanked.extend(line.chars().zip(1..).map(kept));
+    }
+    blanked.into()
+}
+
+fn too_long(limit: String) -> Error {
+    Error::limit(format!("the SQL is longer than {limit}"))
+        .with_hint("Pass data as parameters or as a table, and run a long script in parts.")
 }
 
 /// The tokens of each statement that has any, each ending in an `EOF` that has a position.

@@ -144,6 +144,8 @@ class Changes:
         for row in old, new:
             if row is not None and len(row) != len(table.columns):
                 raise DataError(f'PostgreSQL sent a row of "{table.name}" with {len(row)} values')
+        if Toast.UNCHANGED in (old or ()) or (is_insert and Toast.UNCHANGED in (new or ())):
+            raise Diverged(f'a row of "{table.name}" came without a large value')
         if order:
             old, new = old and [old[at] for at in order], new and [new[at] for at in order]
         net = self._nets[table.oid]

@@ -48,6 +48,11 @@ impl Relation {
         }
     }
 
+    /// Whether [`retain_indexes`](Self::retain_indexes) could free any.
+    pub fn may_have_indexes_but(&self, used: &[Digest]) -> bool {
+        self.there.is_some() || self.here.has_index_but(used)
+    }
+
     /// Frees every index but the identity and those that are `used`.
     pub fn retain_indexes(&self, used: Vec<Digest>) {
         match &self.there {

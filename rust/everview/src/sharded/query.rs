@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use everview_circuit::{self as local, Explanation, Index};
+use everview_circuit::{self as local, Explanation, Index, SizeCheck};
 use everview_expr::Result;
 use everview_plan::{Plan, Query};
 use everview_store::{self as store, Workers};
@@ -23,12 +23,13 @@ type Tables = [(String, Relation)];
 
 impl Circuit {
     /// The rows of a canonical `plan`, with positive weights. If there are no `tables`, it reads
-    /// whatever state views keep for parts of the plan.
+    /// whatever state views keep for parts of the plan. Workers do not `check`.
     pub fn query(
         &self,
         plan: &Plan,
         indexes: Indexes,
         tables: &Tables,
+        check: Option<SizeCheck>,
         workers: Workers,
     ) -> Result<Spool> {
         let is_here = |(source, _): &(String, _)| {
@@ -38,8 +39,10 @@ impl Circuit {
             Some(shards) => {
                 shards.answer(self.asking(shards, plan, &indexes, tables)?, None, &indexes)
             }
-            None => answer(&self.here.searching(indexes), plan, held_here(tables), workers)
-                .map(Spool::from),
+            None => {
+                let circuit = self.here.searching(indexes).checking(check);
+                answer(&circuit, plan, held_here(tables), workers).map(Spool::from)
+            }
         }
     }
 

@@ -97,6 +97,10 @@ fn members(sketch: &Sketch) -> Result<Vec<Arc<Entry>>> {
     for view in sketch.views.iter().filter(|view| view.has_new_plan) {
         changed.extend(sketch.catalog.built_from(&view.entry.key)?);
     }
+    if changed.len() <= 1 {
+        // The search would visit every view beneath it.
+        return Ok(changed.into_iter().cloned().collect());
+    }
     let mut search = Search {
         catalog: &sketch.catalog,
         changed: changed.iter().map(|entry| &*entry.key).collect(),

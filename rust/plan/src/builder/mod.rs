@@ -32,6 +32,7 @@ pub use self::window::{
     window_type, windows,
 };
 pub use crate::Exclude;
+pub use crate::canonical::is_small;
 use crate::{JoinKind, Node, Plan, Source};
 
 /// Which rows a join gives.
@@ -65,16 +66,19 @@ pub fn unit() -> Result<Plan> {
 
 /// The rows on which `predicate` is true.
 pub fn filter(input: Plan, predicate: Expr) -> Result<Plan> {
+    input.require_room_for(input.width())?;
     Ok(input.filter(condition(predicate)?))
 }
 
 /// One column for each expression.
 pub fn project(input: Plan, exprs: Vec<Expr>) -> Result<Plan> {
+    input.require_room_for(exprs.len())?;
     Ok(input.project(exprs))
 }
 
 /// Joins two plans. Both `on` and the output have the left columns, then the right.
 pub fn join(how: How, left: Plan, right: Plan, on: Expr) -> Result<Plan> {
+    left.require_within_limits().and(right.require_within_limits())?;
     let on = condition(on)?;
     let kind = match how {
         How::Inner => return Ok(Plan::product(vec![left, right]).filter(on)),

@@ -35,7 +35,8 @@ pub(super) fn rewrite(plan: Plan) -> Plan {
     }
 }
 
-pub(super) fn is_small(expr: &Expr) -> bool {
+/// Whether a step may be merged with one that reads the column `expr`.
+pub fn is_small(expr: &Expr) -> bool {
     expr.size() <= LARGEST_INLINED
 }
 

@@ -31,8 +31,10 @@ use foldhash::{HashMap, HashMapExt};
 
 use self::budget::Budget;
 pub(crate) use self::empty_inputs::is_empty_after_empty_round;
+pub use self::fuse::is_small;
 pub(crate) use self::join_conditions::{Classes, equated_columns};
 pub(crate) use self::rank_filters::only_looks_back;
+pub(crate) use self::validate::fault;
 use crate::Plan;
 
 type Rewrite = fn(&Plan, Budget) -> Result<Plan>;

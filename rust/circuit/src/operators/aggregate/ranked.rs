@@ -8,6 +8,7 @@ use everview_store::{Batch, Codec, Direction, Keys, Range};
 
 use crate::failures::Reporter;
 
+const MOST_BYTES: usize = 2 << 30;
 const MOST_ELEMENTS: i64 = 100_000_000;
 const DAY: i128 = 86_400_000_000;
 
@@ -145,9 +146,16 @@ impl Ranked {
                     "cannot gather more than {MOST_ELEMENTS} values of a group"
                 )));
             }
+            let mut bytes = 0_usize;
             range.each(0, length, &mut |key, copies| {
-                elements.extend(std::iter::repeat_n(&key[start..], copies as usize));
+                bytes = bytes.saturating_add((key.len() - start).saturating_mul(copies as usize));
+                if bytes <= MOST_BYTES {
+                    elements.extend(std::iter::repeat_n(&key[start..], copies as usize));
+                }
             })?;
+            if bytes > MOST_BYTES {
+                return Err(Error::limit("cannot gather more than 2 GiB of values of a group"));
+            }
             lengths.push(length as usize);
         }
         reporter.count(elements.len());
