@@ -1,0 +1,1 @@
+"""Seeded mutation of all that everview parses. `docs/contributing.md` says how to run it."""
