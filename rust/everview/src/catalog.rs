@@ -13,7 +13,7 @@ use crate::data::{WEIGHT, schema_of};
 use crate::files::{scan_files, scanned_files};
 use crate::functions::Registered;
 use crate::indexes::Indexes;
-use crate::listings::{Listing, show_create};
+use crate::read::listings::{Listing, show_create};
 use crate::staging::{Replacements, diffed_replacement};
 use crate::{Defined, ViewOptions};
 

@@ -8,7 +8,7 @@ use everview_plan::{Query, Source};
 use crate::catalog::Catalog;
 use crate::database::WaitCheck;
 use crate::draft::Draft;
-use crate::large_writes::Write;
+use crate::tables::large_writes::Write;
 use crate::transaction::{Transaction, misuse};
 use crate::{
     Data, Database, Defined, Feed, FeedOptions, Input, Reader, Refresh, Status, TableOptions,

@@ -9,8 +9,8 @@ use everview_expr::Result;
 use everview_store::Workers;
 
 use crate::clock::Present;
-use crate::delta::Delta;
-use crate::history::Reach;
+use crate::feed::delta::Delta;
+use crate::feed::history::Reach;
 use crate::sharded::{Change, Relation, Spool};
 use crate::snapshot::Snapshot;
 

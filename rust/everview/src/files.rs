@@ -11,7 +11,7 @@ use everview_plan::{ColumnDefinition, Node, Plan, Query, TableDefinition};
 use everview_store::{Relation, Workers};
 
 use crate::catalog::stored_fields;
-use crate::input::field_of;
+use crate::tables::input::field_of;
 use crate::{Connection, Input, Intake};
 
 /// Before what the host needs in order to read some files, names their rows.

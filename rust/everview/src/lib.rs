@@ -26,9 +26,7 @@
 //! # Ok::<(), everview::Error>(())
 //! ```
 
-mod alter_table;
 mod background;
-mod backlog;
 mod catalog;
 mod clock;
 #[doc(hidden)]
@@ -37,8 +35,6 @@ mod connection;
 mod data;
 mod database;
 mod deferred;
-mod delta;
-mod dependents;
 mod difference;
 mod draft;
 mod durable;
@@ -48,34 +44,16 @@ mod files;
 #[doc(hidden)]
 pub mod fork;
 mod functions;
-mod get;
-mod glimpse;
-mod history;
 mod indexes;
-mod input;
-mod large_writes;
-mod listings;
 mod memory;
 mod offsets;
-mod pile;
-mod quarantine;
 mod read;
-mod reader;
-mod refresh;
-mod refresher;
-mod retention;
-mod revert;
 mod sharded;
 mod snapshot;
 mod staging;
 mod statement;
-mod statement_cache;
-mod table;
 mod tables;
-mod ticker;
 mod transaction;
-mod verify;
-mod view_options;
 mod views;
 
 pub use clock::Clock;
@@ -97,14 +75,14 @@ pub use feed::{Feed, FeedOptions};
 #[doc(hidden)]
 pub use files::{Files, scan_files, supply_files};
 #[doc(hidden)]
-pub use glimpse::Glimpse;
-pub use input::Input;
-#[doc(hidden)]
-pub use input::Intake;
-pub use reader::Reader;
+pub use read::glimpse::Glimpse;
+pub use read::reader::Reader;
 #[doc(hidden)]
 pub use staging::{Definitions, Progress};
 pub use staging::{Impact, ReplacementOptions, ReplacementState, ReplacementStatus};
 pub use tables::TableOptions;
-pub use view_options::{OnError, Refresh, ViewOptions};
+pub use tables::input::Input;
+#[doc(hidden)]
+pub use tables::input::Intake;
+pub use views::options::{OnError, Refresh, ViewOptions};
 pub use views::{Defined, Outcome, Status};

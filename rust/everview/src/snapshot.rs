@@ -8,8 +8,8 @@ use everview_store::Workers;
 
 use crate::catalog::Catalog;
 use crate::deferred::Deferrals;
-use crate::delta::{Delta, Rows};
-use crate::history::History;
+use crate::feed::delta::{Delta, Rows};
+use crate::feed::history::History;
 use crate::sharded::{Circuit, Relation, Spool};
 use crate::staging::Trails;
 

@@ -9,9 +9,9 @@ use everview_expr::{Error, ErrorKind, Result};
 use parking_lot::MutexGuard;
 
 use super::{Database, closed};
-use crate::delta::Delta;
 use crate::draft::Draft;
 use crate::durable::{Handle, record_of};
+use crate::feed::delta::Delta;
 use crate::fork::{self, Generation};
 use crate::transaction::misuse;
 

@@ -17,11 +17,11 @@ use super::consistency;
 use super::definitions::{Definitions, SavedEntry, SavedReplacement, entry_at};
 use super::past::SavedCommit;
 use super::results::SavedResults;
-use crate::backlog::{Backlog, Mark, Stretch, Waiting};
 use crate::catalog::Catalog;
+use crate::deferred::backlog::{Backlog, Mark, Stretch, Waiting};
 use crate::deferred::{Deferrals, Deferred, Follower};
 use crate::draft::Draft;
-use crate::history::Reach;
+use crate::feed::history::Reach;
 use crate::sharded::{Circuit, Loader, Loading, Saver, Saving};
 use crate::snapshot::Snapshot;
 

@@ -11,9 +11,9 @@ use everview_plan::Plan;
 use everview_store::Workers;
 
 use crate::catalog::Catalog;
-use crate::delta::Rows;
 use crate::draft::Draft;
-use crate::history::Commit;
+use crate::feed::delta::Rows;
+use crate::feed::history::Commit;
 use crate::sharded::Circuit;
 use crate::{Database, OnError};
 

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::definitions::{Definitions, entry_at};
 use super::mending::is_damage;
 use crate::catalog::Entry;
-use crate::delta::{Delta, Rows};
-use crate::history::Commit;
+use crate::feed::delta::{Delta, Rows};
+use crate::feed::history::Commit;
 use crate::sharded::{Loading, Saving, Spool};
 
 #[derive(Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use super::manifest::{MANIFEST, Manifest, NEXT_MANIFEST};
 use super::place::{Place, not_a_database};
 use super::{contents, image};
 use crate::draft::Draft;
-use crate::history::Reach;
+use crate::feed::history::Reach;
 use crate::sharded::Loader;
 use crate::snapshot::Snapshot;
 

@@ -10,8 +10,8 @@ use super::relation::Size;
 use super::spool::{Key, Made, Share};
 use super::{Relation, Spool, Transform};
 use crate::cluster::{Procedures, Sent, Site, Slot};
-use crate::large_writes::Write;
-use crate::table::Table;
+use crate::tables::large_writes::Write;
+use crate::tables::table::Table;
 
 /// A table after a write.
 pub(crate) struct Written {

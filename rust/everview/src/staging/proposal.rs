@@ -12,7 +12,7 @@ use super::diffed_replacement;
 use crate::ViewOptions;
 use crate::catalog::{Entry, stored_view};
 use crate::files::scanned_files;
-use crate::listings::Listing;
+use crate::read::listings::Listing;
 
 #[derive(Default)]
 pub(crate) struct Proposal {

@@ -79,7 +79,7 @@ impl Replacement {
     }
 
     pub fn diff(&self) -> Result<Query> {
-        crate::delta::require_room_for_weights(self.entry())?;
+        crate::feed::delta::require_room_for_weights(self.entry())?;
         let (name, fields) = (format!("{DIFF}{}", folded(&self.name)), self.diff_fields());
         let scan = everview_plan::Node::Scan { name, columns: stored_fields(&fields) };
         let names = fields.into_iter().map(|field| field.name).collect();

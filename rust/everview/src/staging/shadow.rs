@@ -8,8 +8,8 @@ use everview_store::Workers;
 
 use super::proposal::Progress;
 use super::recipe::{Member, Recipe};
+use crate::deferred::pile::Pile;
 use crate::draft::Draft;
-use crate::pile::Pile;
 use crate::sharded::{Change, Circuit, Spool};
 
 /// All of it is at one version of the database.

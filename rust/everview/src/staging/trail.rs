@@ -16,8 +16,8 @@ use super::recipe::Recipe;
 use super::shadow::Shadow;
 use super::sketch::Sketch;
 use crate::catalog::Catalog;
+use crate::deferred::pile::Pile;
 use crate::draft::Draft;
-use crate::pile::Pile;
 use crate::sharded::Circuit;
 
 /// How many commits have changed a root since the trail began.

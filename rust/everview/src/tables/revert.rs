@@ -3,11 +3,11 @@
 use everview_expr::{Error, ErrorKind, Result};
 
 use crate::catalog::Entry;
-use crate::delta::{Delta, Rows};
 use crate::draft::Draft;
-use crate::history::{forgotten, no_commit};
-use crate::large_writes::Write;
+use crate::feed::delta::{Delta, Rows};
+use crate::feed::history::{forgotten, no_commit};
 use crate::sharded::Spool;
+use crate::tables::large_writes::Write;
 
 impl Draft {
     /// Undoes what the commit `version` did to the rows of tables.

@@ -15,9 +15,9 @@ use everview_store::{Batch, Bound, IndexKey, RangeLookup};
 
 use crate::catalog::{Entry, folded};
 use crate::draft::Draft;
-use crate::large_writes::Write;
 use crate::sharded::Spool;
-use crate::table::Table;
+use crate::tables::large_writes::Write;
+use crate::tables::table::Table;
 
 const DAY: i64 = 86_400_000_000;
 

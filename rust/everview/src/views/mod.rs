@@ -1,5 +1,10 @@
 //! Altering, dropping and inspecting views.
 
+mod dependents;
+pub(crate) mod options;
+mod quarantine;
+mod verify;
+
 use std::fmt;
 use std::sync::Arc;
 

@@ -7,9 +7,9 @@ use foldhash::{HashMap, HashSet};
 use recursive::recursive;
 
 use crate::Refresh;
-use crate::backlog::earlier;
 use crate::catalog::Entry;
 use crate::deferred::Deferrals;
+use crate::deferred::backlog::earlier;
 use crate::draft::Draft;
 use crate::sharded::Relation;
 

@@ -4,6 +4,8 @@
 //! write has a time put in the place of `now()`: that row's under a manual clock, and otherwise the
 //! system's when its transaction first asks.
 
+pub(crate) mod ticker;
+
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 

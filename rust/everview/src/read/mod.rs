@@ -1,5 +1,10 @@
 //! Answers queries from a draft.
 
+mod get;
+pub(crate) mod glimpse;
+pub(crate) mod listings;
+pub(crate) mod reader;
+
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
@@ -12,8 +17,8 @@ use crate::catalog::stored_view;
 use crate::data::schema_of;
 use crate::draft::Draft;
 use crate::files::scanned_files;
-use crate::listings::Listing;
 use crate::memory::require_room_for_result;
+use crate::read::listings::Listing;
 use crate::sharded::{Relation, Spool, Transform};
 use crate::staging::diffed_replacement;
 use crate::{Data, Reader};

@@ -1,12 +1,17 @@
 //! Views that do not follow every commit.
 //!
 //! Such a view has two versions. Its *operators* are a circuit of their own, whose tables are its
-//! inputs as they were at its mark; catching up steps them by the [backlogs](crate::backlog) since.
+//! inputs as they were at its mark; catching up steps them by the [backlogs](crate::deferred::backlog) since.
 //! Its *stored* rows are the operators' output at the last refresh. A refresh catches up and then
 //! stores; a fresh read catches up a copy and keeps nothing.
 //!
 //! Each view takes in each input's changes from its own mark, after that input has caught up. So
 //! nothing is missed or counted twice, whatever versions the views of a chain or diamond are at.
+
+pub(crate) mod backlog;
+pub(crate) mod pile;
+mod refresh;
+mod refresher;
 
 use std::sync::Arc;
 
@@ -14,7 +19,7 @@ use everview_expr::{Error, Result};
 use everview_store::Workers;
 use parking_lot::Mutex;
 
-use crate::backlog::{Backlog, Mark, Waiting, earlier};
+use crate::deferred::backlog::{Backlog, Mark, Waiting, earlier};
 use crate::sharded::{Change, Circuit, Relation, Spool};
 
 /// Operators that lag behind their inputs.

@@ -1,15 +1,17 @@
 //! Runs SQL text, one statement after another.
 
+pub(crate) mod cache;
+
 use everview_expr::{Error, Result, Type, Value};
 use everview_plan::{Node, Plan, Query};
 use everview_sql::{Conflict, ObjectKind, Parameters, Statement, bind};
 
 use crate::draft::Draft;
-use crate::large_writes::Write;
-use crate::listings::show_create_replacement;
+use crate::read::listings::show_create_replacement;
 use crate::sharded::Spool;
 use crate::staging::Proposed;
-use crate::statement_cache::Unbound;
+use crate::statement::cache::Unbound;
+use crate::tables::large_writes::Write;
 use crate::{Connection, ReplacementOptions, ViewOptions, files};
 
 impl Connection {

@@ -7,7 +7,7 @@ use everview_store::Workers;
 
 use crate::Data;
 use crate::catalog::Entry;
-use crate::delta::{Delta, Rows, require_room_for_weights};
+use crate::feed::delta::{Delta, Rows, require_room_for_weights};
 use crate::sharded::Spool;
 use crate::snapshot::Snapshot;
 

@@ -13,7 +13,7 @@ use everview_plan::TableDefinition;
 use everview_store::{Batch, Groups, IndexKey, Matches, Relation, Spool, Workers, rows_identical};
 
 use crate::catalog::stored_fields;
-use crate::large_writes::Merge;
+use crate::tables::large_writes::Merge;
 
 pub(crate) struct Table<'a> {
     pub definition: &'a TableDefinition,

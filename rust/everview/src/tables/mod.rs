@@ -1,5 +1,12 @@
 //! Creating, redefining and writing to tables.
 
+mod alter;
+pub(crate) mod input;
+pub(crate) mod large_writes;
+pub(crate) mod retention;
+mod revert;
+pub(crate) mod table;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,11 +21,11 @@ use crate::Input;
 use crate::catalog::{Entry, folded, stored_fields};
 use crate::data::{WEIGHT, default_of};
 use crate::draft::Draft;
-use crate::input::{Part, field_of};
-use crate::large_writes::Write;
-use crate::retention::retention_of;
 use crate::sharded::{Change, Relation, Spool, Written};
-use crate::table::Table;
+use crate::tables::input::{Part, field_of};
+use crate::tables::large_writes::Write;
+use crate::tables::retention::retention_of;
+use crate::tables::table::Table;
 
 /// How [`Connection::create_table`](crate::Connection::create_table) treats its data and a table
 /// that exists.

@@ -16,7 +16,7 @@ use crate::data::default_of;
 use crate::draft::Draft;
 use crate::indexes::{IndexDefinition, Indexes};
 use crate::sharded::{Change, Spool};
-use crate::table::Table;
+use crate::tables::table::Table;
 
 /// A table's next definition, and where each of its columns comes from.
 struct Altered {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use everview_expr::{Error, Result};
 use everview_store::Workers;
 
-use crate::pile::Pile;
+use crate::deferred::pile::Pile;
 use crate::sharded::Spool;
 
 /// A moment between two changes. Later ones are greater.

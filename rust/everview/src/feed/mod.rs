@@ -1,5 +1,8 @@
 //! Feeds: what each commit did to a view, queued for a reader.
 
+pub(crate) mod delta;
+pub(crate) mod history;
+
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -11,7 +14,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::Data;
 use crate::catalog::Catalog;
-use crate::delta::{Delta, require_room_for_weights};
+use crate::feed::delta::{Delta, require_room_for_weights};
 use crate::snapshot::Snapshot;
 
 /// Where a feed begins, and how far its reader may fall behind.

@@ -11,7 +11,7 @@ use everview_expr::{Expr, Result, Type, progress, stored_enum};
 use everview_store::{Batch, Groups, Spool};
 
 use crate::difference::difference;
-use crate::table::{Table, with_one_nan};
+use crate::tables::table::{Table, with_one_nan};
 
 /// What to do with some rows. Each is explained at the method of [`Table`] that does it.
 #[derive(Clone)]
