@@ -75,7 +75,7 @@ impl Engine {
     fn cluster_usage(&self, py: Python<'_>) -> PyResult<Vec<BTreeMap<&'static str, u64>>> {
         let named = |usage: everview::cluster::Usage| {
             BTreeMap::from([
-                ("state_bytes", usage.state_bytes as u64),
+                ("state_bytes", usage.state_bytes),
                 ("threads", usage.threads as u64),
                 ("sent_rows", usage.sent_rows),
                 ("sent_bytes", usage.sent_bytes),

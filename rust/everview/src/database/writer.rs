@@ -28,7 +28,7 @@ pub(super) struct Holder {
 
 impl Holder {
     fn came_through(&self, database: &Database) -> bool {
-        self.handle.as_ref().map(Arc::as_ptr) == database.1.as_ref().map(Arc::as_ptr)
+        self.handle.as_ref().map(Arc::as_ptr) == database.handle.as_ref().map(Arc::as_ptr)
     }
 }
 
@@ -40,17 +40,17 @@ impl Database {
         check: WaitCheck,
     ) -> Result<Writer> {
         self.require_own_process()?;
-        let mut writing = self.0.writing.lock();
+        let mut writing = self.shared.writing.lock();
         let started = Instant::now();
         while let Some(Holder { thread, handle, .. }) = &*writing {
-            if let (Some(own), Some(other)) = (&self.1, handle)
+            if let (Some(own), Some(other)) = (&self.handle, handle)
                 && *thread == thread::current().id()
                 && !Arc::ptr_eq(own, other)
             {
                 return Err(misuse("this thread is in a transaction through another connect")
                     .with_hint("Write through that one, or end its transaction first."));
             }
-            self.0.published.lock().as_ref().ok_or_else(closed)?;
+            self.shared.published.lock().as_ref().ok_or_else(closed)?;
             let left = timeout.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
             if left.is_zero() {
                 let message = "timed out waiting for another transaction to end";
@@ -58,13 +58,13 @@ impl Database {
             }
             MutexGuard::unlocked(&mut writing, || check().inspect(|()| fork::make_way()))?;
             if writing.is_some() {
-                self.0.writer_left.wait_for(&mut writing, left.min(CHECK_INTERVAL));
+                self.shared.writer_left.wait_for(&mut writing, left.min(CHECK_INTERVAL));
             }
         }
         self.require_open()?;
-        let (thread, handle) = (thread::current().id(), self.1.clone());
+        let (thread, handle) = (thread::current().id(), self.handle.clone());
         *writing = Some(Holder { thread, handle, is_committing: false });
-        Ok(Writer(self.clone(), Generation::current()))
+        Ok(Writer { database: self.clone(), generation: Generation::current() })
     }
 
     /// Takes the right to write from a transaction whose handle has been closed.
@@ -74,13 +74,16 @@ impl Database {
 
     /// Frees the right to write if it was taken through this handle, and its holder `is_done`.
     fn release_writing(&self, is_done: impl FnOnce(&Holder) -> bool) {
-        self.0.writing.lock().take_if(|holder| holder.came_through(self) && is_done(holder));
-        self.0.writer_left.notify_one();
+        self.shared.writing.lock().take_if(|holder| holder.came_through(self) && is_done(holder));
+        self.shared.writer_left.notify_one();
     }
 }
 
 /// The right to write, until it is dropped.
-pub(crate) struct Writer(Database, Generation);
+pub(crate) struct Writer {
+    database: Database,
+    generation: Generation,
+}
 
 impl Writer {
     /// Brings the views of `draft` up to date and makes it the last commit, unless it changed
@@ -96,18 +99,18 @@ impl Writer {
     }
 
     fn publish(&self, mut draft: Draft) -> Result<()> {
-        if self.0.1.is_some() {
-            let mut writing = self.0.0.writing.lock();
+        if self.database.handle.is_some() {
+            let mut writing = self.database.shared.writing.lock();
             writing
                 .as_mut()
-                .filter(|it| it.came_through(&self.0))
+                .filter(|it| it.came_through(&self.database))
                 .ok_or_else(closed)?
                 .is_committing = true;
         }
-        let (database, previous) = (&self.0, self.0.draft()?.snapshot);
+        let (database, previous) = (&self.database, self.database.draft()?.snapshot);
         let finish = |draft: Draft| {
             draft.snapshot.circuit.require_whole()?;
-            let (next, mut deltas) = draft.finish(&previous, database.0.reach)?;
+            let (next, mut deltas) = draft.finish(&previous, database.shared.reach)?;
             if database.is_on_cluster() {
                 self.gather_for_feeds(&mut deltas)?;
             }
@@ -126,7 +129,7 @@ impl Writer {
         let (tail, is_checkpoint_sooner) = logged.unzip();
         let trails = next.trails.clone();
         let redefined = (!next.catalog.is_same_as(&previous.catalog)).then(|| next.clone());
-        let mut published = database.0.published.lock();
+        let mut published = database.shared.published.lock();
         let (current, subscriptions) = published.as_mut().ok_or_else(closed)?;
         redefined.iter().for_each(|next| subscriptions.retain(&next.catalog));
         let overfull = subscriptions.publish(&deltas);
@@ -138,15 +141,15 @@ impl Writer {
             _ = database.checkpoint_when_due();
         }
         previous.trails.cancel_unless_in(&trails);
-        overfull.iter().for_each(|feed| feed.shrink(database.0.workers));
+        overfull.iter().for_each(|feed| feed.shrink(database.shared.workers));
         redefined.map_or(Ok(()), |next| database.start_jobs(&next))
     }
 
     /// A feed outlives any worker, so its changes come to the driver before they are committed.
     fn gather_for_feeds(&self, deltas: &mut [Delta]) -> Result<()> {
-        let followed = self.0.0.published.lock().as_ref().ok_or_else(closed)?.1.views();
+        let followed = self.database.shared.published.lock().as_ref().ok_or_else(closed)?.1.views();
         for delta in deltas.iter_mut().filter(|delta| followed.contains(&delta.entry.id)) {
-            *delta = delta.gathered(self.0.0.workers)?;
+            *delta = delta.gathered(self.database.shared.workers)?;
         }
         Ok(())
     }
@@ -154,8 +157,8 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        if self.1.is_current() {
-            self.0.release_writing(|_| true);
+        if self.generation.is_current() {
+            self.database.release_writing(|_| true);
         }
     }
 }
