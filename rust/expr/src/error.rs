@@ -32,6 +32,17 @@ pub enum ErrorKind {
     Internal,
 }
 
+/// A cause of failure that the engine can recover from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A file that holds the only copy of its contents is damaged.
+    DamagedData,
+    /// A file whose contents can be worked out again is damaged.
+    DamagedCache,
+    /// A worker of the cluster has ended, or cannot be reached.
+    LostWorker,
+}
+
 /// A place in SQL text, counted in characters from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
@@ -48,6 +59,7 @@ pub struct Error(Box<Parts>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Parts {
     kind: ErrorKind,
+    cause: Option<Cause>,
     message: String,
     detail: Option<String>,
     hint: Option<String>,
@@ -77,8 +89,8 @@ impl Error {
     /// An error with only a message.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        let (detail, hint, position, source_line) = (None, None, None, None);
-        Self(Box::new(Parts { kind, message, detail, hint, position, source_line }))
+        let (cause, detail, hint, position, source_line) = Default::default();
+        Self(Box::new(Parts { kind, cause, message, detail, hint, position, source_line }))
     }
 
     /// An [`ErrorKind::Plan`] error.
@@ -104,6 +116,17 @@ impl Error {
     /// An [`ErrorKind::Internal`] error.
     pub fn internal(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Internal, message)
+    }
+
+    /// What a recovery would have to mend, if one can.
+    pub fn recoverable_cause(&self) -> Option<Cause> {
+        self.0.cause
+    }
+
+    /// Marks it as one that the engine can recover from.
+    pub fn caused_by(mut self, cause: Cause) -> Self {
+        self.0.cause = Some(cause);
+        self
     }
 
     /// Adds facts about the cause, in whole sentences.
@@ -184,6 +207,7 @@ impl Stored for Error {
 
 stored_struct!(Parts {
     "kind" => kind,
+    "cause" => cause,
     "message" => message,
     "detail" => detail,
     "hint" => hint,
@@ -192,6 +216,12 @@ stored_struct!(Parts {
 });
 
 stored_struct!(Position { "line" => line, "column" => column });
+
+stored_enum!(Cause {
+    "damaged data" => DamagedData,
+    "damaged cache" => DamagedCache,
+    "lost worker" => LostWorker,
+});
 
 stored_enum!(ErrorKind {
     "parse" => Parse,

@@ -37,7 +37,7 @@ mod zone;
 pub use array::array_of;
 pub use coerce::Operand;
 pub use digest::{Digest, DigestWriter};
-pub use error::{Error, ErrorKind, Position, Result, nearest};
+pub use error::{Cause, Error, ErrorKind, Position, Result, nearest};
 pub use evaluate::{Failure, constant, project, select};
 pub use expr::{Comparison, Expr, Op};
 pub use external::{Capture, Captured, Code, External, Signature, UserFunction, value_or_failure};

@@ -41,7 +41,7 @@ pub enum Role {
 }
 
 impl Role {
-    fn extension(self) -> &'static str {
+    pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Data => ".data",
             Self::Cache => ".cache",

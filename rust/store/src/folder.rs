@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use everview_expr::{Error, ErrorKind, Result};
+use everview_expr::{Cause, Error, ErrorKind, Result};
 
 use crate::platform;
 
@@ -69,7 +69,13 @@ pub fn file_error(act: &str, path: &Path, cause: impl std::fmt::Display) -> Erro
 
 /// The error for a file whose contents are not what was written. `fault` says how.
 pub fn damaged(path: &Path, fault: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Storage, format!("file \"{}\" is damaged: {fault}", path.display()))
+    let message = format!("file \"{}\" is damaged: {fault}", path.display());
+    Error::new(ErrorKind::Storage, message).caused_by(damage_to(path))
+}
+
+fn damage_to(path: &Path) -> Cause {
+    let is_cache = path.to_string_lossy().ends_with(crate::Role::Cache.extension());
+    if is_cache { Cause::DamagedCache } else { Cause::DamagedData }
 }
 
 /// A folder on disk, which must exist.

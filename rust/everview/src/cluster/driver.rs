@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use everview_expr::cancel::{self, CHECK_INTERVAL};
-use everview_expr::{Error, ErrorKind, Result};
+use everview_expr::{Cause, Error, ErrorKind, Result};
 use everview_store::Workers;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde::Serialize;
@@ -18,16 +18,18 @@ use super::wire::{Header, Purpose, Settings, answer_in, decoded, message};
 use super::{Link, MOST_REQUESTS, Replies, Site, Slot};
 use crate::Options;
 
-const LOST: &str = "a worker of the cluster was lost";
+/// Each with the rank of the worker that it is for.
+type Messages = Vec<(usize, Vec<u8>)>;
 
 /// The error of all work on a cluster once it has lost a worker.
 pub(crate) fn lost() -> Error {
-    Error::new(ErrorKind::Transaction, LOST)
+    Error::new(ErrorKind::Transaction, "a worker of the cluster was lost")
+        .caused_by(Cause::LostWorker)
         .with_hint("Roll back any open transaction, and try again.")
 }
 
 pub(crate) fn is_loss(error: &Error) -> bool {
-    error.kind() == ErrorKind::Transaction && error.message().ends_with(LOST)
+    error.recoverable_cause() == Some(Cause::LostWorker)
 }
 
 /// A number for an epoch, a slot or a request, which is never 0.
@@ -159,7 +161,7 @@ impl Cluster {
         &self,
         procedure: &str,
         is_to_all: bool,
-        messages: &dyn Fn(&Header) -> Result<Vec<(usize, Vec<u8>)>>,
+        messages: &dyn Fn(&Header) -> Result<Messages>,
     ) -> Result<Vec<Vec<u8>>> {
         let (_turn, request) = (self.turn()?, self.slot::<()>());
         let freed = if is_to_all { std::mem::take(&mut *self.0.freed.lock()) } else { Vec::new() };
@@ -182,7 +184,7 @@ impl Cluster {
 
     /// The replies by rank, unless one is an error. The first such stops the other workers, which
     /// might otherwise wait for ever for that one's rows.
-    fn replies_to(&self, messages: Vec<(usize, Vec<u8>)>, request: u64) -> Result<Vec<Vec<u8>>> {
+    fn replies_to(&self, messages: Messages, request: u64) -> Result<Vec<Vec<u8>>> {
         let (count, mut coming) = (messages.len(), self.send(messages)?);
         let (mut replies, mut failure, mut aborting) = (Vec::new(), None, None);
         while replies.len() < count {
@@ -212,7 +214,7 @@ impl Cluster {
         failure.map_or(Ok(replies.into_iter().map(|(_, reply)| reply).collect()), Err)
     }
 
-    fn send(&self, messages: Vec<(usize, Vec<u8>)>) -> Result<Box<dyn Replies>> {
+    fn send(&self, messages: Messages) -> Result<Box<dyn Replies>> {
         self.0.link.send(messages).inspect_err(|_| self.give_up())
     }
 

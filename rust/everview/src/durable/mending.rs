@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use everview_expr::{Error, ErrorKind, Result};
+use everview_expr::{Cause, Error, Result};
 use everview_plan::Plan;
 use everview_store::Workers;
 
@@ -18,12 +18,11 @@ use crate::sharded::Circuit;
 use crate::{Database, OnError};
 
 pub(super) fn is_damage(error: &Error) -> bool {
-    error.kind() == ErrorKind::Storage && error.message().contains("\" is damaged")
+    matches!(error.recoverable_cause(), Some(Cause::DamagedData | Cause::DamagedCache))
 }
 
-/// Whether `error` is that of a file whose contents can be worked out again.
 fn is_cache_damage(error: &Error) -> bool {
-    is_damage(error) && error.message().contains(".cache\" is damaged")
+    error.recoverable_cause() == Some(Cause::DamagedCache)
 }
 
 impl Catalog {
