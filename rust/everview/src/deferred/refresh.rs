@@ -145,13 +145,15 @@ impl Draft {
         Ok(pending)
     }
 
-    /// Moves the operators of `key` and of all that it reads to the circuit that commits step.
-    pub fn step_with_commits(&mut self, key: &str) -> Result<()> {
-        self.catch_up(key)?;
-        for view in self.deferred_through(key)? {
-            if let Some(follower) = self.snapshot.deferrals.follower(&view) {
-                self.snapshot.circuit.adopt(&view, &follower.circuit)?;
-                self.snapshot.deferrals.set_circuit(&view, None)?;
+    /// Moves the operators of `views` to the circuit that commits step. They include all the
+    /// deferred views that they read, each before its readers.
+    pub fn step_with_commits(&mut self, views: &[Arc<str>]) -> Result<()> {
+        self.step()?;
+        self.snapshot.deferrals.catch_up(views, &self.snapshot.circuit, self.workers)?;
+        for view in views {
+            if let Some(follower) = self.snapshot.deferrals.follower(view) {
+                self.snapshot.circuit.adopt(view, &follower.circuit)?;
+                self.snapshot.deferrals.set_circuit(view, None)?;
             }
         }
         Ok(())

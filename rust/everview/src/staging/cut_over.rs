@@ -74,7 +74,7 @@ impl Draft {
         sketch: &Sketch,
         recipe: &Recipe,
     ) -> Result<Vec<Defined>> {
-        recipe.copies.iter().try_for_each(|(key, _)| self.step_with_commits(key))?;
+        self.step_with_commits(&recipe.copied())?;
         let shadow = self.sound_shadow(proposal, recipe, &proposal.progress)?;
         self.swap(sketch, recipe, &shadow)?;
         for Sketched { entry, defined, has_new_plan, .. } in &sketch.views {
@@ -128,9 +128,9 @@ impl Draft {
         for Member { entry, .. } in &recipe.members {
             let refresh = self.snapshot.catalog.get(&entry.key)?.as_view()?.options.refresh;
             self.set_mode(&entry.key, refresh)?;
-            self.build_indexes(&entry.key, None)?;
+            self.build_indexes(&entry.key)?;
         }
-        former_inputs.extend(recipe.copies.iter().map(|(key, _)| key.clone()));
+        former_inputs.extend(recipe.copied());
         self.release_inputs(&former_inputs)
     }
 

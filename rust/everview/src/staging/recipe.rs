@@ -89,6 +89,11 @@ impl Recipe {
         }
         Ok(recipe)
     }
+
+    /// The keys of the `copies`.
+    pub fn copied(&self) -> Vec<Arc<str>> {
+        self.copies.iter().map(|(key, _)| key.clone()).collect()
+    }
 }
 
 /// The materialized views whose query changes, and those on the way from one to another.

@@ -41,8 +41,7 @@ impl Shadow {
         progress: &Progress,
     ) -> Result<Self> {
         progress.announce();
-        draft.step()?;
-        recipe.copies.iter().try_for_each(|(key, _)| draft.step_with_commits(key))?;
+        draft.step_with_commits(&recipe.copied())?;
         let (live, workers) = (&draft.snapshot.circuit, draft.workers);
         let (mut old, mut new) = (live.sibling(), live.sibling());
         for key in recipe.roots.keys() {

@@ -92,7 +92,7 @@ impl Draft {
             self.set_on_error(&key, options.on_error)?;
         }
         if options.refresh.is_immediate() != old.refresh.is_immediate() {
-            self.step_with_commits(&key)?;
+            self.step_with_commits(&self.deferred_through(&key)?)?;
             self.set_mode(&key, options.refresh)?;
         }
         Ok(())
