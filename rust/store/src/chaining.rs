@@ -8,7 +8,7 @@ use everview_expr::{Result, cancel};
 
 use crate::coding::{KeyRange, Offsets};
 use crate::column::Column;
-use crate::directory::{Directory, Region, WARM_HASHES};
+use crate::directory::{Directory, Region, WARM_HASHES, estimate_distinct, sample};
 use crate::hash_index::{HashIndex, Heads, Link, Shape};
 use crate::paged_hash_index::EntrySorter;
 use crate::piece::Piece;
@@ -296,23 +296,6 @@ fn hashed(shape: &mut Shape, parts: &mut [Entries], workers: Workers) -> Result<
     }
     shape.codes = directory.len();
     Ok((Heads::Hashed(directory), links.into_inner()))
-}
-
-/// One in so many hashes is sampled.
-const SAMPLED: u32 = 256;
-
-fn sample(hashes: &[u32]) -> Vec<u32> {
-    let mut sample = Vec::from_iter(hashes.iter().copied().filter(|hash| hash % SAMPLED == 0));
-    sample.sort_unstable();
-    sample.dedup();
-    sample
-}
-
-/// Slightly more than the number of distinct hashes that `sample` is of.
-fn estimate_distinct(mut sample: Vec<u32>) -> usize {
-    sample.sort_unstable();
-    sample.dedup();
-    (sample.len() + sample.len() / 8 + 16) * SAMPLED as usize
 }
 
 #[cfg(test)]

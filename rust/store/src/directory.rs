@@ -163,3 +163,20 @@ impl Region<'_> {
 
 /// How many hashes to [`Directory::warm`] at a time.
 pub(crate) const WARM_HASHES: usize = 256;
+
+/// One in so many hashes is sampled.
+const SAMPLED: u32 = 256;
+
+pub(crate) fn sample(hashes: &[u32]) -> Vec<u32> {
+    let mut sample = Vec::from_iter(hashes.iter().copied().filter(|hash| hash % SAMPLED == 0));
+    sample.sort_unstable();
+    sample.dedup();
+    sample
+}
+
+/// Slightly more than the number of distinct hashes that `sample` is of.
+pub(crate) fn estimate_distinct(mut sample: Vec<u32>) -> usize {
+    sample.sort_unstable();
+    sample.dedup();
+    (sample.len() + sample.len() / 8 + 16) * SAMPLED as usize
+}

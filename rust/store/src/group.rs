@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use crate::batch::require_addressable;
 use crate::coding::{KeyRange, Offsets};
 use crate::column::{Column, ColumnBuilder};
-use crate::directory::{Directory, WARM_HASHES};
+use crate::directory::{Directory, WARM_HASHES, estimate_distinct, sample};
 use crate::hash::hash_columns;
 use crate::packing::{flattened, unpack};
 
@@ -36,7 +36,10 @@ impl Groups {
             return Self::of_codes(offsets.codes(column, rows), offsets.len());
         }
         let hashes = hash_columns(&columns, rows);
-        let mut directory = Directory::with_capacity(rows.min(crate::BATCH_ROWS));
+        let mut directory = Directory::with_capacity(match rows {
+            ..=crate::BATCH_ROWS => rows,
+            _ => rows.min(estimate_distinct(sample(&hashes))),
+        });
         let (mut of_row, mut first_rows) = guess(&mut directory, 0, &hashes)?;
         if first_rows.len() == rows {
             return Ok(Self { of_row, first_rows });
