@@ -214,10 +214,10 @@ def use_workers(address, path):
     with ev.connect(cluster=address) as db:
         first = watched.processes()
         assert len(first) == 2
-        pq.write_table(pa.table({"n": range(9000)}), f"{path}/n.parquet", row_group_size=1000)
+        pq.write_table(pa.table({"n": range(90000)}), f"{path}/n.parquet", row_group_size=9000)
         db.sql(f"CREATE TABLE t (n BIGINT PRIMARY KEY); COPY t FROM '{path}/n.parquet'")
-        assert all(worker["sent_rows"] > 1000 for worker in db._sessions.engine.cluster_usage())
-        assert db.sql("SELECT count(*), sum(n) FROM t").rows() == [(9000, sum(range(9000)))]
+        assert all(worker["sent_bytes"] > 99_000 for worker in db._sessions.engine.cluster_usage())
+        assert db.sql("SELECT count(*), sum(n) FROM t").rows() == [(90000, sum(range(90000)))]
 
         @ev.udf(deterministic=False)
         def process(n: int) -> int:

@@ -11,7 +11,7 @@ use everview_store::BATCH_ROWS;
 
 use crate::catalog::{Catalog, Entry, folded, stored_view};
 use crate::draft::Draft;
-use crate::sharded::Relation;
+use crate::sharded::{Indexing, Relation, build_indexes};
 use crate::snapshot::Snapshot;
 
 /// What `CREATE INDEX` said.
@@ -151,7 +151,7 @@ impl Draft {
         };
         let declared = [entry.indexes.declared(), &[IndexDefinition { name, columns }]].concat();
         self.declare_indexes(entry, declared);
-        self.build_indexes(&entry.key, None)
+        self.build_indexes(&entry.key)
     }
 
     /// Drops the indexes `names`.
@@ -196,13 +196,14 @@ impl Draft {
         self.is_changed = true;
     }
 
-    /// Builds what the indexes of `key` lack: the declared ones, and those that `former` rows had.
-    pub fn build_indexes(&self, key: &str, former: Option<&Relation>) -> Result<()> {
-        let (Some(entry), Some(rows)) = (self.snapshot.catalog.stored_as(key), self.held_rows(key))
-        else {
-            return Ok(());
-        };
-        rows.build_indexes(entry.searchable(), former, self.workers)
+    /// Builds what the declared indexes of `key` lack.
+    pub fn build_indexes(&self, key: &str) -> Result<()> {
+        build_indexes(Vec::from_iter(self.indexing(key, None)), self.workers)
+    }
+
+    fn indexing(&self, key: &str, former: Option<Relation>) -> Option<Indexing<'_>> {
+        let indexes = self.snapshot.catalog.stored_as(key)?.searchable();
+        Some(Indexing { rows: self.held_rows(key)?, indexes, former })
     }
 
     /// The rows of `key` with no work done. A view that fails has none to search.
@@ -213,12 +214,9 @@ impl Draft {
 
     /// Indexes the rows that large changes have brought, so that the next read need not.
     pub fn index_large_changes(&self, previous: &Snapshot) -> Result<()> {
-        for (key, change) in &self.changes {
-            if change.entries() > BATCH_ROWS {
-                self.build_indexes(key, previous.stored_rows(key).ok().as_ref())?;
-            }
-        }
-        Ok(())
+        let large = self.changes.iter().filter(|(_, change)| change.entries() > BATCH_ROWS);
+        let all = large.filter_map(|(key, _)| self.indexing(key, previous.stored_rows(key).ok()));
+        build_indexes(all.collect(), self.workers)
     }
 }
 

@@ -77,7 +77,6 @@ impl Engine {
             BTreeMap::from([
                 ("state_bytes", usage.state_bytes),
                 ("threads", usage.threads as u64),
-                ("sent_rows", usage.sent_rows),
                 ("sent_bytes", usage.sent_bytes),
                 ("exchanges", usage.exchanges),
                 ("requests", usage.requests),

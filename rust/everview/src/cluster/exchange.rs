@@ -83,9 +83,7 @@ impl Exchanges {
                 let is_last = rows.peek().is_none();
                 let purpose = Purpose::Deliver { request: *request, round, from, is_last };
                 let message = message(&Header { epoch: site.epoch, purpose }, &load)?;
-                let mut traffic = site.traffic.lock();
-                traffic.sent_rows += load.iter().map(|rows| rows.0.len() as u64).sum::<u64>();
-                traffic.sent_bytes += message.len() as u64;
+                site.traffic.lock().sent_bytes += message.len() as u64;
                 messages.push((*to, message));
             }
             unsent.retain_mut(|(_, rows)| rows.peek().is_some());

@@ -29,8 +29,6 @@ pub struct Usage {
     pub state_bytes: u64,
     /// How many threads it gives a large change.
     pub threads: usize,
-    /// The entries that it has sent to other workers.
-    pub sent_rows: u64,
     /// The size of its messages to other workers.
     pub sent_bytes: u64,
     /// The exchanges that it has taken part in.

@@ -29,25 +29,31 @@ impl SentIndexes {
     }
 }
 
-impl Relation {
-    /// Builds what it lacks of the declared `indexes`, and of those that its `former` rows had.
-    pub fn build_indexes(
-        &self,
-        indexes: &[Arc<Index>],
-        former: Option<&Self>,
-        workers: Workers,
-    ) -> Result<()> {
-        match &self.there {
-            _ if indexes.is_empty() => Ok(()),
-            None => built(&self.here, indexes, former.map(|former| &former.here), workers),
+/// Some `rows` that are to have the declared `indexes`, and those that their `former` version had.
+pub(crate) struct Indexing<'a> {
+    pub rows: Relation,
+    pub indexes: &'a [Arc<Index>],
+    pub former: Option<Relation>,
+}
+
+/// Builds what each lacks, with at most one call of the workers.
+pub(crate) fn build_indexes(all: Vec<Indexing>, workers: Workers) -> Result<()> {
+    let (mut cluster, mut orders) = (None, Vec::new());
+    for Indexing { rows, indexes, former } in all.iter().filter(|it| !it.indexes.is_empty()) {
+        let former = former.as_ref();
+        match &rows.there {
+            None => built(&rows.here, indexes, former.map(|former| &former.here), workers)?,
             Some(shards) => {
                 let former = former.and_then(|former| Some(former.there.as_ref()?.slot.clone()));
-                let arguments = (shards.slot.clone(), SentIndexes::of(indexes), former);
-                shards.cluster.all(build, arguments).map(drop)
+                orders.push((shards.slot.clone(), SentIndexes::of(indexes), former));
+                cluster = Some(&shards.cluster);
             }
         }
     }
+    cluster.map_or(Ok(()), |cluster| cluster.all(build, orders).map(drop))
+}
 
+impl Relation {
     /// Whether [`retain_indexes`](Self::retain_indexes) could free any.
     pub fn may_have_indexes_but(&self, used: &[Digest]) -> bool {
         self.there.is_some() || self.here.has_index_but(used)
@@ -100,9 +106,11 @@ pub(super) fn procedures(all: &mut Procedures) {
 
 type Rows = Slot<store::Relation>;
 
-fn build(site: &Site, (rows, indexes, former): (Rows, SentIndexes, Option<Rows>)) -> Result<()> {
-    let former = former.map(|former| site.get(&former)).transpose()?;
-    built(&site.get(&rows)?, &indexes.indexes(), former.as_ref(), site.workers)
+fn build(site: &Site, orders: Vec<(Rows, SentIndexes, Option<Rows>)>) -> Result<()> {
+    orders.into_iter().try_for_each(|(rows, indexes, former)| {
+        let former = former.map(|former| site.get(&former)).transpose()?;
+        built(&site.get(&rows)?, &indexes.indexes(), former.as_ref(), site.workers)
+    })
 }
 
 fn retain(site: &Site, (rows, used): (Rows, Vec<Digest>)) -> Result<()> {

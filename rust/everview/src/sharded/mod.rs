@@ -21,6 +21,7 @@ mod transform;
 mod writes;
 
 pub(crate) use self::circuit::Circuit;
+pub(crate) use self::indexes::{Indexing, build_indexes};
 pub(crate) use self::loading::{Loader, Loading};
 pub(crate) use self::relation::Relation;
 pub(crate) use self::saving::{Saver, Saving};

@@ -235,9 +235,11 @@ impl Spool {
         loop {
             let load = next_load(&mut batches)?.into_iter().map(|SentBatch(batch)| batch);
             let dealt = store::Spool::from(Vec::from_iter(load)).dealt(key, count, Workers::ONE)?;
-            let given =
-                dealt.into_iter().map(|rows| Ok(Vec::from_iter(rows.whole()?.map(SentBatch))));
-            let given = given.collect::<Result<Vec<_>>>()?.into_iter();
+            // Many rows are left for each worker to join, which all do at once.
+            let given = dealt.into_iter().map(|rows| {
+                rows.coalesced(workers)?.batches().map(|it| it.map(SentBatch)).collect()
+            });
+            let given = given.collect::<Result<Vec<Vec<_>>>>()?.into_iter();
             if batches.peek().is_none() {
                 return Ok(given.map(|given| Share { given, kept: kept.clone() }).collect());
             }

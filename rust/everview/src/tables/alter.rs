@@ -122,7 +122,7 @@ impl Draft {
         let source = Source { fields, table: Some(Arc::new(definition)), ..entry.source.clone() };
         let indexes = Indexes::new(indexes);
         self.replace_entry(entry, Entry { source, stored, indexes, ..entry.clone() });
-        self.build_indexes(&entry.key, None)
+        self.build_indexes(&entry.key)
     }
 
     fn rename_table(&mut self, entry: &Entry, name: &str) -> Result<()> {

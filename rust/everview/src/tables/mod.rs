@@ -259,7 +259,7 @@ impl Draft {
         let id = existing.map_or(self.snapshot.last_id + 1, |existing| existing.id);
         self.snapshot.last_id = self.snapshot.last_id.max(id);
         self.define(Entry { id, ..Entry::of_table(name, Arc::unwrap_or_clone(definition)) });
-        self.build_indexes(&key, None)
+        self.build_indexes(&key)
     }
 
     /// The operators of a view on a cluster count on the worker that a table's key names.
