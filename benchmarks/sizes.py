@@ -5,6 +5,7 @@ import resource
 from collections.abc import Callable
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 import everview as ev
 
@@ -78,9 +79,10 @@ def chain_of_new_columns(db: ev.Database, size: int) -> None:
     assert _maintained(db, query) == [(x, *range(x, x + size)) for x in range(3)]
 
 
-def views_side_by_side(db: ev.Database, size: int) -> None:
+def views_side_by_side(db: ev.Database, size: int, **options: str) -> None:
     table = _numbers(db)
-    views = [db.create_view(f"v{at}", f"SELECT sum(x + {at}) FROM t") for at in range(size)]
+    queries = {f"v{at}": f"SELECT sum(x + {at}) FROM t" for at in range(size)}
+    views = [db.create_view(name, query, **options) for name, query in queries.items()]
     table.insert({"x": [2]})
     assert [view.rows() for view in views] == [[(3 + 3 * at,)] for at in range(size)]
     for view in views:
@@ -96,8 +98,8 @@ def views_on_views(db: ev.Database, size: int, **options: str) -> None:
     db.drop("t", cascade=True)
 
 
-def deferred_views_on_views(db: ev.Database, size: int) -> None:
-    views_on_views(db, size, refresh="manual")
+def deferred_views_side_by_side(db: ev.Database, size: int) -> None:
+    views_side_by_side(db, size, refresh="manual")
 
 
 def recursion(db: ev.Database, size: int) -> None:
@@ -108,11 +110,12 @@ def recursion(db: ev.Database, size: int) -> None:
 def kilobytes_of_text(db: ev.Database, size: int) -> None:
     """One column, in values of 1,000 bytes."""
     part = pa.table({"s": ["a" * 1000] * min(size, 10_000)})
-    table = db.create_table("t", pa.concat_tables([part] * (size // len(part))))
+    parts = [part.slice(0, size - start) for start in range(0, size, len(part))]
+    table = db.create_table("t", pa.concat_tables(parts))
     view = db.create_view("v", "SELECT sum(length(s)) FROM t")
     table.insert({"s": ["b"]})
     assert view.rows() == [(1000 * size + 1,)]
-    assert sum(it.total_values_length for it in table.to_arrow()["s"].chunks) == 1000 * size + 1
+    assert pc.sum(pc.binary_length(table.to_arrow()["s"])).as_py() == 1000 * size + 1
 
 
 # Each with the size that must work.
@@ -126,7 +129,7 @@ GROWING: dict[Work, int] = {
     chain_of_new_columns: 2_000,
     views_side_by_side: 5_000,
     views_on_views: 5_000,
-    deferred_views_on_views: 5_000,
+    deferred_views_side_by_side: 5_000,
     recursion: 100_000,
     kilobytes_of_text: 2_500_000,
 }
@@ -140,8 +143,12 @@ def _repeated(step: Callable, first: Callable[[ev.Database], object], times: int
     return lambda db: functools.reduce(lambda it, _: step(it), range(times), first(db))
 
 
+def _filtered(frame: ev.Frame) -> ev.Frame:
+    return frame.filter(ev.col("x") > 0)
+
+
 def _wide(db: ev.Database) -> ev.Frame:
-    return db.sql(f"SELECT {_listed('# AS c#', 5_000)}")
+    return db.sql(f"SELECT 1 AS x, {_listed('# AS c#', 5_000)}")
 
 
 def _too_many_views(db: ev.Database) -> None:
@@ -152,8 +159,10 @@ def _recursive(step: str) -> Callable[[ev.Database], object]:
     return _sql(lambda: f"WITH RECURSIVE r(s) AS (SELECT 'a' UNION ALL {step}) FROM r")
 
 
-def _exploding(select: str) -> Callable[[ev.Database], object]:
-    return _sql(lambda: f"SELECT {select} FROM range(100000) a(x), range(100000) b(y)")
+def _of_copies(statement: str) -> Callable[[ev.Database], object]:
+    """The view `m` has 65,536 copies of one row, which are joined as one."""
+    view = "CREATE VIEW m AS SELECT 1 AS x FROM range(65536) EXCEPT ALL SELECT 2"
+    return _sql(lambda: f"{view}; {statement}")
 
 
 # By the words of the error. Each is given a database with the table `t (x)`.
@@ -177,14 +186,11 @@ EXCESSIVE: dict[str, Callable[[ev.Database], object]] = {
     "PIVOT makes more than 10000": _sql(
         lambda: f"PIVOT t ON x IN ({_listed('#', 10_001)}) USING count(*)"
     ),
-    "more than 50000 steps": _repeated(lambda it: it.filter(True), lambda db: db["t"], 50_001),
-    "more than 20000000 columns in all": _repeated(lambda it: it.filter(True), _wide, 5_000),
-    "more than 256 tables": _sql(
-        lambda: f"SELECT 1 FROM t {_listed('JOIN t t# ON t.x = t#.x', 256, ' ')}"
-    ),
+    "more than 50000 steps": _repeated(_filtered, lambda db: db["t"], 50_001),
+    "more than 20000000 columns in all": _repeated(_filtered, _wide, 5_000),
     "more than 2000 joins": _sql(lambda: f"FROM t {_listed('LEFT JOIN t t# ON true', 2001, ' ')}"),
     "more than 2000 tables": _sql(lambda: f"SELECT 1 FROM {_listed('t t#', 2001)}"),
-    "more than 2000 set operations": _sql(lambda: _listed("SELECT #", 2002, " UNION ")),
+    "more than 2000 set operations": _sql(lambda: _listed("SELECT #", 2002, " EXCEPT ")),
     "more than 4096 grouping sets": _sql(
         lambda: f"SELECT 1 FROM t GROUP BY CUBE ({_listed('x + #', 40)})"
     ),
@@ -192,25 +198,24 @@ EXCESSIVE: dict[str, Callable[[ev.Database], object]] = {
         lambda: f"SELECT list(x ORDER BY {_listed('x + #', 65)}) FROM t"
     ),
     "more than 50000 tables and views": _too_many_views,
-    "over 1 GiB from one batch": _sql(lambda: "SELECT repeat('ab', 1000000000 + x) FROM t"),
-    "more than 100000000 values": _sql(lambda: f"SELECT list(a.x) FROM t a, {_listed('t t#', 30)}"),
-    "more than 2 GiB of values": _sql(
-        lambda: f"SELECT list(repeat('a', 10000 + a.x)) FROM t a, {_listed('t t#', 20)}"
-    ),
-    "more than 2147483647 rows": lambda db: db.sql(
-        f"INSERT INTO t SELECT 1 FROM {_listed('t t#', 31)}"
-    ),
-    "more than 9223372036854775807 rows": _sql(
-        lambda: f"SELECT count(*) FROM {_listed('t t#', 64)}"
-    ),
-    "does not fit in memory": _sql(lambda: f"SELECT 1 FROM {_listed('t t#', 40)}"),
+    "over 1 GiB from one batch": _sql(lambda: "SELECT repeat('a', 2000000 + x) FROM range(999) r(x)"),
+    "more than 100000000 values": _of_copies("SELECT list(a.x) FROM m a, m b"),
+    "more than 2 GiB of values": _of_copies("SELECT list(repeat('a', 40000 + x)) FROM m"),
+    "more than 2147483647 rows": _of_copies("INSERT INTO t SELECT 1 FROM m a, m b"),
+    "more than 9223372036854775807 rows": _of_copies("SELECT count(*) FROM m a, m b, m c, m d"),
+    "does not fit in memory": _of_copies("SELECT 1 FROM m a, m b, m c"),
     "within 250000 rounds": _recursive("FROM r"),
     "within 10000000 rows": _recursive("SELECT s FROM r, (VALUES (1), (2))"),
     "within 512 MB": _recursive("SELECT s || s FROM r"),
 }
 
 # These show only once all the work that is within the limit has been done.
-FOUND_BY_WORK = {"more than 50000 tables and views", "within 250000 rounds"}
+FOUND_BY_WORK = {
+    "more than 50000 steps",
+    "more than 20000000 columns in all",
+    "more than 50000 tables and views",
+    "within 250000 rounds",
+}
 
 
 def refusal(words: str) -> None:

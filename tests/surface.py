@@ -164,7 +164,7 @@ def sql():
         yield f"options to {verb} {format}: {', '.join(sorted(names))}"
     yield f"options without effect: {', '.join(sorted(options._WITHOUT_EFFECT))}"
     yield from (f"option {alias} means {name}" for alias, name in options._DUCKDB_NAMES.items())
-    arms = re.findall(r'\("(\w+)", (?:"(\w+)"|_)\) =>', _rust("everview/src/view_options.rs"))
+    arms = re.findall(r'\("(\w+)", (?:"(\w+)"|_)\) =>', _rust("everview/src/views/options.rs"))
     for option in dict(arms):
         yield f"view option {option}: {', '.join(it for of, it in arms if of == option and it)}"
     staging = re.findall(r'option != "(\w+)"', _rust("everview/src/staging/replacement.rs"))
@@ -203,7 +203,7 @@ def crate():
 
     root = shown(_rust("everview/src/lib.rs"))
     yield from re.findall(r"(?m)^pub (?:mod|fn|const) (\w+)", root)
-    for module, listed in re.findall(r"(?m)^pub use (\w+)::([^;]+);", root):
+    for module, listed in re.findall(r"(?m)^pub use (\w+)::(?:\w+::)*([^;]+);", root):
         folder = module.removeprefix("everview_") if module.startswith("everview_") else "everview"
         files = (ROOT / "rust" / folder / "src").rglob("*.rs")
         source = shown("\n".join(file.read_text("utf-8") for file in files))

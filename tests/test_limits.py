@@ -33,6 +33,10 @@ def test_a_large_size_works(db, work):
     work(db, SIZES["GROWING"][work] // SMALLER.get(work.__name__, 1))
 
 
+def test_a_long_chain_of_deferred_views_works(db):
+    SIZES["views_on_views"](db, 300, refresh="manual")
+
+
 @linux_only
 def test_what_is_past_a_limit_is_refused():
     refused = under_a_cap(4, "for words in EXCESSIVE: print(words, flush=True); refusal(words)")

@@ -25,7 +25,8 @@ def copied(path):
 
 
 def contents(db):
-    return {name: sorted(db.view(name).stored().rows(), key=repr) for name in db.views()}
+    views = set(db.views()) - {"cached"}
+    return {name: sorted(db.view(name).stored().rows(), key=repr) for name in views}
 
 
 @pytest.fixture
@@ -45,6 +46,7 @@ def define(db, f, **options):
 
 
 def with_no_cache(db, path):
+    db.create_view("cached", "FROM range(3)")
     db.checkpoint()
     db.close()
     caches = list(path.rglob("*.cache"))

@@ -53,6 +53,7 @@ fn has_types(node: &Node) -> bool {
     }
 }
 
+#[doc(hidden)]
 impl Query {
     /// Fails unless the builder could have given it, as far as its columns tell.
     pub fn require_well_formed(&self) -> Result<()> {
