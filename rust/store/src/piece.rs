@@ -1,11 +1,12 @@
 //! An immutable column, index or run, which is in memory, in a file, or both.
 //!
 //! All versions that have a piece share it, so all gain when it spills. It comes back once reading
-//! it by pages has cost about as much as loading it would, if there is room.
+//! it by pages has cost about as much as loading it would, if there is room. If there is none, and it
+//! goes on being read, it takes that of pieces which have been idle all the while.
 
 use std::ops::Deref;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use everview_expr::Result;
@@ -18,6 +19,10 @@ use crate::store::{Rank, Resident, fresh_id};
 
 /// A piece is loaded once it has had a read for every so many of its pages.
 const PAGES_PER_READ: usize = 8;
+/// It displaces others after this many reads for each page, which a single scan never makes.
+const READS_TO_DISPLACE: usize = 2;
+/// Looking for idle pieces takes time, however small the one that needs room.
+const FEWEST_READS_TO_DISPLACE: usize = 1024;
 
 /// What has a form in pages.
 pub(crate) trait Paged: Sized + Send + Sync + 'static {
@@ -48,6 +53,10 @@ pub(crate) struct Slot<T: Paged> {
     rank: Rank,
     forms: Mutex<Forms<T>>,
     is_loading: AtomicBool,
+    /// The store's time when it was last used in memory.
+    used_at: AtomicU64,
+    /// The time from which it has been read for want of room, or else 0.
+    wanted_since: AtomicU64,
 }
 
 /// A piece as it is now. Holding this keeps it so, and hides it from the budget if it spills.
@@ -112,6 +121,10 @@ impl<T: Paged> Piece<T> {
                 Some(value) => Form::Memory(Held::Shared(value)),
                 None => Form::Pages(extent),
             },
+            (Self::Counted(slot), form) => {
+                slot.used_at.store(slot.store.now(), Relaxed);
+                form
+            }
             (_, form) => form,
         }
     }
@@ -176,23 +189,42 @@ impl<T: Paged> Slot<T> {
         let is_seldom_read = forms.0.as_deref().is_some_and(T::is_seldom_read);
         let burden = bytes.saturating_mul(if is_seldom_read { 4 } else { 1 });
         let (rank, forms) = (Rank { is_cold, burden, bytes, id: fresh_id() }, Mutex::new(forms));
-        Arc::new(Self { store: store.clone(), rank, forms, is_loading: false.into() })
+        let (is_loading, used_at, wanted_since) = Default::default();
+        Arc::new(Self { store: store.clone(), rank, forms, is_loading, used_at, wanted_since })
     }
 
     fn admit(self: &Arc<Self>) {
+        self.used_at.store(self.store.now(), Relaxed);
+        self.wanted_since.store(0, Relaxed);
         self.store.admit(self.rank, Arc::downgrade(self) as Weak<Self>);
     }
 
     fn load_if_worthwhile(self: &Arc<Self>, extent: &Extent) -> Option<Arc<T>> {
         let pages = extent.shape.len as usize / self.store.page_bytes();
-        let is_worthwhile = extent.reads.load(Relaxed) >= pages / PAGES_PER_READ;
-        (is_worthwhile && !self.rank.is_cold).then(|| self.load_if_room(extent))?
+        let (reads, worthwhile) = (extent.reads.load(Relaxed), pages / PAGES_PER_READ);
+        if reads < worthwhile || self.rank.is_cold {
+            return None;
+        }
+        self.load_if_room(extent).or_else(|| {
+            let since = self.wanted_since.load(Relaxed);
+            let is_due = reads > FEWEST_READS_TO_DISPLACE.max(READS_TO_DISPLACE * pages);
+            if since == 0 || is_due {
+                extent.reads.store(worthwhile, Relaxed);
+                self.wanted_since.store(self.store.tick(), Relaxed);
+            }
+            let has_room = since > 0 && is_due && self.store.displace(self.bytes_to_load(), since);
+            has_room.then(|| self.load_if_room(extent))?
+        })
+    }
+
+    /// Its pages and the whole are held together for a moment.
+    fn bytes_to_load(&self) -> usize {
+        2 * self.rank.bytes
     }
 
     /// A failure is left for the reader to meet, if it needs the page that is at fault.
     fn load_if_room(self: &Arc<Self>, extent: &Extent) -> Option<Arc<T>> {
-        // Its pages and the whole are held together for a moment.
-        let has_room = self.store.has_room(2 * self.rank.bytes);
+        let has_room = self.store.has_room(self.bytes_to_load());
         if !has_room || extent.is_damaged() || self.is_loading.swap(true, Acquire) {
             return None;
         }
@@ -224,6 +256,10 @@ impl<T: Paged> Slot<T> {
 }
 
 impl<T: Paged> Resident for Slot<T> {
+    fn used_at(&self) -> u64 {
+        self.used_at.load(Relaxed)
+    }
+
     fn spill(&self) -> Result<()> {
         let (Some(value), extent) = self.forms.lock().clone() else { return Ok(()) };
         let extent = match extent.filter(|extent| !extent.is_damaged()) {

@@ -45,6 +45,9 @@ pub(crate) fn fresh_id() -> u64 {
 
 /// Something in memory that can move to a file.
 pub(crate) trait Resident: Send + Sync {
+    /// The store's [time](Store::now) when it was last used.
+    fn used_at(&self) -> u64;
+
     fn spill(&self) -> Result<()>;
 }
 
@@ -84,6 +87,7 @@ struct Shared {
     /// The files of the last checkpoint.
     packs: Mutex<Vec<Arc<Pack>>>,
     has_met_damage: AtomicBool,
+    time: AtomicU64,
 }
 
 /// The budget, page cache and files of one database. Clones are handles to the same one, and the
@@ -113,6 +117,7 @@ impl Store {
             spill_files: SpillFiles::new(folder, limit as u64 / 4),
             packs: Mutex::default(),
             has_met_damage: false.into(),
+            time: 0.into(),
         }))
     }
 
@@ -211,6 +216,41 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// A count that moves only by [`tick`](Self::tick), so that noting a use costs little.
+    #[inline]
+    pub(crate) fn now(&self) -> u64 {
+        self.0.time.load(Ordering::Relaxed)
+    }
+
+    /// A time that is later than every use so far.
+    pub(crate) fn tick(&self) -> u64 {
+        self.0.time.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// Makes room for `bytes`, if spilling pieces that have been idle `since` then is enough.
+    pub(crate) fn displace(&self, bytes: usize, since: u64) -> bool {
+        let (held, ranked) = {
+            let residents = self.0.residents.lock();
+            (residents.bytes, residents.ranked.clone())
+        };
+        let (mut excess, mut idle) =
+            ((held + bytes).saturating_sub(self.share_of_pieces()), vec![]);
+        for (rank, resident) in ranked.into_iter().rev() {
+            if excess > 0
+                && let Some(piece) = resident.upgrade().filter(|piece| piece.used_at() < since)
+            {
+                excess = excess.saturating_sub(rank.bytes);
+                idle.push((rank, piece));
+            }
+        }
+        // The reader can go on by pages, so a full disk is left for a write to meet.
+        let spill = |(rank, piece): &(Rank, Arc<dyn Resident>)| {
+            let resident = self.0.residents.lock().remove(*rank);
+            resident.is_none_or(|it| piece.spill().inspect_err(|_| self.admit(*rank, it)).is_ok())
+        };
+        excess == 0 && idle.iter().all(spill)
     }
 
     fn next_to_spill(&self) -> Option<(Rank, Weak<dyn Resident>)> {

@@ -10,6 +10,7 @@ use arrow_array::{ArrayRef, Int64Array, LargeStringArray};
 use everview_expr::{ErrorKind, Expr, Field, Result, Type};
 use tempfile::TempDir;
 
+use crate::piece::{Form, Piece};
 use crate::*;
 
 const TINY: usize = 32 << 10;
@@ -191,6 +192,24 @@ fn a_piece_that_is_read_comes_back_once_there_is_room() {
     let before = store.resident_bytes();
     (0..2).for_each(|_| assert_eq!(contents(&relation).unwrap().len(), 2000));
     assert!(store.resident_bytes() >= before + relation.bytes());
+}
+
+#[test]
+fn a_piece_that_keeps_being_read_displaces_idle_ones_but_no_busy_one() {
+    let (store, _) = limited(1 << 20);
+    let column = |rows| Piece::counted(numbers(0..rows), 8 * rows as usize, false, &store).unwrap();
+    let is_in_memory = |piece: &Piece<ArrayRef>| matches!(piece.form_as_is(), Form::Memory(_));
+    let (large, crowd) = (column(10_000), Vec::from_iter((0..80).map(|_| column(1000))));
+    let read_beside = |busy: &[Piece<ArrayRef>]| {
+        for row in 0..5000 {
+            busy.iter().for_each(|piece| drop(piece.form()));
+            assert_eq!(&large.form().gather(&[row]).unwrap(), &numbers([row.into()]));
+        }
+    };
+    read_beside(&crowd);
+    assert!(!is_in_memory(&large) && crowd.iter().all(is_in_memory));
+    read_beside(&crowd[40..]);
+    assert!(is_in_memory(&large) && crowd[40..].iter().all(is_in_memory));
 }
 
 struct Checkpoints {
