@@ -9,6 +9,7 @@ import statistics
 import tempfile
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,8 @@ VIEWS = {
     "min and max": "SELECT g, min(x), max(x) FROM t GROUP BY g",
     "join and sum": "SELECT region, sum(x) FROM t JOIN d USING (k) GROUP BY region",
 }
+
+Writer = Callable[[ev.Database], Callable[[int], float]]
 
 
 def usage(db: ev.Database) -> list[dict[str, int]]:
@@ -50,12 +53,12 @@ def load(db: ev.Database, folder: Path, query: str) -> None:
 def measure_state(folder: Path, scale: float) -> None:
     """The driver is measured first, before anything else has grown it."""
     drivers, states = [], []
-    for share, numbers in [(0.25, [9]), (1, [9, 3])]:
-        tpch_tables.generate(folder / str(share), scale * share)
+    tpch_tables.generate(folder / "quarter", scale / 4)
+    for share, files, numbers in [(0.25, folder / "quarter", [9]), (1, folder, [9, 3])]:
         for number in numbers:
             query = tpch_tables.query(number)
             with ev.connect(cluster="local", workers=4, threads=1) as db:
-                load(db, folder / str(share), query)
+                load(db, files, query)
                 rows = db.create_view("v", query).rows()
                 held = [worker["state_bytes"] / 1e6 for worker in usage(db)]
                 drivers.append(resident_megabytes())
@@ -91,13 +94,30 @@ def writer(db: ev.Database, query: str, rows: int) -> Callable[[int], float]:
     return write
 
 
-def measure_changes(name: str, scale: float) -> None:
-    rows, size = scaled(ROWS, scale), scaled(CHANGE, scale)
+def tpch_writer(db: ev.Database, folder: Path, number: int) -> Callable[[int], float]:
+    """The same for a TPC-H query, whose line items get other discounts."""
+    draw, query = np.random.default_rng(0), tpch_tables.query(number)
+    load(db, folder, query)
+    db.create_view("v", query)
+    items = tpch_tables.stream(folder, "lineitem").read_all().combine_chunks()
+    at = items.column_names.index("l_discount")
+
+    def write(size: int) -> float:
+        change = items.take(draw.choice(len(items), size, replace=False))
+        change = change.set_column(at, "l_discount", change[at].take(draw.permutation(size)))
+        return seconds(lambda: db["lineitem"].upsert(change))
+
+    write(1)
+    return write
+
+
+def measure_changes(name: str, start: Writer, scale: float) -> None:
+    size = scaled(CHANGE, scale)
     with (
         ev.connect(threads=1) as alone,
         ev.connect(cluster="local", workers=2, threads=1) as sharded,
     ):
-        here, there = (writer(db, VIEWS[name], rows) for db in (alone, sharded))
+        here, there = start(alone), start(sharded)
         rounds = scaled(15, scale, at_least=2)
         embedded, two = in_turns(lambda: here(size), lambda: there(size), rounds=rounds)
         here(size)
@@ -105,9 +125,6 @@ def measure_changes(name: str, scale: float) -> None:
         assert sorted(alone["v"].rows()) == sorted(sharded["v"].rows())
     print(f"{name}, {size:,} rows: one thread {embedded * 1e3:.1f} ms, two workers {two * 1e3:.1f}")
     report("  two workers, times as fast", embedded / two, at_least=1)
-    report(
-        "  bytes between workers, for a row sent", sent["sent_bytes"] / max(sent["sent_rows"], 1)
-    )
     report("  bytes between workers, for a row written", sent["sent_bytes"] / size)
 
 
@@ -130,11 +147,16 @@ def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
-    if "state" in arguments.only:
-        with tempfile.TemporaryDirectory() as folder:
-            measure_state(Path(folder), arguments.scale)
-    for name in VIEWS if "changes" in arguments.only else []:
-        measure_changes(name, arguments.scale)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, scale = Path(temporary), arguments.scale
+        tpch_tables.generate(folder, scale)
+        if "state" in arguments.only:
+            measure_state(folder, scale)
+        rows = scaled(ROWS, scale)
+        starts = {name: partial(writer, query=query, rows=rows) for name, query in VIEWS.items()}
+        starts |= {f"Q{n}": partial(tpch_writer, folder=folder, number=n) for n in (3, 9)}
+        for name, start in starts.items() if "changes" in arguments.only else []:
+            measure_changes(name, start, scale)
     for name in ["grouped sum", "join and sum"] if "commits" in arguments.only else []:
         for workers in (None, 1, 2, 4):
             measure_commits(name, workers, arguments.scale)
