@@ -61,7 +61,11 @@ fn shape_of(extent: &Extent) -> Result<Shape> {
             && extent.promised.get().is_none_or(|promise| promise.rows == shape.rows)
     };
     let shape = is_whole.then(|| shape_in(footer.summary())).filter(is_possible);
-    shape.ok_or_else(|| extent.damage("an index has the wrong size"))
+    shape.ok_or_else(|| wrong_size(extent))
+}
+
+fn wrong_size(extent: &Extent) -> Error {
+    extent.damage("an index has the wrong size")
 }
 
 /// Whether `entry` can be one of an index with this `shape`.
@@ -106,6 +110,9 @@ fn read_entries(extent: &Extent) -> Result<impl Iterator<Item = Result<Entry>>> 
     Ok(std::iter::from_fn(move || {
         if position == page.len() {
             match pages.next()? {
+                Ok(next) if next.is_empty() || !next.len().is_multiple_of(size_of::<Entry>()) => {
+                    return Some(Err(wrong_size(extent)));
+                }
                 Ok(next) => (page, position) = (next.into(), 0),
                 Err(error) => return Some(Err(error)),
             }
@@ -124,8 +131,12 @@ impl Paged for HashIndex {
     fn read(extent: &Extent) -> Result<Self> {
         let shape = shape_of(extent)?;
         let codes = shape.offsets().map_or(usize::MAX, |offsets| offsets.len());
-        let checked = |entry: Entry| {
+        let mut previous = Link::END;
+        let mut checked = |entry: Entry| {
+            // A chain that only leads to older rows cannot be a loop.
+            let before = std::mem::replace(&mut previous, entry.link());
             let is_sound = is_within(entry, &shape)
+                && (!before.has_more() || entry.link().row() < before.row())
                 && (entry.code() as usize) < codes
                 && (shape.links() > 0 || !entry.link().has_more());
             is_sound.then(|| (entry.code(), entry.link())).ok_or_else(|| stray_entry(extent))
@@ -291,5 +302,34 @@ impl Chains for PagedHashIndex<'_> {
         let (next, page) = (position as usize + 1, self.footer.page_of(position as usize + 1));
         let entry = Entry(self.page(page)?[next - self.footer.first_item(page)]);
         Ok(Position(entry.link(), next as u32))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use everview_expr::ErrorKind;
+
+    use super::*;
+
+    /// Reads an index of one chain of `rows`, whose bytes are cut into two pages at `cut`.
+    fn read(rows: [(u32, bool); 3], cut: usize) -> Result<HashIndex> {
+        let entries = rows.map(|(row, has_more)| Entry::new(0, row).0 | u64::from(has_more));
+        let (first, second) = entries.to_byte_slice().split_at(cut);
+        let extent = Store::new(usize::MAX, None).spill(|output| {
+            let head = [0, 0, 3, 3, 1, 0].map(u64::to_le_bytes);
+            output.summary = [head.as_flattened(), &[0; 8]].concat();
+            output.page(first, 1).and_then(|()| output.page(second, 2))
+        })?;
+        HashIndex::read(&extent)
+    }
+
+    #[test]
+    fn malformed_pages_with_right_checksums_are_damage() {
+        let (sound, looping) =
+            ([(2, true), (1, true), (0, false)], [(2, true), (1, true), (2, true)]);
+        assert!(read(sound, 8).unwrap().sorted().eq([(0, 2), (0, 1), (0, 0)]));
+        for (rows, cut) in [(sound, 0), (sound, 7), (looping, 8)] {
+            assert!(read(rows, cut).is_err_and(|error| error.kind() == ErrorKind::Storage));
+        }
     }
 }
