@@ -9,10 +9,10 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use everview_expr::{Expr, Result, project};
 
-use crate::regroup::share_of;
+use crate::spool::regroup::share_of;
 use crate::{Batch, Relation, Spool, Workers, hash_rows};
 
-/// Sets the choice of a worker apart from every level of a [regrouping](crate::regroup).
+/// Sets the choice of a worker apart from every level of a [regrouping](crate::spool::regroup).
 const PLACEMENT: u64 = 1 << 20;
 
 thread_local! {

@@ -10,7 +10,7 @@ use arrow_array::{ArrayRef, Int64Array, LargeStringArray};
 use everview_expr::{ErrorKind, Expr, Field, Result, Type};
 use tempfile::TempDir;
 
-use crate::piece::{Form, Piece};
+use crate::storage::piece::{Form, Piece};
 use crate::*;
 
 const TINY: usize = 32 << 10;

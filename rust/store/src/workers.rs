@@ -12,7 +12,7 @@ use everview_expr::Result;
 use everview_expr::cancel::{self, CHECK_INTERVAL, Cancellation};
 use parking_lot::Mutex;
 
-use crate::store::{Anchor, Store};
+use crate::storage::store::{Anchor, Store};
 
 /// Room for dropping deeply nested plans and expressions.
 const STACK_BYTES: usize = 8 << 20;
