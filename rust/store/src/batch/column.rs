@@ -140,6 +140,23 @@ impl<'a> Column<'a> {
     }
 }
 
+/// The bytes that the values of `array` take, however much more of its buffers it keeps alive.
+pub(crate) fn value_bytes(array: &dyn Array) -> usize {
+    let varying = |ends: &[i64]| size_of_val(ends) + (ends[ends.len() - 1] - ends[0]) as usize;
+    match array.data_type() {
+        DataType::LargeUtf8 => varying(array.as_string::<i64>().value_offsets()),
+        DataType::LargeBinary => varying(array.as_binary::<i64>().value_offsets()),
+        DataType::LargeList(_) => {
+            let lists = array.as_list::<i64>();
+            let ends = lists.value_offsets();
+            let (start, end) = (ends[0] as usize, ends[ends.len() - 1] as usize);
+            size_of_val(ends) + value_bytes(&lists.values().slice(start, end - start))
+        }
+        DataType::Struct(_) => array.as_struct().columns().iter().map(|it| value_bytes(it)).sum(),
+        flat => flat.primitive_width().map_or(array.len() / 8, |width| width * array.len()),
+    }
+}
+
 fn width_of<T>(_: &[T]) -> usize {
     size_of::<T>()
 }

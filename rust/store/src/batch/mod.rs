@@ -15,8 +15,8 @@ use arrow_array::{Array, ArrayRef, new_empty_array};
 use arrow_buffer::ScalarBuffer;
 use everview_expr::{Error, Result, Type};
 
+use crate::batch::column::value_bytes;
 use crate::batch::picking::{is_every_row, joined};
-use crate::storage::paged_column::value_bytes;
 use crate::{Groups, Workers, take_all};
 
 /// Rows handled at once: enough to hide the cost of a call, few enough to stay in cache.

@@ -1,15 +1,15 @@
 //! What an index is on, and the two kinds that are built for it.
 
-pub(crate) mod chaining;
-pub(crate) mod hash_index;
+mod chaining;
+mod hash_index;
 pub(crate) mod lookup;
-pub(crate) mod ordered_index;
-pub(crate) mod paged_hash_index;
-pub(crate) mod paged_ordered_index;
+mod ordered_index;
+mod paged_hash_index;
+mod paged_ordered_index;
 pub(crate) mod range_lookup;
-pub(crate) mod ranks;
+mod ranks;
 pub(crate) mod shortcuts;
-pub(crate) mod unindexed;
+mod unindexed;
 
 use std::sync::Arc;
 

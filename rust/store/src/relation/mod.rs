@@ -5,6 +5,7 @@
 //! its segment, and a segment that is half marks is rewritten.
 
 pub(crate) mod deletions;
+pub(crate) mod saved;
 pub(crate) mod segment;
 
 use std::sync::Arc;
@@ -12,12 +13,12 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use everview_expr::{Digest, Error, Expr, Field, Result, cancel, project};
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 
+use crate::batch::column::value_bytes;
+use crate::batch::require_addressable;
 use crate::merging::{CRUMB, Size, may_wait, merged_with};
-use crate::relation::segment::{SavedSegment, Segment};
-use crate::storage::checkpoint::{CACHE_VERSION, Loader, Role, Saver, malformed};
-use crate::storage::paged_column::{is_wide, value_bytes};
+use crate::relation::segment::Segment;
+use crate::storage::paged_column::is_wide;
 use crate::{
     Batch, IndexKey, Lookup, Matches, Spool, Workers, add_weights, multiply_weights, take_all,
 };
@@ -38,45 +39,6 @@ pub struct Relation {
     layout: Arc<Layout>,
     segments: Arc<Vec<Segment>>,
     rows: i64,
-}
-
-/// Where a relation's rows are in the files of a checkpoint.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SavedRelation {
-    rows: i64,
-    segments: Vec<SavedSegment>,
-    /// The engine that built the indexes, to which alone they are of use.
-    indexed_by: String,
-    /// If workers saved it: for each, how many of the segments and of the rows are its.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    shards: Vec<(usize, i64)>,
-}
-
-impl SavedRelation {
-    /// One relation, which any engine can load, of the `shards` that workers have saved.
-    pub fn of_shards(shards: Vec<Self>) -> Self {
-        Self {
-            rows: shards.iter().map(|shard| shard.rows).sum(),
-            indexed_by: this_engine(),
-            shards: shards.iter().map(|shard| (shard.segments.len(), shard.rows)).collect(),
-            segments: shards.into_iter().flat_map(|shard| shard.segments).collect(),
-        }
-    }
-
-    /// Its shards, if it has so many and this engine would deal its rows as they are dealt.
-    pub fn shards(&self, count: usize) -> Option<Vec<Self>> {
-        let mut rest = &self.segments[..];
-        let shard = |&(segments, rows): &(usize, i64)| {
-            let segments = rest.split_off(..segments)?.to_vec();
-            Some(Self { rows, segments, indexed_by: this_engine(), shards: Vec::new() })
-        };
-        let is_usable = self.shards.len() == count && self.indexed_by == this_engine();
-        is_usable.then(|| self.shards.iter().map(shard).collect())?
-    }
-}
-
-fn this_engine() -> String {
-    format!("{} {CACHE_VERSION}", env!("CARGO_PKG_VERSION"))
 }
 
 /// `segments`, to be changed. If they must be copied, that leaves room for one more.
@@ -174,17 +136,17 @@ impl Relation {
         &self.segments
     }
 
-    /// The number of pieces that [`read_chunk`](Self::read_chunk) gives the rows in.
+    /// The number of chunks that [`read_chunk`](Self::read_chunk) gives the rows in.
     pub fn chunks(&self) -> usize {
         self.segments.iter().map(|segment| segment.rows().stretches()).sum()
     }
 
-    /// Whether each of the batches that [`read`](Self::read) gives is a single such piece.
+    /// Whether each of the batches that [`read`](Self::read) gives is a single chunk.
     pub fn is_read_at_once(&self) -> bool {
         self.chunks() == self.segments.len()
     }
 
-    /// Some `columns` of one piece of the rows.
+    /// Some `columns` of one chunk of the rows.
     pub fn read_chunk(&self, mut chunk: usize, columns: &[usize]) -> Result<Batch> {
         for segment in self.segments() {
             if chunk < segment.rows().stretches() {
@@ -300,7 +262,7 @@ impl Relation {
         if rows.is_empty() {
             return Ok(());
         }
-        crate::batch::require_addressable(rows.len())?;
+        require_addressable(rows.len())?;
         self.rows = add_weights(self.rows, rows.total_weight()?)?;
         let (segments, store) = (with_room(&mut self.segments), workers.store());
         let sizes = || segments.iter().rev().map(Segment::size);
@@ -325,7 +287,7 @@ impl Relation {
         if rows.fits(workers) {
             return rows.whole_by(workers)?.map_or(Ok(()), |rows| self.append(rows, workers));
         }
-        crate::batch::require_addressable(rows.entries())?;
+        require_addressable(rows.entries())?;
         self.rows = add_weights(self.rows, rows.total_weight()?)?;
         rows.stow(workers)?;
         let (segments, store) = (Arc::make_mut(&mut self.segments), workers.store());
@@ -341,11 +303,11 @@ impl Relation {
     /// Removes up to its weight in copies of each of the distinct, whole `rows`, and gives the
     /// number of copies of each that were not there.
     pub fn retract(&mut self, rows: &Batch, workers: Workers) -> Result<Vec<i64>> {
-        self.exchange(rows, rows.weights.to_vec(), workers)
+        self.retract_or_add(rows, rows.weights.to_vec(), workers)
     }
 
     /// Like [`retract`](Self::retract), for so many `wanted` copies. A negative number are added.
-    fn exchange(
+    fn retract_or_add(
         &mut self,
         rows: &Batch,
         mut wanted: Vec<i64>,
@@ -383,7 +345,7 @@ impl Relation {
             return self.append(change.clone(), workers);
         }
         let wanted = change.weights.iter().map(|&weight| multiply_weights(weight, -1));
-        let missing = self.exchange(change, wanted.collect::<Result<_>>()?, workers)?;
+        let missing = self.retract_or_add(change, wanted.collect::<Result<_>>()?, workers)?;
         if missing.iter().any(|&missing| missing > 0) {
             return Err(Error::internal("a row was retracted that had not been added"));
         }
@@ -420,31 +382,6 @@ impl Relation {
     pub fn index_bytes(&self, count: impl Fn(Digest) -> bool) -> usize {
         let count = |id| id != self.layout.identity.id() && count(id);
         self.segments.iter().map(|segment| segment.index_bytes(count)).sum()
-    }
-
-    /// Saves its rows and indexes, of which it writes only those that are not yet in files.
-    pub fn save(&self, saver: &mut Saver, role: Role) -> Result<SavedRelation> {
-        let segments = self.segments.iter().map(|segment| segment.save(saver, role));
-        let segments = segments.collect::<Result<_>>()?;
-        Ok(SavedRelation {
-            rows: self.rows,
-            segments,
-            indexed_by: this_engine(),
-            shards: Vec::new(),
-        })
-    }
-
-    /// A relation with these columns and the `saved` rows, which are read when they are needed.
-    pub fn load(&self, saved: &SavedRelation, loader: &mut Loader) -> Result<Self> {
-        let with_indexes = saved.indexed_by == this_engine();
-        let load = |saved| Segment::load(saved, self.fields(), with_indexes, loader);
-        let segments = Arc::new(saved.segments.iter().map(load).collect::<Result<Vec<_>>>()?);
-        let entries = segments.iter().map(Segment::live).sum::<usize>() as i64;
-        let is_weighted = segments.iter().any(|segment| segment.rows().weights.is_some());
-        if saved.rows < entries || saved.rows > entries && !is_weighted {
-            return Err(malformed("a relation has another number of rows than its segments"));
-        }
-        Ok(Self { layout: self.layout.clone(), segments, rows: saved.rows })
     }
 }
 

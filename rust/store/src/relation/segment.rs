@@ -10,14 +10,14 @@ use everview_expr::{Digest, Field, Result, cancel};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::column::{Column, ColumnBuilder};
+use crate::batch::column::{Column, ColumnBuilder, value_bytes};
 use crate::index::shortcuts::Shortcuts;
 use crate::index::{Index, SavedIndex};
 use crate::merging::Size;
 use crate::relation::deletions::Deletions;
 use crate::storage::checkpoint::{Loader, Role, SavedPiece, Saver};
 use crate::storage::extent::{Extent, Promise};
-use crate::storage::paged_column::{ColumnPiece, value_bytes, write_parts};
+use crate::storage::paged_column::{ColumnPiece, write_parts};
 use crate::storage::piece::{Paged, Piece};
 use crate::storage::rows::{Rows, SavedRows};
 use crate::{Batch, IndexKey, Store, Workers, take};

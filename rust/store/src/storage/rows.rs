@@ -9,11 +9,12 @@ use arrow_array::{ArrayRef, Int64Array};
 use everview_expr::{Field, Result, Type};
 use serde::{Deserialize, Serialize};
 
+use crate::batch::column::value_bytes;
 use crate::batch::picking::{Picks, is_every_row};
 use crate::batch::require_addressable;
 use crate::storage::checkpoint::{Loader, Role, SavedPiece, Saver, malformed};
 use crate::storage::extent::Promise;
-use crate::storage::paged_column::{ColumnPiece, value_bytes};
+use crate::storage::paged_column::ColumnPiece;
 use crate::storage::piece::{Form, Piece};
 use crate::{BATCH_ROWS, Batch, Store, Workers};
 

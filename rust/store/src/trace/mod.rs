@@ -7,6 +7,7 @@
 pub(crate) mod paged_run;
 pub(crate) mod reader;
 pub(crate) mod run;
+mod scan;
 
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ use serde::{Deserialize, Serialize};
 use crate::merging::{Size, merged_with};
 use crate::storage::checkpoint::{Loader, Role, SavedPiece, Saver};
 use crate::storage::piece::{Form, Paged, Piece};
-use crate::trace::paged_run::{RunPiece, each_merged, write_run};
+use crate::trace::paged_run::{RunPiece, write_run};
+use crate::trace::scan::each_merged;
 use crate::{Run, Store, TraceReader, Workers};
 
 /// A run, wherever it is.
