@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use everview_expr::{Digest, Result};
 
 use crate::Circuit;
-use crate::graph::{Identity, NodeId};
+use crate::graph::NodeId;
 use crate::operator::State;
 
 /// One operator, its work and its state.
@@ -27,10 +27,7 @@ impl Circuit {
     /// The operators of the view `name`, each after its inputs.
     pub fn operators(&self, name: &str) -> Result<Vec<OperatorSummary>> {
         let view = self.graph.named(name)?;
-        let is_own = |&id: &NodeId| {
-            id == view || matches!(self.graph.node(id).identity, Identity::Subplan(_))
-        };
-        let mut ids = Vec::from_iter(self.graph.upstream(view, false).into_iter().filter(is_own));
+        let mut ids = Vec::from_iter(self.graph.own_nodes(view));
         ids.sort_by_key(|&id| (self.graph.node(id).rank, id));
         let summary = |id: NodeId| {
             let node = self.graph.node(id);

@@ -198,6 +198,13 @@ impl Graph {
         })
     }
 
+    /// `view` and the operators beneath it, without the tables and views that it reads.
+    pub fn own_nodes(&self, view: NodeId) -> HashSet<NodeId> {
+        let mut nodes = self.upstream(view, false);
+        nodes.retain(|&id| id == view || matches!(self.node(id).identity, Identity::Subplan(_)));
+        nodes
+    }
+
     /// `start` and the nodes that read it, up to the first views.
     pub fn downstream(&self, start: NodeId) -> HashSet<NodeId> {
         self.reach(&[start], |id, node| match node.identity {

@@ -8,7 +8,6 @@ use foldhash::HashMap;
 use recursive::recursive;
 
 use crate::graph::{Graph, Identity, NodeId};
-use crate::indexed::Indexed;
 use crate::lower::CallSite;
 use crate::operator::Operator;
 use crate::operators::{
@@ -16,6 +15,7 @@ use crate::operators::{
     Scan, Store, TopK, Union, Unnest, Values, Window, numbered_fields,
 };
 use crate::physical::{Physical, Sharding};
+use crate::probe::Indexed;
 use crate::shard::gathered_sources;
 
 /// The node for a canonical `plan`, and the nodes that were added for it, inputs first.

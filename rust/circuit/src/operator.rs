@@ -8,8 +8,7 @@ use everview_store::{Relation, Trace, Workers};
 use crate::failures::Reporter;
 use crate::functions::Results;
 use crate::graph::{Map, NodeId};
-use crate::operators::SummaryTree;
-use crate::operators::{Exchange, JoinPaths, Recursion};
+use crate::operators::{Exchange, JoinPaths, Recursion, SummaryTree};
 use crate::saved::{Loading, SavedState};
 use crate::stream::Stream;
 

@@ -14,7 +14,7 @@ use everview_plan::{Node, Plan};
 use foldhash::HashMap;
 use recursive::recursive;
 
-use super::compare;
+use super::{attempt, attempt_if_fallible, compare, is_null};
 use crate::shard;
 
 /// A lowered plan in which only a [`CallSite`] calls a function.
@@ -163,8 +163,7 @@ impl Chain<'_> {
         let mut hoisted = Expr::new(expr.op().clone(), args, expr.ty().clone());
         if let Op::External(_) = expr.op() {
             if self.is_sharded {
-                let safe = |arg: &Expr| if arg.can_fail() { attempt(arg) } else { arg.clone() };
-                let key = hoisted.args().iter().map(safe).collect();
+                let key = hoisted.args().iter().map(attempt_if_fallible).collect();
                 let route = shard::by(key, "a function has no arguments");
                 self.push(Plan::new(Node::Exchange { input: self.rows.clone(), route }));
             }
@@ -194,7 +193,7 @@ impl Chain<'_> {
             Op::Coalesce => {
                 for arg in expr.args() {
                     let arg = self.hoisted(arg, &guard, is_fatal);
-                    guard = both(&guard, Expr::new(Op::IsNull, vec![arg.clone()], Type::Bool));
+                    guard = both(&guard, is_null(arg.clone()));
                     args.push(arg);
                 }
             }
@@ -221,10 +220,6 @@ fn both(guard: &Expr, condition: Expr) -> Expr {
         true => condition,
         false => Expr::new(Op::And, vec![guard.clone(), condition], Type::Bool),
     }
-}
-
-fn attempt(expr: &Expr) -> Expr {
-    Expr::new(Op::Try, vec![expr.clone()], expr.ty().clone())
 }
 
 fn true_or_failing(condition: &Expr) -> Expr {

@@ -6,7 +6,7 @@
 use everview_expr::{Comparison, Expr, Op, Type};
 use everview_plan::{Node, Plan};
 
-use super::{compare, map, pick};
+use super::{attempt_if_fallible, compare, map, pick};
 use crate::operators::order_comparison;
 
 /// Inputs side by side, which gain a column for each key that is not one already.
@@ -75,13 +75,11 @@ impl Keyed {
             order @ (Lt | LtEq | Gt | GtEq) => vec![order],
             _ => Vec::new(),
         };
-        let attempt = |side: &Expr| match side.can_fail() {
-            true => Expr::new(Op::Try, vec![side.clone()], side.ty().clone()),
-            false => side.clone(),
-        };
         comparisons
             .into_iter()
-            .map(|comparison| or_null(compare(comparison, attempt(a), attempt(b))))
+            .map(|comparison| {
+                or_null(compare(comparison, attempt_if_fallible(a), attempt_if_fallible(b)))
+            })
             .collect()
     }
 

@@ -114,3 +114,16 @@ pub(crate) fn compare(comparison: Comparison, left: Expr, right: Expr) -> Expr {
 fn identical(left: usize, right: usize, ty: &Type) -> Expr {
     compare(Comparison::Identical, Expr::column(left, ty.clone()), Expr::column(right, ty.clone()))
 }
+
+fn is_null(value: Expr) -> Expr {
+    Expr::new(Op::IsNull, vec![value], Type::Bool)
+}
+
+/// `expr`, or NULL where it fails.
+fn attempt(expr: &Expr) -> Expr {
+    Expr::new(Op::Try, vec![expr.clone()], expr.ty().clone())
+}
+
+fn attempt_if_fallible(expr: &Expr) -> Expr {
+    if expr.can_fail() { attempt(expr) } else { expr.clone() }
+}

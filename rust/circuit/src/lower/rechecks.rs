@@ -9,7 +9,7 @@ use everview_expr::{Expr, Op, Type};
 use everview_plan::Plan;
 
 use super::join_keys::{Keyed, inner_join};
-use super::map;
+use super::{attempt, is_null, map};
 use crate::operators::order_comparison;
 
 /// A map over the join of `inputs`, or `None` if its `filter` rechecks no inequality of `on`.
@@ -33,7 +33,7 @@ pub(super) fn map_over_join(
     let mut sides = Vec::new();
     for side in rechecks.iter().flat_map(|recheck| recheck.args()) {
         let input = keyed.sole_input(side)?;
-        let is_missing = is_null(Expr::new(Op::Try, vec![side.clone()], side.ty().clone()));
+        let is_missing = is_null(attempt(side));
         let mut masked = Vec::new();
         side.walk(&mut |node| masked.extend(node.as_column().map(|_| node.clone())));
         let mask = |column: Expr| {
@@ -69,8 +69,4 @@ fn is_same_inequality(a: &Expr, b: &Expr) -> bool {
     let mirrored =
         order_comparison(b).map(|(order, x, y, nulls_pass)| (order.swapped(), y, x, nulls_pass));
     a == b || mirrored.is_some() && order_comparison(a) == mirrored
-}
-
-fn is_null(value: Expr) -> Expr {
-    Expr::new(Op::IsNull, vec![value], Type::Bool)
 }

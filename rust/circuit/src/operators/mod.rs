@@ -9,6 +9,7 @@ mod join;
 mod map;
 mod outer_join;
 mod point_read;
+mod projection;
 mod repeat;
 mod scan;
 mod store;
@@ -18,6 +19,9 @@ mod unnest;
 mod values;
 mod window;
 
+use everview_plan::SortKey;
+use everview_store::Direction;
+
 pub(crate) use aggregate::{Aggregate, is_linear};
 pub(crate) use call::Call;
 pub(crate) use exchange::Exchange;
@@ -26,9 +30,10 @@ pub(crate) use fixpoint::{Fixpoint, Recursion, exceeded};
 pub(crate) use join::{
     Inequality, Join, JoinBasis, JoinConditions, JoinPaths, column_equality, order_comparison,
 };
-pub(crate) use map::{Map, Projection};
+pub(crate) use map::Map;
 pub(crate) use outer_join::OuterJoin;
 pub(crate) use point_read::PointRead;
+pub(crate) use projection::Projection;
 pub(crate) use repeat::Repeat;
 pub(crate) use scan::Scan;
 pub(crate) use store::{Store, numbered_fields, stored};
@@ -37,3 +42,7 @@ pub(crate) use union::Union;
 pub(crate) use unnest::Unnest;
 pub(crate) use values::Values;
 pub(crate) use window::{SummaryTree, Window};
+
+fn direction(key: &SortKey) -> Direction {
+    Direction { descending: key.descending, nulls_first: key.nulls_first }
+}

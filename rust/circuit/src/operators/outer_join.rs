@@ -17,8 +17,8 @@ use everview_store::{Batch, Spool, Workers};
 use super::join::{column_equality, paired};
 use crate::failures::Reporter;
 use crate::graph::NodeId;
-use crate::indexed::{Indexed, KeyColumn, Probe, Search};
 use crate::operator::{Fill, Operator, State, Step};
+use crate::probe::{Indexed, KeyColumn, Probe, Search};
 use crate::stream::{Sink, Stream};
 
 pub(crate) struct OuterJoin {

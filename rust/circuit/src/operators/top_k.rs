@@ -9,10 +9,9 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use everview_expr::{Error, Result, Type};
 use everview_plan::SortKey;
-use everview_store::{
-    BATCH_ROWS, Batch, Codec, Direction, Keys, Range, Run, Sorted, Spool, Trace, Workers,
-};
+use everview_store::{BATCH_ROWS, Batch, Codec, Keys, Range, Run, Sorted, Spool, Trace, Workers};
 
+use super::direction;
 use crate::failures::Reporter;
 use crate::operator::{Fill, Operator, State, Step};
 use crate::stream::Stream;
@@ -58,15 +57,13 @@ impl TopK {
         {
             layout[column].get_or_insert(position);
         }
-        let direction =
-            |key: &SortKey| Direction { descending: key.descending, nulls_first: key.nulls_first };
         let rank = |rank: u64| i64::try_from(rank).unwrap_or(i64::MAX);
         Ok(Self {
             partition: partition.to_vec(),
             order: order.iter().map(|key| key.column).collect(),
-            partition_codec: Codec::new(
-                partition.iter().map(|&c| (types[c].clone(), Direction::default())),
-            ),
+            partition_codec: Codec::ascending(&Vec::from_iter(
+                partition.iter().map(|&c| types[c].clone()),
+            )),
             order_codec: Codec::new(
                 order.iter().map(|key| (types[key.column].clone(), direction(key))),
             ),

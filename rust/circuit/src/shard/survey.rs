@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::{Size, Spread, post};
 use crate::Circuit;
 use crate::graph::NodeId;
-use crate::indexed::Indexed;
 use crate::lower::lower;
+use crate::probe::Indexed;
 
 const SAMPLE_ROWS: usize = 2048;
 

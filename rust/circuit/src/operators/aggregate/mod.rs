@@ -283,7 +283,8 @@ impl Aggregate {
         })
     }
 
-    fn load(&self, stored: Batch) -> Result<Summary> {
+    /// The groups in `stored`, whose last column has their terms as bytes.
+    fn summary_of_stored(&self, stored: Batch) -> Result<Summary> {
         let mut keys = stored.columns;
         let terms = self.read_terms(keys[keys.len() - 1].as_binary::<i64>().iter().flatten())?;
         keys.truncate(self.keys.len());
@@ -349,7 +350,7 @@ impl Operator for Aggregate {
         let (stored, traces, reporter) = (state.relation()?, state.traces.clone(), fill.reporter());
         Stream::scan(stored, stored.every_column().to_vec())?.map(move |rows| {
             reporter.count(rows.len());
-            let summary = self.load(rows)?;
+            let summary = self.summary_of_stored(rows)?;
             self.output(&summary, &self.occupied(&summary), &traces, reporter)
         })
     }

@@ -4,9 +4,10 @@
 use arrow_array::ArrayRef;
 use everview_expr::{Error, Field, Interval, Result, Type, Value, array_of, list_array};
 use everview_plan::{AggregateCall, AggregateFunction, Between, Quantile, SortKey};
-use everview_store::{Batch, Codec, Direction, Keys, Range};
+use everview_store::{Batch, Codec, Keys, Range};
 
 use crate::failures::Reporter;
+use crate::operators::direction;
 
 const MOST_BYTES: usize = 2 << 30;
 const MOST_ELEMENTS: i64 = 100_000_000;
@@ -71,10 +72,6 @@ impl Ranked {
         let known = orders.iter().position(|order| order.gate == gate && order.keys == keys);
         let trace = known.unwrap_or_else(|| {
             let types: Vec<Type> = keys.iter().map(|key| input[key.column].ty.clone()).collect();
-            let direction = |key: &SortKey| Direction {
-                descending: key.descending,
-                nulls_first: key.nulls_first,
-            };
             let codec = Codec::new(types.iter().cloned().zip(keys.iter().map(direction)));
             orders.push(Order { gate, keys, codec, types });
             orders.len() - 1

@@ -193,7 +193,7 @@ impl Aggregate {
 
     fn add_subtotals(&self, sums: &mut Sums, subtotals: &Batch) -> Result<()> {
         let known = sums.grouper.groups();
-        sums.merge(&self.load(subtotals.clone())?, Workers::ONE)?;
+        sums.merge(&self.summary_of_stored(subtotals.clone())?, Workers::ONE)?;
         let group_bytes = subtotals.value_bytes() / subtotals.len() + CELL_BYTES;
         sums.bytes += (sums.grouper.groups() - known) * group_bytes;
         Ok(())

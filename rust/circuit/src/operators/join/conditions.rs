@@ -4,7 +4,7 @@
 
 use everview_expr::{Comparison, Expr, Op, Type};
 
-use crate::indexed::Indexed;
+use crate::probe::Indexed;
 
 /// Columns that must all be identical.
 pub(crate) struct Class {

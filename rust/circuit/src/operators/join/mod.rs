@@ -28,8 +28,8 @@ pub(crate) use self::conditions::{
 use self::path::Path;
 use self::planner::Planner;
 use crate::graph::NodeId;
-use crate::indexed::Indexed;
 use crate::operator::{Fill, Operator, State, Step};
+use crate::probe::Indexed;
 use crate::saved::{Loading, SavedState, not_saved};
 use crate::stream::Stream;
 

@@ -9,7 +9,7 @@ use super::conditions::Conditions;
 use super::paired;
 use super::seek::{Limits, Seek};
 use crate::failures::Reporter;
-use crate::indexed::Probe;
+use crate::probe::Probe;
 use crate::stream::{Sink, Stream};
 
 /// Rows gain each input's columns as they go, lose those that have served, and are put in the join's

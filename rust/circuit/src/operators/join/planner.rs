@@ -10,7 +10,7 @@ use super::conditions::Conditions;
 use super::path::{Path, PathBuilder};
 use super::seek::Limits;
 use super::statistics::Statistics;
-use crate::indexed::{Indexed, KeyColumn, OrderedBy, Probe};
+use crate::probe::{Indexed, KeyColumn, OrderedBy, Probe};
 
 /// Up to this many rows for a key, reading them all costs less than keeping them in order.
 const SMALL_GROUP: f64 = 64.0;

@@ -9,7 +9,7 @@ use everview_expr::Result;
 use everview_store::{Batch, Bound, take_all};
 
 use super::conditions::Conditions;
-use crate::indexed::{OrderedBy, RangeSearch};
+use crate::probe::{OrderedBy, RangeSearch};
 use crate::stream::Sink;
 
 /// An inequality, seen from the input that is probed.

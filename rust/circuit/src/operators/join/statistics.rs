@@ -4,7 +4,7 @@ use everview_expr::Result;
 use everview_store::{Batch, Relation, hash_rows};
 use foldhash::HashMap;
 
-use crate::indexed::Indexed;
+use crate::probe::Indexed;
 
 const SAMPLE_ROWS: usize = 4096;
 /// What is assumed of an input that has no rows yet.

@@ -6,7 +6,9 @@
 use arrow_array::ArrayRef;
 use everview_expr::{Field, Result, Type, Value, array_of};
 use everview_plan::SortKey;
-use everview_store::{Batch, Codec, Direction, Keys};
+use everview_store::{Batch, Codec, Keys};
+
+use crate::operators::direction;
 
 const PARTITION: usize = 0;
 const ORDER: usize = 1;
@@ -62,9 +64,7 @@ impl Layout {
     }
 
     fn push(&mut self, keys: Vec<SortKey>) {
-        let part = |&SortKey { column, descending, nulls_first }| {
-            (self.types[column].clone(), Direction { descending, nulls_first })
-        };
+        let part = |key: &SortKey| (self.types[key.column].clone(), direction(key));
         let codec = Codec::new(keys.iter().map(part));
         let columns = keys.iter().map(|key| key.column).collect();
         self.sections.push(Section { keys, columns, codec });
