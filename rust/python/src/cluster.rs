@@ -13,7 +13,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::engine_call::run;
-use crate::function::{in_transport, is_left_behind, revived};
+use crate::function::revived;
+use crate::python_call::{in_transport, is_left_behind};
 
 /// A `Link` of the package. It is called on threads of its own: on Python's main thread Ctrl-C could
 /// raise between two messages, and the workers would have to be given up.

@@ -1,11 +1,10 @@
-//! The database, and the connections through which it is read and written.
+//! A connection, through which a database is read and written.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use everview::fork::Owned;
-use everview::{Database, Defined, FeedOptions, Options, TableOptions, ViewOptions, parse_bytes};
+use everview::{Defined, FeedOptions, TableOptions, ViewOptions, parse_bytes};
 use everview_expr::{Error, Result, UserFunction};
 use everview_frame::Frame;
 use everview_plan::{Catalog, Source};
@@ -13,10 +12,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyList};
 
 use crate::capsule;
-use crate::cluster::PackageLink;
-use crate::engine_call::{patience, raise, run, wait_or_be_interrupted};
-use crate::function::{Function, require_outside_function};
+use crate::engine_call::{patience, raise, run};
+use crate::function::Function;
 use crate::incoming::Incoming;
+use crate::python_call::require_outside_function;
 use crate::query::Query;
 use crate::rows::{Parts, Rows};
 use crate::scalar::{parameters, value_of};
@@ -24,89 +23,15 @@ use crate::staging::{Definitions, Progress, replacement_fields, status_fields};
 use crate::subscription::Subscription;
 use crate::term::Term;
 
-#[pyclass(frozen, module = "everview._everview")]
-pub struct Engine(Owned<Database>);
-
-#[pymethods]
-impl Engine {
-    #[new]
-    #[pyo3(signature = (files, threads, memory_limit, history, clock, link=None))]
-    fn new(
-        py: Python<'_>,
-        files: (Option<PathBuf>, bool, bool),
-        threads: Option<usize>,
-        memory_limit: Option<&str>,
-        history: usize,
-        clock: Option<&str>,
-        link: Option<Bound<'_, PyAny>>,
-    ) -> PyResult<Self> {
-        let mut options = Options::default();
-        (options.threads, options.history) = (threads, history);
-        let memory_limit = memory_limit.map(|limit| parse_bytes("memory_limit", limit));
-        options.memory_limit = memory_limit.transpose().map_err(raise)?;
-        (options.path, options.read_only, options.sync) = files;
-        options.clock = clock.map(str::parse).transpose().map_err(raise)?;
-        if let Some(link) = link {
-            options.cluster = Some(Arc::new(PackageLink::new(link)?));
-        }
-        run(py, || Database::open(options)).map(Owned::new).map(Self)
-    }
-
-    /// Unless it `may_wait`, the connection fails where it would wait for another writer.
-    fn connect(&self, may_wait: bool) -> Connection {
-        let mut connection = self.0.connect();
-        connection.while_waiting(if may_wait { wait_or_be_interrupted } else { refuse_to_wait });
-        Connection(Owned::new(Mutex::new(connection)))
-    }
-
-    fn version(&self) -> u64 {
-        self.0.version()
-    }
-
-    fn checkpoint(&self, py: Python<'_>) -> PyResult<()> {
-        run(py, || self.0.checkpoint())
-    }
-
-    fn backup(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        run(py, || self.0.backup(path))
-    }
-
-    /// What each worker holds and has done.
-    fn cluster_usage(&self, py: Python<'_>) -> PyResult<Vec<BTreeMap<&'static str, u64>>> {
-        let named = |usage: everview::cluster::Usage| {
-            BTreeMap::from([
-                ("state_bytes", usage.state_bytes),
-                ("threads", usage.threads as u64),
-                ("sent_bytes", usage.sent_bytes),
-                ("exchanges", usage.exchanges),
-                ("requests", usage.requests),
-            ])
-        };
-        Ok(run(py, || self.0.cluster_usage())?.into_iter().map(named).collect())
-    }
-
-    fn close(&self, py: Python<'_>) -> PyResult<()> {
-        run(py, || {
-            self.0.close();
-            Ok(())
-        })
-    }
-}
-
-fn refuse_to_wait() -> Result<()> {
-    Err(Error::new(
-        everview::ErrorKind::Transaction,
-        "another task on this thread is in a transaction",
-    )
-    .with_detail("Waiting for it would block the thread that it needs in order to finish.")
-    .with_hint("Guard transactions with an asyncio.Lock, or do not await inside one."))
-}
-
 /// It has one owner, a thread or task, so its lock is never contended.
 #[pyclass(frozen, module = "everview._everview")]
 pub struct Connection(Owned<Mutex<everview::Connection>>);
 
 impl Connection {
+    pub fn new(connection: everview::Connection) -> Self {
+        Self(Owned::new(Mutex::new(connection)))
+    }
+
     fn lock(&self) -> MutexGuard<'_, everview::Connection> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

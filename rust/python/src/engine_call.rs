@@ -10,11 +10,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
-use crate::function::{cause_of, forget_other_calls, require_outside_function};
+use crate::function::cause_of;
 use crate::progress_bar;
-
-/// The longest that a wait goes without looking for Ctrl-C.
-pub const SIGNAL_INTERVAL: Duration = cancel::CHECK_INTERVAL;
+use crate::python_call::{forget_other_calls, require_outside_function};
 
 thread_local! {
     /// What a signal handler raised, on its way through the engine to [`run`].

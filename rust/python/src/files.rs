@@ -10,8 +10,8 @@ use pyo3::prelude::*;
 
 use crate::capsule::{field_of, pyarrow_schema};
 use crate::engine_call::run;
-use crate::function::in_package;
 use crate::incoming::{Incoming, schema_of};
+use crate::python_call::in_package;
 use crate::query::Query;
 use crate::rows::Parts;
 use crate::term::type_of;

@@ -9,7 +9,7 @@ use everview::fork::apart_from_forks;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use pyo3::prelude::*;
 
-use crate::function::unless_exiting;
+use crate::python_call::unless_exiting;
 
 /// The logger's name, Python's level, and the message.
 type Queued = (String, u8, String);

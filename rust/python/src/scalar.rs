@@ -16,6 +16,8 @@ use crate::engine_call::raise;
 /// `date(1970, 1, 1).toordinal()`.
 pub const EPOCH_ORDINAL: i64 = 719_163;
 pub const MICROS_PER_DAY: i64 = 86_400_000_000;
+/// As SQL counts when it compares intervals.
+pub const DAYS_PER_MONTH: i64 = 30;
 const MAX_DIGITS: u32 = 38;
 
 pub fn decimal_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
@@ -87,7 +89,7 @@ fn value_within(object: &Bound<'_, PyAny>, levels: usize) -> PyResult<(Value, Ty
         let uuid = build::cast(text, &Type::Uuid).and_then(|uuid| constant(&uuid));
         Ok((uuid.map_err(raise)?, Type::Uuid))
     } else {
-        match unwrapped(object)? {
+        match plain_value(object)? {
             Some(plain) if !plain.get_type().is(object.get_type()) => value_within(&plain, levels),
             _ => Err(refusal(format!("a value of type {class} is not supported"))),
         }
@@ -259,7 +261,7 @@ fn too_fine(object: &Bound<'_, PyAny>) -> PyErr {
 }
 
 /// The plain Python value of a NumPy or PyArrow scalar.
-fn unwrapped<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+fn plain_value<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
     let py = object.py();
     let module = object.get_type().module()?;
     if module == "pyarrow.lib" && object.hasattr(intern!(py, "as_py"))? {

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use arrow_schema::SchemaRef;
 use everview::Feed;
 use everview::fork::Owned;
+use everview_expr::cancel::CHECK_INTERVAL;
 use pyo3::prelude::*;
 
 use crate::capsule::{pyarrow_schema, pyarrow_table};
-use crate::engine_call::{SIGNAL_INTERVAL, patience, run};
+use crate::engine_call::{patience, run};
 
 #[pyclass(frozen, module = "everview._everview")]
 pub struct Subscription {
@@ -48,7 +49,7 @@ impl Subscription {
         loop {
             let left = timeout.saturating_sub(started.elapsed());
             if let Some((change, offer)) =
-                run(py, || self.feed.own("the feed")?.offer(left.min(SIGNAL_INTERVAL)))?
+                run(py, || self.feed.own("the feed")?.offer(left.min(CHECK_INTERVAL)))?
             {
                 let table = pyarrow_table(&self.converted(py, change.schema)?, change.batches)?;
                 // Otherwise a handler would raise just after the return, and the change be lost.
@@ -56,7 +57,7 @@ impl Subscription {
                 offer.accept();
                 return Ok(Some(table));
             }
-            if left <= SIGNAL_INTERVAL || self.feed.is_closed() {
+            if left <= CHECK_INTERVAL || self.feed.is_closed() {
                 return Ok(None);
             }
             py.check_signals()?;
@@ -65,7 +66,7 @@ impl Subscription {
 
     /// Waits a moment for something to poll, takes nothing, and says whether the wait is over.
     fn wait(&self, py: Python<'_>) -> PyResult<bool> {
-        run(py, || Ok(self.feed.own("the feed")?.wait(SIGNAL_INTERVAL)))
+        run(py, || Ok(self.feed.own("the feed")?.wait(CHECK_INTERVAL)))
     }
 
     fn is_closed(&self) -> bool {

@@ -1,0 +1,116 @@
+//! Calls from the engine back into Python, which Python's exit waits for.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::ThreadId;
+use std::time::Duration;
+
+use everview_expr::{Error, ErrorKind, Result};
+use pyo3::prelude::*;
+
+use crate::engine_call::{interrupted_by, raise};
+
+thread_local! {
+    /// Set while the engine waits, on this thread, for a function that it called.
+    static IS_CALLED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The calls under way, on all threads.
+static CALLS: AtomicUsize = AtomicUsize::new(0);
+/// The thread that is shutting Python down. No other may call a function any more.
+static EXITING: OnceLock<ThreadId> = OnceLock::new();
+
+pub fn is_left_behind() -> bool {
+    EXITING.get().is_some_and(|thread| *thread != std::thread::current().id())
+}
+
+/// Has Python's exit end the calls on other threads, and wait for them. It would kill those
+/// threads by unwinding through the engine, which aborts the process.
+pub fn watch_exit(py: Python<'_>) -> PyResult<()> {
+    #[pyfunction]
+    fn end_calls(py: Python<'_>) -> PyResult<()> {
+        EXITING.get_or_init(|| std::thread::current().id());
+        while CALLS.load(SeqCst) > 0 {
+            py.check_signals()?;
+            py.detach(|| std::thread::sleep(Duration::from_millis(1)));
+        }
+        Ok(())
+    }
+    py.import("atexit")?.call_method1("register", (wrap_pyfunction!(end_calls, py)?,)).map(drop)
+}
+
+/// For a forked child, which has no thread but this one.
+pub fn forget_other_calls() {
+    CALLS.store(IS_CALLED.get().into(), SeqCst);
+}
+
+/// Fails inside a function that the engine called, whose statement holds locks that others need.
+pub fn require_outside_function() -> PyResult<()> {
+    if IS_CALLED.get() {
+        let error = Error::new(ErrorKind::Transaction, "a Python function cannot use a database")
+            .with_hint("Pass it what it needs as arguments, through a join if need be.");
+        return Err(raise(error));
+    }
+    Ok(())
+}
+
+/// Runs Python on a thread of ours that holds no lock. What `work` raises is printed.
+pub fn unless_exiting(work: fn(Python<'_>) -> PyResult<()>) {
+    CALLS.fetch_add(1, SeqCst);
+    if !is_left_behind() {
+        Python::try_attach(|py| work(py).unwrap_or_else(|it| it.write_unraisable(py, None)));
+    }
+    CALLS.fetch_sub(1, SeqCst);
+}
+
+/// Runs Python on behalf of the engine. What `work` raises ends the statement.
+pub fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+    struct Called;
+    impl Drop for Called {
+        fn drop(&mut self) {
+            IS_CALLED.set(false);
+            CALLS.fetch_sub(1, SeqCst);
+        }
+    }
+    let _called = (!IS_CALLED.replace(true)).then(|| {
+        CALLS.fetch_add(1, SeqCst);
+        Called
+    });
+    let attached = |py: Python<'_>| {
+        work(py).map_err(|raised| own_error(py, &raised).unwrap_or_else(|| interrupted_by(raised)))
+    };
+    let outcome = if is_left_behind() { None } else { Python::try_attach(attached) };
+    outcome.unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "Python is shutting down")))
+}
+
+/// Like [`in_python`], for the package's own code, which may call the engine again.
+pub fn in_package<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+    in_python(|py| {
+        IS_CALLED.set(false);
+        work(py)
+    })
+}
+
+/// Like [`in_package`], for messages between a driver and its workers. A function may be waiting
+/// further up this thread, since one that frees a value can cause a message.
+pub fn in_transport<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+    let was_called = IS_CALLED.get();
+    let outcome = in_package(work);
+    IS_CALLED.set(was_called);
+    outcome
+}
+
+/// The error that one of the package's exceptions stands for, if it is about a function or a worker.
+fn own_error(py: Python<'_>, raised: &PyErr) -> Option<Error> {
+    let class = raised.get_type(py);
+    class.module().ok().filter(|module| module == "everview")?;
+    let kind = match class.name().ok()?.to_str().ok()? {
+        "PlanError" => ErrorKind::Plan,
+        "DataError" => ErrorKind::Data,
+        "StorageError" => ErrorKind::Storage,
+        _ => return None,
+    };
+    Some(Error::new(kind, raised.value(py).to_string()))
+}
