@@ -33,6 +33,15 @@ def test_a_large_size_works(db, work):
     work(db, SIZES["GROWING"][work] // SMALLER.get(work.__name__, 1))
 
 
+def test_a_long_chain_of_filters_hashes_as_one_filter(db):
+    table = db.create_table("t", {"x": [0, 1, 2]})
+    conditions = [ev.col("x") != 2 * at + 1 for at in range(10_000)]
+    chain = table
+    for condition in conditions:
+        chain = chain.filter(condition).with_columns(y=ev.col("x") + 1)
+    assert chain.plan_hash == table.filter(*conditions).with_columns(y=ev.col("x") + 1).plan_hash
+
+
 def test_a_long_chain_of_deferred_views_works(db):
     SIZES["views_on_views"](db, 300, refresh="manual")
 

@@ -41,7 +41,7 @@ type Rewrite = fn(&Plan, Budget) -> Result<Plan>;
 
 /// These repeat until a round changes nothing, so a canonical plan is its own canonical form.
 const REWRITES: &[Rewrite] = &[
-    |plan, _| Ok(bottom_up(plan, fuse::rewrite)),
+    |plan, _| Ok(fuse::rewrite(plan)),
     |plan, _| Ok(tighten_joins::rewrite(plan)),
     |plan, _| Ok(bottom_up(plan, |plan| subquery_order::rewrite(distincts::rewrite(plan)))),
     |plan, _| Ok(bottom_up(plan, semi_joins::rewrite)),
