@@ -270,6 +270,11 @@ impl Expr {
         Self::literal(Value::Null, ty)
     }
 
+    /// A constant `BIGINT`.
+    pub fn bigint(value: i128) -> Self {
+        Self::literal(Value::Int(value), Type::Int64)
+    }
+
     /// `true` or `false`.
     pub fn boolean(value: bool) -> Self {
         Self::literal(Value::Bool(value), Type::Bool)
@@ -326,6 +331,11 @@ impl Expr {
     /// Whether it calls a function of the host language.
     pub fn calls_external(&self) -> bool {
         self.0.calls_external
+    }
+
+    /// Whether it reads a column, of its input or of an enclosing query.
+    pub fn reads_columns(&self) -> bool {
+        self.outer_level() > 0 || !Self::columns_of([self]).is_empty()
     }
 
     /// The position, if this is a bare column.

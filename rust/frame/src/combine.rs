@@ -11,12 +11,15 @@ use crate::Frame;
 impl Frame {
     /// All the rows of all the frames. If `diagonal`, a column that a frame lacks is NULL.
     pub fn concat(frames: &[Self], diagonal: bool) -> Result<Self> {
+        if frames.is_empty() {
+            return Err(Error::plan("there is no frame to concatenate"));
+        }
         let mut seen = HashSet::new();
         let names = frames.iter().flat_map(|frame| &frame.0.names);
         let names: Vec<_> =
             names.filter(|name| seen.insert(name.to_lowercase())).cloned().collect();
         let plans = frames.iter().map(|frame| frame.aligned(&names, diagonal));
-        let plan = union_all(&plans.collect::<Result<Vec<_>>>()?)?;
+        let plan = builder::union_all(&plans.collect::<Result<Vec<_>>>()?)?;
         Ok(Self(Query::new(plan, names, Vec::new())))
     }
 
@@ -54,7 +57,7 @@ impl Frame {
             let row = kept.chain([Expr::literal(name, Type::Text), plan.column(position)]);
             builder::project(plan.clone(), row.collect())
         });
-        let plan = union_all(&parts.collect::<Result<Vec<_>>>()?)?;
+        let plan = builder::union_all(&parts.collect::<Result<Vec<_>>>()?)?;
         let kept = index.iter().map(|&kept| scope.fields[kept].name.as_str());
         Ok(Self(Query::new(plan, kept.chain(names).map(String::from).collect(), Vec::new())))
     }
@@ -106,16 +109,4 @@ fn require_own_rounds(step: &Plan, depth: usize, seed: &Plan) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// A balanced tree, so that thousands of inputs make no deep plan.
-fn union_all(plans: &[Plan]) -> Result<Plan> {
-    match plans {
-        [] => Err(Error::plan("there is no frame to concatenate")),
-        [only] => Ok(only.clone()),
-        _ => {
-            let (left, right) = plans.split_at(plans.len().div_ceil(2));
-            builder::set_operation(SetOperation::Union, true, union_all(left)?, union_all(right)?)
-        }
-    }
 }

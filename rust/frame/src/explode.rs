@@ -1,6 +1,6 @@
 //! Turning lists into rows.
 
-use everview_expr::{Comparison, Error, Expr, Operand, Result, Type, Value, build};
+use everview_expr::{Comparison, Error, Expr, Operand, Result, Type, build};
 use everview_plan::{SortKey, builder};
 
 use crate::Frame;
@@ -23,7 +23,7 @@ impl Frame {
             let mut padded = Vec::new();
             if empty_as_null {
                 let length = call("len", [list.clone()])?;
-                padded.push(build::compare(Comparison::Eq, length.into(), number(0).into())?);
+                padded.push(build::compare(Comparison::Eq, length.into(), Expr::bigint(0).into())?);
             }
             if keep_nulls {
                 padded.push(build::is_null(list.clone().into())?);
@@ -53,8 +53,4 @@ impl Frame {
 
 fn call(function: &str, args: impl IntoIterator<Item = Expr>) -> Result<Expr> {
     build::call(function, args.into_iter().map(Operand::from).collect())
-}
-
-fn number(value: i128) -> Expr {
-    Expr::literal(Value::Int(value), Type::Int64)
 }

@@ -142,12 +142,7 @@ impl Frame {
     }
 
     pub(crate) fn ordering(&self) -> Vec<Ordering> {
-        let ordering = |&SortKey { column, descending, nulls_first }| Ordering {
-            expr: self.0.plan.column(column),
-            descending,
-            nulls_first,
-        };
-        self.0.order.iter().map(ordering).collect()
+        builder::orderings(&self.0.plan, &self.0.order)
     }
 
     pub(crate) fn resolver<'a>(&self, scope: &'a Scope) -> Resolver<'a> {

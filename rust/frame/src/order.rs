@@ -1,6 +1,6 @@
 //! Sorting, and the operations that choose rows by their place in the order.
 
-use everview_expr::{Comparison, Error, Expr, Result, Type, Value, build};
+use everview_expr::{Comparison, Error, Expr, Result, build};
 use everview_plan::builder::{self, Aggregation, How};
 use everview_plan::{Plan, Query, SortKey};
 
@@ -97,7 +97,7 @@ fn rows_with_sole_key(plan: Plan, keys: Vec<Expr>) -> Result<Plan> {
     let (name, args, order) = ("count_star".into(), Vec::new(), Vec::new());
     let count = Aggregation { name, args, distinct: false, filter: None, order };
     let counts = builder::aggregate(plan.clone(), keys.clone(), vec![count])?;
-    let wanted = keys.into_iter().chain([Expr::literal(Value::Int(1), Type::Int64)]);
+    let wanted = keys.into_iter().chain([Expr::bigint(1)]);
     let on = wanted.zip(counts.columns()).map(|(wanted, found)| {
         let found = found.remap(|position| plan.width() + position);
         Ok(build::compare(Comparison::NotDistinct, wanted.into(), found.into())?.into())

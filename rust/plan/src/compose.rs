@@ -53,6 +53,14 @@ impl Plan {
         if inputs.len() == 1 { inputs.remove(0) } else { Plan::new(Node::Union { inputs }) }
     }
 
+    /// What lies beneath it if it only computes columns, and its columns in terms of that.
+    pub(crate) fn unprojected(&self) -> (&Plan, Vec<Expr>) {
+        match self.node() {
+            Node::Map { input, filter, project } if filter.is_empty() => (input, project.clone()),
+            _ => (self, self.columns()),
+        }
+    }
+
     /// The columns as a join sees them, after `offset` others.
     pub(crate) fn columns_at(&self, offset: usize) -> Vec<Expr> {
         (offset..).zip(self.types()).map(|(index, ty)| Expr::column(index, ty.clone())).collect()

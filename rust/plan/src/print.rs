@@ -14,10 +14,9 @@ const DEEPEST_INDENT: usize = 60;
 
 /// Shows a query, with `annotate`'s text for each node at the end of its line.
 pub fn print(query: &Query, annotate: &dyn Fn(&Plan) -> String) -> String {
-    let mut printer = Printer { names: HashMap::new(), lines: HashMap::new(), labels: 0 };
+    let printer = described(&query.plan);
     let mut uses: HashMap<Digest, usize> = HashMap::new();
     for plan in query.plan.subplans() {
-        printer.describe(plan);
         plan.node().inputs().iter().for_each(|input| *uses.entry(input.digest()).or_default() += 1);
     }
 

@@ -106,6 +106,13 @@ pub struct WindowCall {
     pub ty: Type,
 }
 
+impl WindowFunction {
+    /// Whether it numbers the rows upwards from 1, so that a bound on it keeps only the first.
+    pub(crate) fn is_rank(&self) -> bool {
+        matches!(self, Self::RowNumber | Self::Rank | Self::DenseRank)
+    }
+}
+
 impl Edge {
     /// The current row.
     pub const ROW: Self = Self::Rows(Amount::Constant(0));

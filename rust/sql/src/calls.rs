@@ -166,15 +166,14 @@ impl Binder<'_> {
             return self.lambda(&call.name, args, lambda);
         }
         let args = self.arguments(&call)?;
-        match (name, &args[..]) {
-            ("try", [arg]) => Ok(Expr::new(Op::Try, vec![arg.expr.clone()], arg.expr.ty().clone())),
-            ("grouping" | "grouping_id", _) => {
+        match name {
+            "grouping" | "grouping_id" => {
                 let mut digest = DigestWriter::new("grouping");
                 write_operands(&mut digest, &args);
                 let slot = Slot::Grouping(args.into_iter().map(|arg| arg.expr).collect());
                 Ok(self.frame().slot(digest.finish(), slot, Type::Int64))
             }
-            ("generate_subscripts", _) => self.subscripts(&args),
+            "generate_subscripts" => self.subscripts(&args),
             _ => build::call(name, args),
         }
     }
@@ -271,7 +270,7 @@ impl Binder<'_> {
 /// The error for `name`, unless it is a scalar function.
 pub(crate) fn unknown_function(name: &str) -> Option<Error> {
     if build::is_function(name)
-        || matches!(name, "grouping" | "grouping_id" | "try" | "generate_subscripts")
+        || matches!(name, "grouping" | "grouping_id" | "generate_subscripts")
     {
         return None;
     }

@@ -48,9 +48,7 @@ impl Binder<'_> {
                 return Err(Error::plan(format!("{function} takes the name of one {subject}")));
             }
         };
-        let Query { plan, names, order } =
-            self.catalog.table_function(&function, argument.as_deref())?;
-        Ok(Some(Selection { plan, names, order }))
+        Ok(Some(self.catalog.table_function(&function, argument.as_deref())?.into()))
     }
 
     /// The name that `argument` is, or holds as text.

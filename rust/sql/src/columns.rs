@@ -6,7 +6,7 @@ use everview_expr::{Error, Expr, Operand, Result, Type, Value, build, constant};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Ident};
 
 use crate::binder::Binder;
-use crate::literals::{bigint, text};
+use crate::literals::text;
 use crate::scope::unknown_column;
 use crate::select::Item;
 use crate::syntax::{key, unsupported};
@@ -35,7 +35,7 @@ impl Selected {
                 .pattern
                 .clone()
                 .ok_or_else(|| Error::plan("COLUMNS has no pattern to take groups from"))?;
-            let number = build::cast(bigint(group), &Type::Int32)?;
+            let number = build::cast(Expr::bigint(group), &Type::Int32)?;
             let found =
                 build::call("regexp_extract", vec![text(&self.name), pattern, number.into()])?;
             filled = filled.replace(&format!("\\{group}"), &constant(&found)?.display(&Type::Text));

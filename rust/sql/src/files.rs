@@ -4,7 +4,7 @@
 //! JSON object, beside the name of the `function` and the `path`.
 
 use everview_expr::{Error, Expr, Operand, Result, Type, Value, build, constant};
-use everview_plan::{FILES, Query};
+use everview_plan::FILES;
 use sqlparser::ast::{self, BinaryOperator, FunctionArg, FunctionArgExpr, Ident};
 
 use crate::Statement;
@@ -100,9 +100,7 @@ impl Binder<'_> {
 
     fn files(&mut self, arguments: Arguments) -> Result<Selection> {
         self.reaches_outside = true;
-        let Query { plan, names, order } =
-            self.catalog.table_function(FILES, Some(&json(arguments)?))?;
-        Ok(Selection { plan, names, order })
+        self.catalog.table_function(FILES, Some(&json(arguments)?)).map(Selection::from)
     }
 }
 

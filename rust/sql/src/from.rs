@@ -68,11 +68,7 @@ impl Binder<'_> {
                 }
                 let rows = match (name.0.len() == 1).then(|| self.cte(table)).flatten() {
                     Some(rows) => rows?,
-                    None => {
-                        let Query { plan, names, order } =
-                            self.found(self.catalog.query(&table.value), table)?;
-                        Selection { plan, names, order }
-                    }
+                    None => self.found(self.catalog.query(&table.value), table)?.into(),
                 };
                 aliased(rows, &table.value, alias)
             }

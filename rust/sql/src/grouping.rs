@@ -9,26 +9,12 @@ use sqlparser::ast::{self, GroupByExpr};
 
 use crate::binder::{Binder, Frame, Slot};
 use crate::calls::inputs;
-use crate::literals::bigint;
 use crate::ordering::ordinal;
 use crate::select::Item;
 use crate::stage::Stage;
 use crate::syntax::{Placed, plain_call, refuse, unparenthesized};
 
 const MAX_SETS: usize = 4_096;
-/// The aggregates that, with no `ORDER BY` of their own, follow that of the subquery they read.
-pub(crate) const ORDER_SENSITIVE: &[&str] = &[
-    "any_value",
-    "arbitrary",
-    "array_agg",
-    "first",
-    "group_concat",
-    "last",
-    "list",
-    "listagg",
-    "string_agg",
-];
-
 /// Lists of positions among the keys.
 type Sets = Vec<Vec<usize>>;
 
@@ -171,8 +157,7 @@ pub(crate) fn aggregate<'a>(
         let Slot::Aggregate(call) = slot else { continue };
         call_slots.push(Expr::column(index, builder::aggregate_type(call)?));
         let mut call = call.clone();
-        if call.order.is_empty() && !call.distinct && ORDER_SENSITIVE.contains(&call.name.as_str())
-        {
+        if call.order.is_empty() && !call.distinct && builder::is_sequential(&call.name) {
             call.order = inherited.to_vec();
         }
         for expr in inputs(&mut call) {
@@ -210,16 +195,16 @@ fn grouping(args: &[Expr], groups: &Groups, plan: &everview_plan::Plan) -> Resul
     let keys =
         keys.ok_or_else(|| Error::plan("the arguments of grouping() must appear in GROUP BY"))?;
     if groups.sets.len() < 2 {
-        return Ok(bigint(0));
+        return Ok(Expr::bigint(0));
     }
     let branches = (0..).zip(&groups.sets).map(|(index, set)| {
         let is_set = build::compare(
             Comparison::Eq,
             plan.column(plan.width() - 1).into(),
-            bigint(index).into(),
+            Expr::bigint(index).into(),
         )?;
         let bits = keys.iter().fold(0, |bits, key| bits << 1 | i128::from(!set.contains(key)));
-        Ok((is_set.into(), bigint(bits).into()))
+        Ok((is_set.into(), Expr::bigint(bits).into()))
     });
     build::case(branches.collect::<Result<_>>()?, None)
 }

@@ -48,10 +48,6 @@ pub(crate) fn text(text: &str) -> Operand {
     literal(Value::Text(text.into()), Type::Text)
 }
 
-pub(crate) fn bigint(value: i128) -> Expr {
-    Expr::literal(Value::Int(value), Type::Int64)
-}
-
 pub(crate) fn data_type(name: &ast::DataType) -> Result<Type> {
     Type::parse(&name.to_string())
 }

@@ -5,7 +5,6 @@ use sqlparser::ast::{self, AccessExpr, FunctionArg, FunctionArgExpr, Ident, Subs
 
 use crate::binder::Binder;
 use crate::expressions::{MAX_DEPTH, too_deep};
-use crate::literals::bigint;
 use crate::syntax::{Placed, column_path, key, refuse, unsupported};
 
 impl Binder<'_> {
@@ -120,12 +119,12 @@ impl Binder<'_> {
         for (bound, end) in bounds.into_iter().zip([1, -1]) {
             args.push(match (bound, &stride) {
                 (Some(bound), _) => self.expr(bound)?,
-                (None, None) => bigint(end).into(),
+                (None, None) => Expr::bigint(end).into(),
                 (None, Some(stride)) => {
                     let backwards =
-                        build::compare(Comparison::Lt, stride.clone(), bigint(0).into())?;
-                    let branch = (backwards.into(), bigint(-end).into());
-                    build::case(vec![branch], Some(bigint(end).into()))?.into()
+                        build::compare(Comparison::Lt, stride.clone(), Expr::bigint(0).into())?;
+                    let branch = (backwards.into(), Expr::bigint(-end).into());
+                    build::case(vec![branch], Some(Expr::bigint(end).into()))?.into()
                 }
             });
         }

@@ -1,8 +1,8 @@
 //! `ORDER BY`, `LIMIT`, `OFFSET` and `FETCH`.
 
 use everview_expr::{Error, Expr, Result, Type, Value, build, constant};
+use everview_plan::SortKey;
 use everview_plan::builder::{self, Ordering};
-use everview_plan::{Plan, SortKey};
 use sqlparser::ast::{self, LimitClause, OrderByKind, OrderBySort};
 
 use crate::binder::{Binder, Frame};
@@ -19,16 +19,6 @@ use crate::syntax::{Placed, key, refuse, unparenthesized};
 pub(crate) fn direction(options: &ast::OrderByOptions) -> Result<(bool, bool)> {
     refuse(&[(matches!(options.sort, Some(OrderBySort::Using(_))), "ORDER BY with USING")])?;
     Ok((options.sort == Some(OrderBySort::Desc), options.nulls_first.unwrap_or(false)))
-}
-
-/// Sort keys as expressions over the columns of `plan`.
-pub(crate) fn orderings(plan: &Plan, keys: &[SortKey]) -> Vec<Ordering> {
-    let ordering = |&SortKey { column, descending, nulls_first }| Ordering {
-        expr: plan.column(column),
-        descending,
-        nulls_first,
-    };
-    keys.iter().map(ordering).collect()
 }
 
 /// The position in a select list of `width` columns, if `expr` is an integer.

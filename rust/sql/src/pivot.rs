@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use everview_expr::{Comparison, Error, Expr, Operand, Result, Type, build, constant};
-use everview_plan::builder::{self, SetOperation};
+use everview_plan::builder;
 use sqlparser::ast::{self, Ident, InTarget};
 
 use crate::binder::{Binder, Frame, Slot};
@@ -11,7 +11,7 @@ use crate::calls::inputs;
 use crate::grouping::{Groups, aggregate};
 use crate::literals::text;
 use crate::names::default_name;
-use crate::queries::{Selection, reduce};
+use crate::queries::Selection;
 use crate::scope::Relation;
 use crate::select::Item;
 use crate::stage::Stage;
@@ -169,10 +169,7 @@ impl Binder<'_> {
         };
         let branches = entries.iter().map(branch).collect::<Result<Vec<_>>>()?;
         let names = kept.into_iter().map(|item| item.name).chain([label.value.clone()]);
-        Ok(Selection::new(
-            reduce(SetOperation::Union, true, &branches)?,
-            names.chain(value_names).collect(),
-        ))
+        Ok(Selection::new(builder::union_all(&branches)?, names.chain(value_names).collect()))
     }
 
     /// The label and values of each row that one entry of `UNPIVOT` gives.

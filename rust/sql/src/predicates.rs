@@ -7,7 +7,6 @@ use sqlparser::ast::{self, BinaryOperator, InTarget};
 
 use crate::binder::{Binder, Frame, Slot};
 use crate::expressions::negate_if;
-use crate::ordering::orderings;
 use crate::queries::Selection;
 use crate::syntax::{Placed, chain, comparison, opposite, row, unparenthesized};
 
@@ -130,7 +129,7 @@ impl Binder<'_> {
                 args: vec![plan.column(0).into()],
                 distinct: false,
                 filter: None,
-                order: orderings(&plan, &order),
+                order: builder::orderings(&plan, &order),
             };
             builder::aggregate(plan, Vec::new(), vec![list])
         };

@@ -48,6 +48,12 @@ impl Selection {
     }
 }
 
+impl From<Query> for Selection {
+    fn from(Query { plan, names, order }: Query) -> Self {
+        Self { plan, names, order }
+    }
+}
+
 /// A link in a chain of set operations.
 #[derive(Clone, Copy, PartialEq)]
 struct Link {
@@ -194,11 +200,7 @@ impl Binder<'_> {
             let cells = cells.collect::<Result<_>>()?;
             builder::project(stage.plan, cells)
         };
-        reduce(
-            SetOperation::Union,
-            true,
-            &rows.iter().map(plan_row).collect::<Result<Vec<_>>>().at(values)?,
-        )
+        builder::union_all(&rows.iter().map(plan_row).collect::<Result<Vec<_>>>().at(values)?)
     }
 }
 
@@ -267,21 +269,10 @@ fn combine(link: Link, operands: Vec<Selection>) -> Result<Selection> {
             operands.into_iter().map(Selection::unordered).collect::<Result<_>>()?,
         )
     };
-    Ok(Selection { plan: reduce(operation, link.all, &plans)?, names, order: Vec::new() })
-}
-
-/// Combines plans in a balanced tree. Only a union is given more than two.
-pub(crate) fn reduce(operation: SetOperation, all: bool, plans: &[Plan]) -> Result<Plan> {
-    if let [plan] = plans {
-        return Ok(plan.clone());
-    }
+    // Only a union has more than two operands.
     let (left, right) = plans.split_at(plans.len().div_ceil(2));
-    builder::set_operation(
-        operation,
-        all,
-        reduce(operation, true, left)?,
-        reduce(operation, true, right)?,
-    )
+    let (left, right) = (builder::union_all(left)?, builder::union_all(right)?);
+    Ok(Selection::new(builder::set_operation(operation, link.all, left, right)?, names))
 }
 
 /// Gives every operand the columns of all, in order of first appearance, with NULL for those it lacks.

@@ -13,7 +13,6 @@ use crate::binder::{Binder, Frame, Slot};
 use crate::calls::Call;
 use crate::grouping::{Groups, aggregate};
 use crate::names::default_name;
-use crate::ordering::orderings;
 use crate::predicates::Conjunct;
 use crate::queries::Selection;
 use crate::rewrites::numbered;
@@ -56,7 +55,7 @@ impl Binder<'_> {
     ) -> Result<Selection> {
         refuse_extensions(select).at(select)?;
         let Relation { plan, scope, order: inherited } = self.from(&select.from)?;
-        let mut inherited = orderings(&plan, &inherited);
+        let mut inherited = builder::orderings(&plan, &inherited);
         let (mut clauses, frame) =
             self.within(Frame::new(scope, plan.width()), |binder| binder.clauses(select, order))?;
 

@@ -7,7 +7,6 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableAlias};
 use crate::binder::{Binder, Frame, Slot};
 use crate::calls::Call;
 use crate::from::aliased;
-use crate::literals::bigint;
 use crate::nested::struct_fields;
 use crate::queries::Selection;
 use crate::scope::Relation;
@@ -172,7 +171,7 @@ fn as_list(value: Expr) -> Result<Expr> {
 /// The list `[1, 2, …]` that is as long as `list`.
 fn positions(list: Expr) -> Result<Expr> {
     let length = build::call("len", vec![list.into()])?;
-    build::call("generate_series", vec![bigint(1).into(), length.into()])
+    build::call("generate_series", vec![Expr::bigint(1).into(), length.into()])
 }
 
 /// Gives `stage` a row for each position in the lists of those `slots` that are elements.

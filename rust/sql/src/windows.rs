@@ -6,7 +6,6 @@ use sqlparser::ast::{self, WindowFrameBound, WindowFrameUnits, WindowType};
 
 use crate::binder::{Binder, Frame, Slot};
 use crate::calls::{Call, unknown_function, write_orderings};
-use crate::grouping::ORDER_SENSITIVE;
 use crate::named_windows::unknown_window;
 use crate::predicates::write_operands;
 use crate::rewrites::exclusion;
@@ -132,7 +131,7 @@ fn inherit_order(window: &mut Windowing, inherited: &[Ordering]) {
         return;
     }
     let name = window.name.as_str();
-    let picks_by_position = name.ends_with("_value") || ORDER_SENSITIVE.contains(&name);
+    let picks_by_position = name.ends_with("_value") || builder::is_sequential(name);
     match (name, &window.frame) {
         ("rank" | "dense_rank" | "rank_dense" | "percent_rank" | "cume_dist", _) => return,
         ("row_number" | "ntile" | "lag" | "lead", _) => {}

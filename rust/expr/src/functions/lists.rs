@@ -169,7 +169,7 @@ fn is_position(arg: &Operand) -> bool {
 
 fn with_positions(name: &str, args: &[Operand], positions: &[i128]) -> Result<Option<Expr>> {
     let [list] = args else { return Ok(None) };
-    let positions = positions.iter().map(|&at| Expr::literal(Value::Int(at), Type::Int64).into());
+    let positions = positions.iter().map(|&at| Expr::bigint(at).into());
     delegate(name, &std::iter::once(list.clone()).chain(positions).collect::<Vec<_>>())
 }
 

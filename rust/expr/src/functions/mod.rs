@@ -83,7 +83,7 @@ fn delegate(name: &str, args: &[Operand]) -> Result<Option<Expr>> {
 
 /// The value of an argument that must not vary by row.
 fn fixed(function: &Function, role: &str, arg: &Expr) -> Result<Value> {
-    if !Expr::columns_of([arg]).is_empty() || arg.outer_level() > 0 {
+    if arg.reads_columns() {
         return Err(Error::plan(format!(
             "the {role} of \"{}\" must be a constant",
             function.name()

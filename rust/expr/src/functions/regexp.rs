@@ -73,10 +73,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn bind_extract(function: &'static Function, args: &[Operand]) -> Result<Option<Expr>> {
     let bound = bind(function, args, 3)?;
     match args {
-        [text, _, group, ..] if group.expr.as_literal() == Some(&Value::Null) => super::delegate(
-            "left",
-            &[text.clone(), Expr::literal(Value::Int(0), Type::Int64).into()],
-        ),
+        [text, _, group, ..] if group.expr.as_literal() == Some(&Value::Null) => {
+            super::delegate("left", &[text.clone(), Expr::bigint(0).into()])
+        }
         _ => Ok(bound),
     }
 }

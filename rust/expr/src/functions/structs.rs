@@ -70,7 +70,7 @@ pub fn field(base: Expr, name: &str) -> Result<Expr> {
 
 fn extract(base: Expr, index: usize) -> Expr {
     let ty = base.ty().fields()[index].ty.clone();
-    let position = Expr::literal(Value::Int(index as i128 + 1), Type::Int64);
+    let position = Expr::bigint(index as i128 + 1);
     node("struct_extract", vec![base, position], ty)
 }
 

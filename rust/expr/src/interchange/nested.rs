@@ -9,8 +9,8 @@ use arrow_schema::DataType;
 
 use super::{Refusal, copy, import_chunk, refuse_first, type_of};
 use crate::nested::cast::field_sources;
-use crate::nested::{Elements, check_keys, field_of};
-use crate::{Field, Type, Value, array_of, list_array, struct_array};
+use crate::nested::{Elements, check_keys, field_of, structs_as_maps};
+use crate::{Type, Value, list_array, struct_array};
 
 /// `chunk` as an array of the nested type `ty`, which shares no memory with it.
 pub(super) fn import(chunk: &ArrayRef, ty: &Type) -> Result<ArrayRef, Refusal> {
@@ -52,18 +52,7 @@ pub(super) fn import(chunk: &ArrayRef, ty: &Type) -> Result<ArrayRef, Refusal> {
         (Type::Struct(fields), Type::Map(pair)) if pair.0 == Type::Text => {
             let columns = (0..fields.len()).map(|at| import_whole(&field_of(chunk, at), &pair.1));
             let columns = columns.collect::<Result<Vec<_>, _>>()?;
-            let entry = |row, (field, column): (&Field, &ArrayRef)| {
-                Value::Struct(
-                    [Value::Text(field.name.as_str().into()), Value::at(column, row)].into(),
-                )
-            };
-            let maps = (0..chunk.len()).map(|row| match chunk.is_null(row) {
-                true => Value::Null,
-                false => {
-                    Value::List(fields.iter().zip(&columns).map(|it| entry(row, it)).collect())
-                }
-            });
-            Ok(array_of(ty, &maps.collect::<Vec<_>>()))
+            Ok(structs_as_maps(chunk, fields, &columns, ty))
         }
         _ => mismatch(chunk, ty),
     }

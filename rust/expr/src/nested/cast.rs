@@ -5,10 +5,10 @@
 
 use arrow_array::{Array, ArrayRef, new_null_array};
 
-use super::{Elements, check_keys, field_of, list_array, struct_array, text};
+use super::{Elements, check_keys, field_of, list_array, struct_array, structs_as_maps, text};
 use crate::cast::{cast_array, impossible, refusal};
 use crate::kernel::{Call, Outcome};
-use crate::{Field, Type, Value, array_of};
+use crate::{Type, Value, array_of};
 
 pub(crate) fn cast(call: &mut Call) -> ArrayRef {
     let (from, to) = (call.arg_type(0), call.ty());
@@ -56,19 +56,8 @@ fn cast_items(call: &mut Call, array: &ArrayRef, from: &Type) -> ArrayRef {
             let columns = fields.iter().enumerate();
             let columns: Vec<_> =
                 columns.map(|(at, it)| cast_field(call, array, at, &it.ty, &value)).collect();
-            let entry = |row, (field, column): (&Field, &ArrayRef)| {
-                Value::Struct(
-                    [Value::Text(field.name.as_str().into()), Value::at(column, row)].into(),
-                )
-            };
-            let maps = (0..call.rows).map(|row| match array.is_null(row) {
-                true => Value::Null,
-                false => {
-                    Value::List(fields.iter().zip(&columns).map(|it| entry(row, it)).collect())
-                }
-            });
             let halfway = Type::map(Type::Text, value);
-            cast_items(call, &array_of(&halfway, &maps.collect::<Vec<_>>()), &halfway)
+            cast_items(call, &structs_as_maps(array, fields, &columns, &halfway), &halfway)
         }
         _ => impossible(call),
     }

@@ -16,7 +16,7 @@ use arrow_select::nullif::nullif;
 use arrow_select::take::take;
 
 use crate::kernel::{IN_RANGE, Outcome};
-use crate::{Error, Result, Type, Value};
+use crate::{Error, Field, Result, Type, Value, array_of};
 
 /// An array of the list or map type `ty`, whose rows take so many of `elements` each, in turn.
 pub fn list_array(
@@ -47,6 +47,24 @@ pub(crate) fn field_of(structs: &dyn Array, index: usize) -> ArrayRef {
         Some(nulls) => nullif(column, &BooleanArray::new(!nulls.inner(), None)).expect(IN_RANGE),
         None => column.clone(),
     }
+}
+
+/// Each of `structs` as a value of `map`, from the name of each of its `fields` to what that has
+/// in `columns`.
+pub(crate) fn structs_as_maps(
+    structs: &dyn Array,
+    fields: &[Field],
+    columns: &[ArrayRef],
+    map: &Type,
+) -> ArrayRef {
+    let entry = |row, (field, column): (&Field, &ArrayRef)| {
+        Value::Struct([Value::Text(field.name.as_str().into()), Value::at(column, row)].into())
+    };
+    let maps = (0..structs.len()).map(|row| match structs.is_null(row) {
+        true => Value::Null,
+        false => Value::List(fields.iter().zip(columns).map(|it| entry(row, it)).collect()),
+    });
+    array_of(map, &maps.collect::<Vec<_>>())
 }
 
 /// The elements of some lists, one list after another.

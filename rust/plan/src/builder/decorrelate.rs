@@ -8,7 +8,7 @@
 
 use std::collections::BTreeMap;
 
-use everview_expr::{Comparison, Digest, Expr, Type, Value, conjuncts, simplify};
+use everview_expr::{Comparison, Digest, Expr, Type, conjuncts, simplify};
 use foldhash::{HashMap, HashMapExt};
 use recursive::recursive;
 
@@ -353,7 +353,7 @@ impl Decorrelator {
 pub(super) fn of_no_rows(calls: &[AggregateCall], padded: Vec<Expr>) -> Vec<Expr> {
     let result = |(call, column): (&AggregateCall, Expr)| match call.function {
         AggregateFunction::Count | AggregateFunction::CountRows => {
-            coalesce(column, Expr::literal(Value::Int(0), Type::Int64))
+            coalesce(column, Expr::bigint(0))
         }
         _ => column,
     };

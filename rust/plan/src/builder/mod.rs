@@ -19,11 +19,11 @@ use everview_expr::{Error, Expr, Field, Result, Type, build, conjuncts};
 
 pub use self::aggregate::{
     AGGREGATES, Aggregate, Aggregation, Ordering, aggregate, aggregate_names, aggregate_type,
-    distinct, grouping_sets, is_aggregate,
+    distinct, grouping_sets, is_aggregate, is_sequential, orderings,
 };
 pub use self::asof::asof_join;
 pub use self::recursion::{fixpoint, previous};
-pub use self::set_operation::{SetOperation, set_operation};
+pub use self::set_operation::{SetOperation, set_operation, union_all};
 pub use self::subquery::{Subquery, filter_by_subquery, lateral, subquery};
 pub use self::top_k::top_k;
 pub use self::values::values;

@@ -4,7 +4,7 @@
 //! The rows that pass such a bound are the end of the order. So a row is among their first `n`
 //! if it passes and the row `n` places before it does not, which is a join on an interval.
 
-use everview_expr::{Comparison, Expr, Op, Type, Value};
+use everview_expr::{Comparison, Expr, Op};
 
 use super::lifted::Lifted;
 use super::{Ordering, Windowing, windows};
@@ -63,10 +63,7 @@ pub(super) fn nearest(
     };
     let lag = |places: u32| Windowing {
         name: "lag".into(),
-        args: vec![
-            key.clone().into(),
-            Expr::literal(Value::Int(places.into()), Type::Int64).into(),
-        ],
+        args: vec![key.clone().into(), Expr::bigint(places.into()).into()],
         partition: partition.clone(),
         order: order.iter().map(ordering).collect(),
         ..Windowing::default()

@@ -1,6 +1,6 @@
 //! `UNION`, `INTERSECT` and `EXCEPT`. The last two count each row's copies on either side.
 
-use everview_expr::{Comparison, Error, Expr, Result, Type, Value, build};
+use everview_expr::{Comparison, Error, Expr, Result, Type, build};
 
 use super::{Aggregation, aggregate, distinct};
 use crate::condition::{choose, compare};
@@ -27,7 +27,7 @@ pub fn set_operation(operation: SetOperation, all: bool, left: Plan, right: Plan
     let width = left.width();
     let counted = count_copies(&left, &right)?;
     let (on_left, on_right) = (counted.column(width), counted.column(width + 1));
-    let zero = Expr::literal(Value::Int(0), Type::Int64);
+    let zero = Expr::bigint(0);
     let exceeds = |a: &Expr, b: &Expr| compare(Comparison::Gt, a.clone(), b.clone());
     let filter = match (operation, all) {
         (SetOperation::Intersect, _) => vec![exceeds(&on_left, &zero), exceeds(&on_right, &zero)],
@@ -43,6 +43,18 @@ pub fn set_operation(operation: SetOperation, all: bool, left: Plan, right: Plan
         _ => build::call("-", vec![on_left.into(), on_right.into()])?,
     });
     Ok(Plan::new(Node::Repeat { input: counted.map(filter, output) }))
+}
+
+/// The `UNION ALL` of at least one plan, as a balanced tree, so that thousands make no deep plan.
+pub fn union_all(plans: &[Plan]) -> Result<Plan> {
+    match plans {
+        [] => Err(Error::internal("a union has no input")),
+        [only] => Ok(only.clone()),
+        _ => {
+            let (left, right) = plans.split_at(plans.len().div_ceil(2));
+            set_operation(SetOperation::Union, true, union_all(left)?, union_all(right)?)
+        }
+    }
 }
 
 fn coerce(left: &Plan, right: &Plan) -> Result<(Plan, Plan)> {

@@ -3,7 +3,7 @@
 //! A subquery reads the input of the query at nesting `level` through `Op::Outer`. References to
 //! queries further out stay, to be removed when those add their own subqueries.
 
-use everview_expr::{Comparison, Error, Expr, Operand, Result, Type, Value, build};
+use everview_expr::{Comparison, Error, Expr, Operand, Result, Type, build};
 use recursive::recursive;
 
 use super::decorrelate::{Decorrelator, LARGEST_DEFERRED, of_no_rows};
@@ -227,7 +227,7 @@ fn only_row(plan: &Plan) -> Plan {
         call(AggregateFunction::Min, vec![0], ty.clone()),
     ];
     let counted = plan.aggregate(Vec::new(), calls);
-    let one = Expr::literal(Value::Int(1), Type::Int64);
+    let one = Expr::bigint(1);
     let several = compare(Comparison::Gt, counted.column(0), one);
     let failure = build::fail("more than one row returned by a subquery used as an expression", ty);
     counted.project(vec![choose(several, failure, counted.column(1))])

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use everview_expr::{Comparison, Expr, Result, Type, Value};
+use everview_expr::{Comparison, Expr, Result, Type};
 
 use super::decorrelate::LARGEST_DEFERRED;
 use crate::canonical::only_looks_back;
@@ -43,7 +43,7 @@ pub fn top_k(
 /// If `plan` is a window whose ranks follow `order`, its first `rows` rows have no greater rank.
 /// A filter that says so spares the window all other rows.
 fn with_rank_bound(plan: &Plan, order: &[SortKey], rows: u64) -> Option<Plan> {
-    use WindowFunction::{DenseRank, Rank, RowNumber};
+    use WindowFunction::Rank;
     let (mut maps, mut window, mut wanted) = (Vec::new(), plan, Vec::new());
     wanted.extend(order.iter().map(|key| (plan.column(key.column), *key)));
     while let Node::Map { input, filter, project } = window.node()
@@ -70,10 +70,7 @@ fn with_rank_bound(plan: &Plan, order: &[SortKey], rows: u64) -> Option<Plan> {
     let (first, direction) =
         wanted.first().filter(|_| calls.iter().all(|call| only_looks_back(call, true)))?;
     let rank = match first.as_column().and_then(|column| column.checked_sub(input.width())) {
-        Some(call) => {
-            let ranks = matches!(calls[call].function, RowNumber | Rank | DenseRank);
-            (ranks && !direction.descending).then_some(call)?
-        }
+        Some(call) => (calls[call].function.is_rank() && !direction.descending).then_some(call)?,
         None if partition.is_empty()
             && (1..=wanted.len()).contains(&order.len())
             && order.iter().zip(&wanted).all(sorts_alike) =>
@@ -84,7 +81,7 @@ fn with_rank_bound(plan: &Plan, order: &[SortKey], rows: u64) -> Option<Plan> {
         None => return None,
     };
     let rank = Expr::column(input.width() + rank, Type::Int64);
-    let rows = Expr::literal(Value::Int(i64::try_from(rows).ok()?.into()), Type::Int64);
+    let rows = Expr::bigint(i64::try_from(rows).ok()?.into());
     let bounded =
         Plan::new(node).map(vec![compare(Comparison::LtEq, rank, rows)], window.columns());
     Some(maps.into_iter().rev().fold(bounded, |plan, project| plan.project(project.clone())))

@@ -28,9 +28,9 @@ fn joined_with_groups(plan: &Plan) -> Option<(&Plan, &Plan)> {
     let Node::Map { input: join, filter, project } = plan.node() else { return None };
     let Node::Join { inputs, on } = join.node() else { return None };
     let ([rows, groups], []) = (inputs.as_slice(), on.as_slice()) else { return None };
-    let (aggregate, outputs) = unprojected(groups);
+    let (aggregate, outputs) = groups.unprojected();
     let Node::Aggregate { input, keys, .. } = aggregate.node() else { return None };
-    let (source, arguments) = unprojected(input);
+    let (source, arguments) = input.unprojected();
 
     let own_group = keys.iter().enumerate().map(|(at, &key)| {
         let group = join.column(rows.width() + at).normalized();
@@ -58,13 +58,6 @@ fn extends(mut plan: &Plan, source: &Plan) -> bool {
         }
     }
     true
-}
-
-fn unprojected(plan: &Plan) -> (&Plan, Vec<Expr>) {
-    match plan.node() {
-        Node::Map { input, filter, project } if filter.is_empty() => (input, project.clone()),
-        _ => (plan, plan.columns()),
-    }
 }
 
 fn starts_in_place(project: &[Expr], width: usize) -> bool {

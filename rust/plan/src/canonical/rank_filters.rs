@@ -5,7 +5,7 @@
 //! enforces the bound exactly, so the bound leaves the filter. For `rank` and `dense_rank` the cut
 //! is a semi join with the top-k of the order keys, which keeps whole ties.
 
-use everview_expr::{Comparison, Expr, Op, Type, Value};
+use everview_expr::{Comparison, Expr, Op, Value};
 
 use crate::condition::compare;
 use crate::{Amount, Edge, JoinKind, Node, Plan, SortKey, WindowCall, WindowFunction};
@@ -18,15 +18,14 @@ pub(super) fn rewrite(plan: Plan) -> Plan {
 }
 
 fn cut(plan: &Plan) -> Option<Plan> {
-    use WindowFunction::{DenseRank, Rank, RowNumber};
+    use WindowFunction::{DenseRank, RowNumber};
     let Node::Map { input: window, filter, project } = plan.node() else { return None };
     let Node::Window { input, partition, order, ties, calls } = window.node() else { return None };
     let candidates = filter.iter().enumerate().filter_map(|(index, conjunct)| {
         let (column, limit, rest) = upper_bound(conjunct)?;
         let function = &calls.get(column.checked_sub(input.width())?)?.function;
         let is_safe = calls.iter().all(|call| only_looks_back(call, *function != RowNumber));
-        (matches!(function, RowNumber | Rank | DenseRank) && is_safe)
-            .then_some((limit, index, function, rest))
+        (function.is_rank() && is_safe).then_some((limit, index, function, rest))
     });
     let (limit, index, function, rest) = candidates.min_by_key(|candidate| candidate.0)?;
     let limit = Some(u64::try_from(limit.max(0)).ok()?);
@@ -78,7 +77,7 @@ fn upper_bound(conjunct: &Expr) -> Option<(usize, i128, Vec<Expr>)> {
             let list = list.iter().map(integer).collect::<Option<Vec<_>>>()?;
             let limit = list.iter().copied().max().filter(|&limit| limit <= MOST_GAPS)?;
             let gaps = (1..limit).filter(|gap| !list.contains(gap));
-            let gaps = gaps.map(|gap| Expr::literal(Value::Int(gap), Type::Int64));
+            let gaps = gaps.map(Expr::bigint);
             let rest = gaps.map(|gap| compare(Comparison::NotEq, rank.clone(), gap));
             return Some((rank.as_column()?, limit, rest.collect()));
         }
@@ -114,7 +113,7 @@ fn upper_bound(conjunct: &Expr) -> Option<(usize, i128, Vec<Expr>)> {
 /// Whether the call reads no row after the current one or, `with_peers`, after its last peer.
 pub(crate) fn only_looks_back(call: &WindowCall, with_peers: bool) -> bool {
     match (&call.function, call.frame.end) {
-        (WindowFunction::RowNumber | WindowFunction::Rank | WindowFunction::DenseRank, _) => true,
+        (function, _) if function.is_rank() => true,
         (WindowFunction::Pick { .. } | WindowFunction::Aggregate(_), end) => match end {
             Edge::Rows(Amount::Constant(..=0)) | Edge::Groups(Amount::Constant(..0)) => true,
             _ => with_peers && end == Edge::PEERS,

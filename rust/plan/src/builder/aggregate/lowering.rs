@@ -45,7 +45,7 @@ impl Lowering<'_> {
 
     /// The value, as `ty`, of an argument that must be the same for all rows.
     pub fn constant(&self, arg: &Expr, role: &str, ty: &Type) -> Result<Value> {
-        if arg.outer_level() > 0 || !Expr::columns_of([arg]).is_empty() {
+        if arg.reads_columns() {
             let name = &self.aggregation.name;
             return Err(Error::plan(format!("the {role} of {name} must be a constant")));
         }
@@ -129,10 +129,6 @@ pub(super) fn if_present(required: &[Expr], value: Expr) -> Expr {
 /// A scalar function or operator applied to `args`.
 pub(super) fn apply<const N: usize>(function: &str, args: [&Expr; N]) -> Result<Expr> {
     build::call(function, args.map(|arg| arg.clone().into()).into())
-}
-
-pub(super) fn integer(value: i128) -> Expr {
-    Expr::literal(Value::Int(value), Type::Int64)
 }
 
 pub(super) fn float(value: f64) -> Expr {

@@ -9,13 +9,13 @@ mod registry;
 mod statistics;
 mod sums;
 
-use everview_expr::{Error, Expr, Operand, Result, Type, Value, build};
+use everview_expr::{Error, Expr, Operand, Result, Type, build};
 use foldhash::{HashMap, HashMapExt};
 
 use self::lowering::Lowering;
-pub use self::registry::{AGGREGATES, Aggregate, aggregate_names, is_aggregate};
+pub use self::registry::{AGGREGATES, Aggregate, aggregate_names, is_aggregate, is_sequential};
 use crate::compose::position_or_push;
-use crate::{AggregateCall, AggregateFunction, Plan};
+use crate::{AggregateCall, AggregateFunction, Plan, SortKey};
 
 /// A call of an aggregate, as the user wrote it.
 #[derive(Clone, Debug)]
@@ -41,6 +41,16 @@ pub struct Ordering {
     pub descending: bool,
     /// Whether NULLs come first, whatever the direction.
     pub nulls_first: bool,
+}
+
+/// Sort keys as expressions over the columns of `plan`.
+pub fn orderings(plan: &Plan, keys: &[SortKey]) -> Vec<Ordering> {
+    let ordering = |&SortKey { column, descending, nulls_first }| Ordering {
+        expr: plan.column(column),
+        descending,
+        nulls_first,
+    };
+    keys.iter().map(ordering).collect()
 }
 
 /// The keys, then one column for each aggregation. With no keys there is exactly one row.
@@ -88,7 +98,7 @@ pub fn grouping_sets(
             output[key] = grouped.column(column);
         }
         output.extend((set.len()..grouped.width()).map(|column| grouped.column(column)));
-        output.push(Expr::literal(Value::Int(index), Type::Int64));
+        output.push(Expr::bigint(index));
         inputs.push(grouped.project(output));
     }
     Ok(Plan::union(inputs))

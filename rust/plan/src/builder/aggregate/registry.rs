@@ -443,6 +443,13 @@ pub fn is_aggregate(name: &str) -> bool {
     aggregate_names().chain(unlisted).any(|known| known.eq_ignore_ascii_case(name))
 }
 
+/// Whether the aggregate with this lowercase name or alias takes its rows in their order.
+pub fn is_sequential(name: &str) -> bool {
+    const SEQUENTIAL: &str =
+        "any_value arbitrary array_agg first group_concat last list listagg string_agg";
+    SEQUENTIAL.split(' ').any(|known| known == name)
+}
+
 /// The names and aliases of the aggregates that work.
 pub fn aggregate_names() -> impl Iterator<Item = &'static str> {
     AGGREGATES.iter().flat_map(Aggregate::names)

@@ -2,11 +2,12 @@
 
 use everview_expr::{Expr, Op, Result, Type, Value, build};
 
-use super::lowering::{Lowering, apply, integer};
+use super::lowering::{Lowering, apply};
 use crate::AggregateFunction::{self, Avg, AvgInstant, Count, Sum};
 
-const SECOND: i128 = 1_000_000;
 use crate::condition::only_if;
+
+const SECOND: i128 = 1_000_000;
 
 pub(super) fn count(call: &mut Lowering<'_>) -> Result<Expr> {
     if call.aggregation.args.is_empty() && !call.aggregation.distinct {
@@ -69,12 +70,12 @@ fn avg_interval(call: &mut Lowering<'_>, value: &Expr) -> Result<Expr> {
         return Err(everview_expr::Error::unsupported("avg(DISTINCT) of intervals"));
     }
     let plus = |a: &Expr, b: &Expr| apply("+", [a, b]);
-    let times = |a: &Expr, factor: i128| apply("*", [a, &integer(factor)]);
+    let times = |a: &Expr, factor: i128| apply("*", [a, &Expr::bigint(factor)]);
     let count = call.primitive(Count, value.clone(), Type::Int64);
     let mut total = |parts: &[(&str, i128)]| {
         let add =
             |sum, &(part, size): &(&str, i128)| plus(&sum, &times(&apply(part, [value])?, size)?);
-        parts.iter().try_fold(integer(0), add).map(|sum| call.primitive(Sum, sum, Type::Int64))
+        parts.iter().try_fold(Expr::bigint(0), add).map(|sum| call.primitive(Sum, sum, Type::Int64))
     };
     let months = total(&[("year", 12), ("month", 1)])?;
     let days = total(&[("day", 1)])?;

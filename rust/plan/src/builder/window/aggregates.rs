@@ -4,7 +4,7 @@ use everview_expr::{Comparison, Expr, Operand, Result, Type, build};
 
 use super::node::Draft;
 use super::{Windowing, frame, no_rows, windows};
-use crate::builder::{Aggregation, Ordering, aggregate};
+use crate::builder::{Aggregation, Ordering, aggregate, is_sequential};
 use crate::condition::{any, choose, compare, is_null};
 use crate::{Edge, Exclude, JoinKind, Node, Plan, WindowCall, WindowFrame, WindowFunction};
 
@@ -22,13 +22,6 @@ pub(super) fn aggregation(windowing: &Windowing) -> Aggregation {
     Aggregation { name, args, distinct, filter, order: argument_order }
 }
 
-/// Whether the aggregate's result depends on the order of its rows.
-fn is_sequential(windowing: &Windowing) -> bool {
-    const SEQUENTIAL: &str =
-        "any_value arbitrary array_agg first group_concat last list listagg string_agg";
-    SEQUENTIAL.split(' ').any(|name| name == windowing.name)
-}
-
 pub(super) fn route(windowing: &Windowing, types: &[Type], draft: &mut Draft) -> Result<Route> {
     let frame = frame::lower(windowing, draft)?;
     let is_outermost =
@@ -38,22 +31,16 @@ pub(super) fn route(windowing: &Windowing, types: &[Type], draft: &mut Draft) ->
     }
     let rows = no_rows(types);
     let plan = aggregate(rows.clone(), Vec::new(), vec![aggregation(windowing)])?;
-    let follows_window = is_sequential(windowing) && windowing.argument_order.is_empty();
+    let follows_window = is_sequential(&windowing.name) && windowing.argument_order.is_empty();
     let value = (!follows_window).then(|| maintained(&plan, &rows, frame, draft));
     Ok(value.flatten().map_or(Route::Joined(frame), Route::Maintained))
 }
 
 /// The value of `plan`, an aggregate of `rows`, if a `Window` node can compute all its calls.
 fn maintained(plan: &Plan, rows: &Plan, frame: WindowFrame, draft: &mut Draft) -> Option<Expr> {
-    let projection = |plan: &Plan| match plan.node() {
-        Node::Map { input, filter, project } if filter.is_empty() => {
-            (input.clone(), project.clone())
-        }
-        _ => (plan.clone(), plan.columns()),
-    };
-    let (grouped, value) = projection(plan);
+    let (grouped, value) = plan.unprojected();
     let Node::Aggregate { input, keys, calls } = grouped.node() else { return None };
-    let (source, args) = projection(input);
+    let (source, args) = input.unprojected();
     let calls = calls.iter().map(|call| WindowCall::of_aggregate(call, frame));
     let calls = calls.collect::<Option<Vec<_>>>()?;
     if !keys.is_empty() || source.digest() != rows.digest() {
@@ -75,7 +62,7 @@ pub(super) fn over_partitions(
 ) -> Result<Plan> {
     let ordered = |windowing: &&Windowing| {
         let mut aggregation = aggregation(windowing);
-        if is_sequential(windowing) && !windowing.distinct {
+        if is_sequential(&windowing.name) && !windowing.distinct {
             aggregation.order.extend(windowing.order.iter().cloned());
         }
         aggregation
@@ -156,10 +143,13 @@ fn over_frame(
     let mut aggregations = Vec::new();
     for windowing in windowings {
         let mut aggregation = aggregation(windowing);
-        if is_sequential(windowing) && windowing.distinct && windowing.argument_order.is_empty() {
+        if is_sequential(&windowing.name)
+            && windowing.distinct
+            && windowing.argument_order.is_empty()
+        {
             members = first_occurrences(members, &keys, &order, &mut aggregation)?;
         }
-        if is_sequential(windowing) && !aggregation.distinct {
+        if is_sequential(&windowing.name) && !aggregation.distinct {
             aggregation.order.extend(order.iter().cloned());
         }
         aggregations.push(aggregation);
@@ -192,7 +182,7 @@ fn first_occurrences(
     let numbering =
         Windowing { name: "row_number".into(), partition, order, ..Windowing::default() };
     let rows = windows(rows, vec![numbering])?;
-    let is_first = compare(Comparison::Eq, rows.column(rows.width() - 1), frame::integer(1));
+    let is_first = compare(Comparison::Eq, rows.column(rows.width() - 1), Expr::bigint(1));
     let conditions = aggregation.filter.take().into_iter().chain([is_first]);
     aggregation.filter = Some(build::and(conditions.map(Operand::from).collect())?);
     aggregation.distinct = false;

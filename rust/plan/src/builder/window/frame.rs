@@ -5,7 +5,7 @@ use everview_expr::{
 };
 
 use super::Windowing;
-use super::node::{Draft, is_constant};
+use super::node::Draft;
 use crate::builder::Ordering;
 use crate::condition::{choose, coalesce, compare};
 use crate::{Edge, Exclude, WindowFrame};
@@ -129,7 +129,7 @@ fn value_edge(
         build::fail(NEGATIVE, ty.clone()),
         coalesce(bound.clone(), current),
     );
-    let fixed = is_constant(&offset.expr).then(|| constant(&offset.expr)).transpose()?;
+    let fixed = (!offset.expr.reads_columns()).then(|| constant(&offset.expr)).transpose()?;
     let (bound, reach) = match fixed {
         Some(Value::Int(..0)) => return Err(Error::plan(NEGATIVE)),
         Some(Value::Int(_)) => (bound.clone(), Some(bound)),
@@ -159,11 +159,7 @@ const NEGATIVE: &str = "the offset of a window frame cannot be negative or NULL"
 /// A number of rows or groups, which is negative before the current row.
 fn steps(offset: &Operand, following: bool) -> Result<Expr> {
     let offset = build::cast(offset.expr.clone(), &Type::Int64)?;
-    let valid = compare(Comparison::GtEq, offset.clone(), integer(0));
+    let valid = compare(Comparison::GtEq, offset.clone(), Expr::bigint(0));
     let signed = if following { offset } else { build::call("-", vec![offset.into()])? };
     Ok(choose(valid, signed, build::fail(NEGATIVE, Type::Int64)))
-}
-
-pub(super) fn integer(value: i64) -> Expr {
-    Expr::literal(Value::Int(value.into()), Type::Int64)
 }

@@ -2,7 +2,7 @@
 
 use everview_expr::{Comparison, Error, Expr, Operand, Result, Type, build};
 
-use super::frame::{self, integer};
+use super::frame;
 use super::node::Draft;
 use super::{Windowing, wrong_arguments};
 use crate::builder::{aggregate_names, is_aggregate};
@@ -125,7 +125,7 @@ pub(super) fn lower(windowing: &Windowing, draft: &mut Draft) -> Result<Expr> {
         ("ntile", [buckets]) => {
             let buckets = bigint(buckets)?;
             let failure = build::fail("the argument of ntile must be positive", Type::Int64);
-            let invalid = compare(Comparison::LtEq, buckets.clone(), integer(0));
+            let invalid = compare(Comparison::LtEq, buckets.clone(), Expr::bigint(0));
             let buckets = draft.amount(choose(invalid, failure, buckets))?;
             ranking(draft, WindowFunction::Ntile(buckets), Type::Int64)
         }
@@ -136,7 +136,7 @@ pub(super) fn lower(windowing: &Windowing, draft: &mut Draft) -> Result<Expr> {
             pick(draft, value, nth, false)
         }
         ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
-            let offset = rest.first().map_or(Ok(integer(1)), bigint)?;
+            let offset = rest.first().map_or(Ok(Expr::bigint(1)), bigint)?;
             let mut args = vec![value.expr.clone()];
             if let Some(default) = rest.get(1).filter(|it| *it.ty() != Type::Null) {
                 args.push(build::cast(default.expr.clone(), value.ty())?);
@@ -176,7 +176,7 @@ fn neighbour(
             let rows = draft.amount(build::call("abs", vec![offset.clone().into()])?)?;
             let (along, against) = (side(draft, rows, backwards), side(draft, rows, !backwards));
             let offset = own(offset, draft);
-            let is = |comparison| compare(comparison, offset.clone(), integer(0));
+            let is = |comparison| compare(comparison, offset.clone(), Expr::bigint(0));
             let otherwise = only_if(is(Comparison::Eq), own(value, draft));
             Ok(choose(is(Comparison::Gt), along, choose(is(Comparison::Lt), against, otherwise)))
         }

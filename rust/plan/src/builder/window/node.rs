@@ -36,8 +36,7 @@ impl Draft {
     }
 
     pub fn has_rank(&self) -> bool {
-        use WindowFunction::{DenseRank, Rank, RowNumber};
-        self.calls.iter().any(|call| matches!(call.function, RowNumber | Rank | DenseRank))
+        self.calls.iter().any(|call| call.function.is_rank())
     }
 
     /// The position by which calls read `expr`.
@@ -47,7 +46,7 @@ impl Draft {
 
     /// A `BIGINT` as an amount. A constant that fails is an error at once.
     pub fn amount(&mut self, expr: Expr) -> Result<Amount> {
-        match is_constant(&expr).then(|| constant(&expr)) {
+        match (!expr.reads_columns()).then(|| constant(&expr)) {
             Some(Ok(Value::Int(amount))) => Ok(Amount::Constant(amount as i64)),
             Some(Err(error)) => Err(Error::plan(error.message())),
             _ => Ok(Amount::Column(self.read(expr))),
@@ -97,8 +96,4 @@ impl Draft {
         let calls = node.columns().split_off(width);
         (node, calls)
     }
-}
-
-pub(super) fn is_constant(expr: &Expr) -> bool {
-    expr.outer_level() == 0 && Expr::columns_of([expr]).is_empty()
 }
