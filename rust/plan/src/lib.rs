@@ -9,6 +9,7 @@ mod clock;
 mod compose;
 mod condition;
 mod difference;
+mod equal_columns;
 mod external;
 mod node;
 mod print;

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use everview_expr::{Expr, Field};
-use foldhash::{HashSet, HashSetExt};
+use everview_expr::{Digest, Expr, Field};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
-use crate::canonical::bottom_up;
 use crate::{Node, Plan};
 
 impl Plan {
@@ -76,4 +75,14 @@ impl Plan {
         }
         Plan::new(node)
     }
+}
+
+/// Applies `rule` once to each distinct subplan, after its inputs.
+pub(crate) fn bottom_up(root: &Plan, mut rule: impl FnMut(Plan) -> Plan) -> Plan {
+    let mut done: HashMap<Digest, Plan> = HashMap::new();
+    for plan in root.subplans() {
+        let rewritten = rule(plan.map_inputs(|input| done[&input.digest()].clone()));
+        done.insert(plan.digest(), rewritten);
+    }
+    done[&root.digest()].clone()
 }

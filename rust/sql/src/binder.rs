@@ -6,80 +6,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use everview_expr::{Digest, Error, Expr, Field, Op, Operand, Result, Type, Value, build};
+use everview_expr::{Digest, Error, Expr, Op, Operand, Result, Type, Value, build};
+use everview_plan::Catalog;
 use everview_plan::builder::{Aggregation, Subquery, Windowing};
-use everview_plan::{Catalog, Source};
 use sqlparser::ast::{self, Ident};
 
 use crate::columns::Repetition;
 use crate::ctes::Cte;
-use crate::literals::parameter_values;
-use crate::parser::{Parsed, Tree, with_select_item};
 use crate::rewrites::numbered;
 use crate::scope::{Scope, unknown_column, unknown_table};
 use crate::syntax::{Placed, is_default_schema, key, object};
-use crate::{Parameters, Statement};
-
-/// Resolves the names in a statement and plans its queries. Errors carry a position.
-pub fn bind(parsed: &Parsed, catalog: &dyn Catalog, parameters: &Parameters) -> Result<Statement> {
-    let parameters = parameter_values(&parsed.placeholders, parameters)?;
-    let (tree, replaced) = match parsed.tree() {
-        Tree::Standard(tree, replaced) => (tree, replaced.clone()),
-        Tree::Command(command) => return Ok(command.clone()),
-        Tree::Copy(copy) => {
-            return Binder::new(catalog, parameters).copy(copy).map_err(|it| it.at(parsed.start));
-        }
-    };
-    let mut binder = Binder::new(catalog, parameters);
-    Ok(match (binder.statement(tree).map_err(|error| error.at(parsed.start))?, replaced) {
-        (Statement::CreateMaterializedView { name, query, options, .. }, Some(view)) => {
-            let text = defining_text(parsed, &binder.parameters);
-            Statement::CreateReplacement { name, view, query, text, options }
-        }
-        (mut statement, _) => {
-            if let Statement::CreateMaterializedView { text, .. } = &mut statement {
-                *text = defining_text(parsed, &binder.parameters);
-            }
-            statement
-        }
-    })
-}
-
-/// The text of the query in a `CREATE MATERIALIZED VIEW`, with literals for its parameters, and
-/// with any names that it gives the columns.
-fn defining_text(parsed: &Parsed, parameters: &HashMap<String, (Value, Type)>) -> String {
-    let text = parsed.query_text.with_values(parameters);
-    match parsed.tree() {
-        Tree::Standard(ast::Statement::CreateView(view), _) if !view.columns.is_empty() => {
-            let names = view.columns.iter().map(|column| crate::quoted(&column.name.value));
-            format!("SELECT * FROM ({text}) AS named({})", Vec::from_iter(names).join(", "))
-        }
-        _ => text,
-    }
-}
-
-/// Binds a scalar expression over `fields`, and gives its alias or default name with it.
-pub fn bind_expression(text: &str, fields: &[Field]) -> Result<(Operand, String)> {
-    struct NoTables;
-    impl Catalog for NoTables {
-        fn source(&self, _: &str) -> Result<Source> {
-            Err(Error::unsupported("a subquery in a scalar expression"))
-        }
-    }
-    let (names, types): (_, Vec<_>) =
-        fields.iter().map(|field| (field.name.clone(), field.ty.clone())).unzip();
-    let frame = Frame::new(Scope::new(None, names, &types), fields.len());
-    with_select_item(text, |item| {
-        let mut binder = Binder::new(&NoTables, HashMap::new());
-        let (item, frame) = binder.within(frame, |binder| binder.scalar_item(item))?;
-        if !frame.slots.is_empty() {
-            return Err(Error::unsupported(
-                "an aggregate, window function, unnest or subquery in a scalar expression",
-            ));
-        }
-        Ok((item.value, item.name))
-    })
-}
 
 pub(crate) struct Binder<'a> {
     pub catalog: &'a dyn Catalog,

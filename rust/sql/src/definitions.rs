@@ -1,125 +1,18 @@
-//! Statements that define things or steer transactions, and the choice among all statements.
+//! `CREATE TABLE` and `CREATE [MATERIALIZED] VIEW`.
 
 use everview_expr::{Error, Field, Result, build};
-use everview_plan::{ColumnDefinition, Plan, Query, TableDefinition};
-use sqlparser::ast::{
-    self, ColumnOption, CreateTableOptions, Ident, ObjectType, SetExpr, SqlOption, TableConstraint,
-    TransactionAccessMode, TransactionMode,
-};
+use everview_plan::{ColumnDefinition, Plan, TableDefinition};
+use sqlparser::ast::{self, ColumnOption, CreateTableOptions, Ident, SqlOption, TableConstraint};
 
+use crate::Statement;
 use crate::binder::Binder;
 use crate::literals::{data_type, string};
 use crate::scope::unknown_column;
 use crate::stage::keep_columns;
 use crate::syntax::{Placed, key, object_name, refuse, unsupported};
-use crate::{ObjectKind, Statement};
 
 impl Binder<'_> {
-    pub fn statement(&mut self, statement: &ast::Statement) -> Result<Statement> {
-        use ast::Statement as S;
-        match statement {
-            S::Query(query) => match &*query.body {
-                SetExpr::Insert(write) | SetExpr::Update(write) | SetExpr::Delete(write) => {
-                    self.with(query.with.as_ref(), |binder| binder.statement(write))
-                }
-                _ => Ok(Statement::Query(self.query(query)?.into_query()?)),
-            },
-            S::Explain {
-                describe_alias,
-                analyze,
-                verbose,
-                query_plan,
-                estimate,
-                statement,
-                format,
-                options,
-            } => {
-                refuse(&[
-                    (*describe_alias != ast::DescribeAlias::Explain, "DESCRIBE"),
-                    (
-                        *verbose
-                            || *query_plan
-                            || *estimate
-                            || format.is_some()
-                            || options.is_some(),
-                        "an option of EXPLAIN other than ANALYZE",
-                    ),
-                ])?;
-                let query = match self.statement(statement)? {
-                    Statement::Query(query) => query,
-                    Statement::Update { rows, .. } | Statement::Delete { rows, .. } if !analyze => {
-                        let names = everview_plan::column_names(&rows).remove(&rows.digest());
-                        Query::new(rows, names.unwrap_or_default(), Vec::new())
-                    }
-                    Statement::Update { .. } | Statement::Delete { .. } => {
-                        return Err(Error::unsupported("EXPLAIN ANALYZE of a write"));
-                    }
-                    _ => {
-                        return Err(Error::unsupported(
-                            "EXPLAIN of anything but a query, UPDATE or DELETE",
-                        ));
-                    }
-                };
-                Ok(Statement::Explain { query, analyze: *analyze })
-            }
-            S::Insert(insert) => self.insert(insert),
-            S::Update(update) => self.update(update),
-            S::Delete(delete) => self.delete(delete),
-            S::Truncate(truncate) => self.truncate(truncate),
-            S::CreateTable(create) => self.create_table(create),
-            S::CreateView(create) => self.create_view(create),
-            S::CreateIndex(create) => self.create_index(create),
-            S::AlterTable(alter) => self.alter_table(alter),
-            S::Drop {
-                object_type,
-                if_exists,
-                names,
-                cascade,
-                restrict: _,
-                purge: false,
-                temporary: false,
-                table: None,
-            } => {
-                let names = names
-                    .iter()
-                    .map(|name| Ok(object_name(name)?.value.clone()))
-                    .collect::<Result<_>>()?;
-                let kind = match object_type {
-                    ObjectType::Index => {
-                        return Ok(Statement::DropIndex { names, if_exists: *if_exists });
-                    }
-                    ObjectType::Table => ObjectKind::Table,
-                    ObjectType::View => ObjectKind::View,
-                    ObjectType::MaterializedView => ObjectKind::MaterializedView,
-                    other => return Err(Error::unsupported(format!("DROP {other}"))),
-                };
-                Ok(Statement::Drop { kind, names, if_exists: *if_exists, cascade: *cascade })
-            }
-            // Every transaction is serializable, which satisfies any isolation level.
-            S::StartTransaction {
-                modes,
-                begin: _,
-                transaction: _,
-                modifier: None,
-                statements,
-                exception: None,
-                has_end_keyword: false,
-            } if statements.is_empty() => Ok(Statement::Begin {
-                read_only: modes
-                    .contains(&TransactionMode::AccessMode(TransactionAccessMode::ReadOnly)),
-            }),
-            S::Commit { chain: false, end: _, modifier: None } => Ok(Statement::Commit),
-            S::Rollback { chain: false, savepoint: None } => Ok(Statement::Rollback),
-            S::Rollback { chain: false, savepoint: Some(name) } => {
-                Ok(Statement::RollbackTo(key(&name.value)))
-            }
-            S::Savepoint { name } => Ok(Statement::Savepoint(key(&name.value))),
-            S::ReleaseSavepoint { name } => Ok(Statement::Release(key(&name.value))),
-            _ => Err(unsupported("statement", statement)),
-        }
-    }
-
-    fn create_table(&mut self, create: &ast::CreateTable) -> Result<Statement> {
+    pub fn create_table(&mut self, create: &ast::CreateTable) -> Result<Statement> {
         refuse_table_options(create)?;
         check_modes(create.or_replace, create.if_not_exists)?;
         let name = object_name(&create.name)?.value.clone();
@@ -215,7 +108,7 @@ impl Binder<'_> {
         Ok(ColumnDefinition { field: Field::new(&column.name.value, ty), not_null, default })
     }
 
-    fn create_view(&mut self, create: &ast::CreateView) -> Result<Statement> {
+    pub fn create_view(&mut self, create: &ast::CreateView) -> Result<Statement> {
         let ast::CreateView {
             or_alter,
             or_replace,

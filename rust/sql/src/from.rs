@@ -1,10 +1,12 @@
-//! The `FROM` clause: tables, subqueries and their aliases.
+//! The `FROM` clause: tables, table functions, subqueries and their aliases.
 
 use everview_expr::{Error, Result};
 use everview_plan::builder;
 use everview_plan::{Query, Source};
 use recursive::recursive;
-use sqlparser::ast::{self, Ident, TableAlias, TableFactor, TableWithJoins};
+use sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, Ident, TableAlias, TableFactor, TableWithJoins,
+};
 
 use crate::binder::Binder;
 use crate::joins::{Condition, Kind, join_kind};
@@ -12,7 +14,7 @@ use crate::pivot_syntax::Clauses;
 use crate::queries::Selection;
 use crate::scope::{Relation, Scope};
 use crate::stage::keep_columns;
-use crate::syntax::{Placed, named, object_name, refuse, unsupported};
+use crate::syntax::{Placed, key, named, object_name, refuse, unsupported};
 
 const MAX_TABLES: usize = 2_000;
 
@@ -120,6 +122,43 @@ impl Binder<'_> {
             }
             _ => Err(unsupported("table expression", table)),
         }
+    }
+
+    fn table_function(
+        &mut self,
+        name: &Ident,
+        args: &[FunctionArg],
+        with_ordinality: bool,
+        alias: Option<&TableAlias>,
+    ) -> Result<Relation> {
+        let function = key(&name.value);
+        if let Some(rows) = self.file_function(&function, args)? {
+            refuse(&[(with_ordinality, "WITH ORDINALITY")])?;
+            return aliased(rows, &function, alias);
+        }
+        let args = args.iter().map(|arg| match arg {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
+            _ => Err(unsupported("argument", arg)),
+        });
+        let args = args.collect::<Result<Vec<_>>>();
+        if let Ok(args) = &args
+            && let Some(rows) = self.catalog_function(name, args)?
+        {
+            refuse(&[(with_ordinality, "WITH ORDINALITY")])?;
+            return aliased(rows, &function, alias);
+        }
+        if !matches!(function.as_str(), "range" | "generate_series" | "unnest") {
+            return Err(unsupported("table function", name));
+        }
+        let args = args?;
+        let mut rows = self.elements(&function, &args, with_ordinality)?;
+        let is_named_after_alias = alias.filter(|alias| alias.columns.is_empty());
+        if let Some(alias) = is_named_after_alias {
+            rows.names[0].clone_from(&alias.name.value);
+        }
+        let mut relation = aliased(rows, &function, alias)?;
+        relation.scope.0[0].synonym = is_named_after_alias.map(|_| function);
+        Ok(relation)
     }
 
     pub fn source(&self, name: &Ident) -> Result<Source> {

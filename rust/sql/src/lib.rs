@@ -16,6 +16,7 @@ mod ctes;
 mod declarations;
 mod definitions;
 mod dialect;
+mod dispatch;
 mod expressions;
 mod files;
 mod from;
@@ -50,8 +51,8 @@ mod wildcards;
 mod windows;
 mod writes;
 
-pub use binder::{bind, bind_expression};
 pub use declarations::{declared_views, defined_view};
+pub use dispatch::{bind, bind_expression};
 pub use names::quoted;
 pub use outline::{Outlined, outline};
 pub use parser::{Parsed, parse};

@@ -1,57 +1,18 @@
-//! Rows from lists: the table functions, and `unnest` in a select list.
+//! Rows from lists: `unnest` in a select list or in `FROM`, `range` and `generate_series`.
 
 use everview_expr::{DigestWriter, Error, Expr, Operand, Result, Type, Value, build, constant};
 use everview_plan::{SortKey, builder};
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableAlias};
+use sqlparser::ast::{self};
 
 use crate::binder::{Binder, Frame, Slot};
 use crate::calls::Call;
-use crate::from::aliased;
 use crate::nested::struct_fields;
 use crate::queries::Selection;
-use crate::scope::Relation;
 use crate::select::Item;
 use crate::stage::{Stage, keep_columns};
 use crate::syntax::{key, refuse, unsupported};
 
 impl Binder<'_> {
-    pub fn table_function(
-        &mut self,
-        name: &ast::Ident,
-        args: &[FunctionArg],
-        with_ordinality: bool,
-        alias: Option<&TableAlias>,
-    ) -> Result<Relation> {
-        let function = key(&name.value);
-        if let Some(rows) = self.file_function(&function, args)? {
-            refuse(&[(with_ordinality, "WITH ORDINALITY")])?;
-            return aliased(rows, &function, alias);
-        }
-        let args = args.iter().map(|arg| match arg {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
-            _ => Err(unsupported("argument", arg)),
-        });
-        let args = args.collect::<Result<Vec<_>>>();
-        if let Ok(args) = &args
-            && let Some(rows) = self.catalog_function(name, args)?
-        {
-            refuse(&[(with_ordinality, "WITH ORDINALITY")])?;
-            return aliased(rows, &function, alias);
-        }
-        if !matches!(function.as_str(), "range" | "generate_series" | "unnest") {
-            return Err(unsupported("table function", name));
-        }
-        let args = args?;
-        let mut rows = self.elements(&function, &args, with_ordinality)?;
-        let is_named_after_alias = alias.filter(|alias| alias.columns.is_empty());
-        if let Some(alias) = is_named_after_alias {
-            rows.names[0].clone_from(&alias.name.value);
-        }
-        let mut relation = aliased(rows, &function, alias)?;
-        relation.scope.0[0].synonym = is_named_after_alias.map(|_| function);
-        Ok(relation)
-    }
-
     /// One row for each element of the list that `function` makes, in the list's order unless it
     /// depends on an outer row.
     pub fn elements(

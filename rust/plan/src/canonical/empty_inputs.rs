@@ -9,7 +9,7 @@
 
 use everview_expr::Expr;
 
-use super::bottom_up;
+use crate::traverse::bottom_up;
 use crate::{JoinKind, Node, Plan};
 
 pub(super) fn rewrite(plan: Plan) -> Plan {

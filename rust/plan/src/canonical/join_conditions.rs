@@ -5,12 +5,13 @@
 //! (a.x = 1 AND b.y = 2) OR (a.x = 3 AND b.z)    =>   also a.x = 1 OR a.x = 3, b.y = 2 OR b.z
 //! ```
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use everview_expr::{Comparison, Expr, Op, conjuncts};
+use everview_expr::{Expr, Op, conjuncts};
 
 use super::conjuncts::{lenient, merge};
 use crate::condition::{Equality, all, any, ordered_sides};
+use crate::equal_columns::{Classes, equated_columns};
 use crate::{Node, Plan};
 
 /// Which input each column of a join comes from.
@@ -78,43 +79,6 @@ impl Layout {
         });
         Some(self.localize(&any(branches.collect::<Option<_>>()?), input))
     }
-}
-
-/// Sets of numbers, each named by its least member.
-#[derive(Default)]
-pub(crate) struct Classes(BTreeMap<usize, usize>);
-
-impl Classes {
-    pub fn least(&self, mut member: usize) -> usize {
-        while let Some(&lesser) = self.0.get(&member) {
-            member = lesser;
-        }
-        member
-    }
-
-    pub fn unite(&mut self, (a, b): (usize, usize)) {
-        let (a, b) = (self.least(a), self.least(b));
-        if a != b {
-            self.0.insert(a.max(b), a.min(b));
-        }
-    }
-
-    /// The classes of more than one member, each in ascending order, by their names.
-    pub fn members(&self) -> BTreeMap<usize, Vec<usize>> {
-        let mut classes = BTreeMap::new();
-        for &member in self.0.keys() {
-            let least = self.least(member);
-            classes.entry(least).or_insert_with(|| vec![least]).push(member);
-        }
-        classes
-    }
-}
-
-/// The columns of `a = b`, if one can stand for the other wherever that is true.
-pub(crate) fn equated_columns(condition: &Expr) -> Option<(usize, usize)> {
-    let equality = Equality::of(condition, |_, _| true)?;
-    let columns = (equality.left.as_column()?, equality.right.as_column()?);
-    (equality.comparison == Comparison::Eq && equality.is_exact()).then_some(columns)
 }
 
 /// The column that `condition` compares with literals.

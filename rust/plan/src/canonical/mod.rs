@@ -26,16 +26,15 @@ mod thresholds;
 mod tighten_joins;
 mod validate;
 
-use everview_expr::{Digest, Error, Result};
-use foldhash::{HashMap, HashMapExt};
+use everview_expr::{Error, Result};
 
 use self::budget::Budget;
 pub(crate) use self::empty_inputs::is_empty_after_empty_round;
 pub use self::fuse::is_small;
-pub(crate) use self::join_conditions::{Classes, equated_columns};
 pub(crate) use self::rank_filters::only_looks_back;
 pub(crate) use self::validate::fault;
 use crate::Plan;
+use crate::traverse::bottom_up;
 
 type Rewrite = fn(&Plan, Budget) -> Result<Plan>;
 
@@ -82,14 +81,4 @@ pub fn canonicalize(plan: &Plan) -> Result<Plan> {
         }
     }
     Ok(current)
-}
-
-/// Applies `rule` once to each distinct subplan, after its inputs.
-pub(crate) fn bottom_up(root: &Plan, mut rule: impl FnMut(Plan) -> Plan) -> Plan {
-    let mut done: HashMap<Digest, Plan> = HashMap::new();
-    for plan in root.subplans() {
-        let rewritten = rule(plan.map_inputs(|input| done[&input.digest()].clone()));
-        done.insert(plan.digest(), rewritten);
-    }
-    done[&root.digest()].clone()
 }

@@ -18,9 +18,10 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::conjuncts::normalize;
 use super::fuse::selected;
-use super::join_conditions::{Classes, Layout, equated_columns};
+use super::join_conditions::Layout;
 use super::self_joins;
 use crate::condition::compare;
+use crate::equal_columns::{Classes, equated_columns};
 use crate::{AggregateCall, JoinKind, Node, Plan, SortKey, WindowCall};
 
 pub(super) fn rewrite(root: &Plan) -> Plan {

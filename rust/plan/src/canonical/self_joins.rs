@@ -8,8 +8,9 @@ use std::collections::BTreeSet;
 
 use everview_expr::{Digest, DigestWriter, Expr, simplify};
 
-use super::join_conditions::{Classes, Layout, equated_columns};
+use super::join_conditions::Layout;
 use crate::Plan;
+use crate::equal_columns::{Classes, equated_columns};
 
 /// A name for each input. `on` and `uses` read the inputs side by side; each use has a number that
 /// says what it is for.

@@ -16,11 +16,11 @@ use everview_expr::{Digest, Expr, Op, rejects_nulls};
 use foldhash::HashMap;
 use recursive::recursive;
 
-use super::bottom_up;
 use super::conjuncts::merge;
 use super::fuse::{can_inline, fused};
 use crate::compose::substitute;
 use crate::condition::{is_null, not};
+use crate::traverse::bottom_up;
 use crate::{JoinKind, Node, Plan};
 
 /// The results of `tighten`, without which every join of a chain would walk all those beneath it.

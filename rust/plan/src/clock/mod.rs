@@ -8,7 +8,7 @@ mod maps;
 
 use everview_expr::{Expr, Field, Type};
 
-use crate::canonical::bottom_up;
+use crate::traverse::bottom_up;
 use crate::{Node, Plan};
 
 /// The hidden table whose one row holds the time. No name that users store has capitals.

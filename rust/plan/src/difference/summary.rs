@@ -8,7 +8,7 @@ use everview_expr::{Digest, DigestWriter, Expr, Op, Type, Value, commutes};
 use foldhash::HashMap;
 
 use super::excerpt;
-use crate::canonical::{Classes, equated_columns};
+use crate::equal_columns::{Classes, equated_columns};
 use crate::print::{clause, is_term, sort_keys};
 use crate::{JoinKind, Node, Plan, Query, SortKey};
 
