@@ -1,7 +1,8 @@
 //! Kernels for comparisons, `IN` lists and comparison keys.
 //!
 //! Order is total: the zeros are equal, NaN equals NaN and is greatest, and intervals compare by
-//! their length. Lists and structs compare item by item, a NULL item being greatest. An `IN` list is searched through a set that is built once.
+//! their length. Lists and structs compare item by item, a NULL item being greatest. An `IN` list
+//! is searched through a set that is built once.
 
 use std::borrow::Cow;
 

@@ -3,6 +3,8 @@
 //! A [`Term`] is an expression over column names. A [`Frame`] method resolves terms against its
 //! columns and calls the constructors that SQL calls, so that a chain and its SQL twin coerce,
 //! refuse and hash alike. Names, arguments and arithmetic are Polars'; NULLs and types are SQL's.
+//!
+//! This crate is private to everview: its interface may change in any release.
 
 mod asof;
 mod chain;

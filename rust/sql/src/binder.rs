@@ -21,7 +21,7 @@ pub(crate) struct Binder<'a> {
     pub catalog: &'a dyn Catalog,
     pub parameters: HashMap<String, (Value, Type)>,
     /// What stands for those parameters whose values come later.
-    pub slots: HashMap<String, Expr>,
+    pub parameter_slots: HashMap<String, Expr>,
     /// The enclosing queries, outermost first. A frame's level is its index plus one.
     pub frames: Vec<Frame>,
     /// The visible `WITH` queries, innermost last.
@@ -160,11 +160,11 @@ fn fields(value: Operand, names: &[Ident]) -> Result<Operand> {
 
 impl<'a> Binder<'a> {
     pub fn new(catalog: &'a dyn Catalog, parameters: HashMap<String, (Value, Type)>) -> Self {
-        let (slots, frames, ctes) = Default::default();
+        let (parameter_slots, frames, ctes) = Default::default();
         Self {
             catalog,
             parameters,
-            slots,
+            parameter_slots,
             frames,
             ctes,
             recursions: 0,

@@ -99,12 +99,12 @@ pub(crate) fn respell_replacement(tokens: &mut Vec<TokenWithSpan>) -> Result<Opt
     if !words.take(&["create", "replacement"]) {
         return Ok(None);
     }
-    let is_materializes = words.take(&["materialized", "view"]);
+    let states_kind_first = words.take(&["materialized", "view"]);
     let name_start = tokens.len() - words.0.len();
     words.name()?;
     let name_end = tokens.len() - words.0.len();
     words.require(&["for"])?;
-    if !words.take(&["materialized", "view"]) && !is_materializes {
+    if !words.take(&["materialized", "view"]) && !states_kind_first {
         return words.expected("MATERIALIZED VIEW");
     }
     let view = words.name()?;

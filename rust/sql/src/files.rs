@@ -53,7 +53,8 @@ impl Binder<'_> {
         if name.quote_style != Some('\'') || !name.value.contains('.') {
             return Ok(None);
         }
-        let rows = self.files(vec![text("function", "FROM"), text("path", &name.value)]);
+        let rows =
+            self.files(vec![text_argument("function", "FROM"), text_argument("path", &name.value)]);
         let file = name.value.rsplit('/').next().unwrap_or_default();
         Ok(Some((rows.at(name)?, file.split('.').next().unwrap_or_default())))
     }
@@ -63,7 +64,8 @@ impl Binder<'_> {
         let mut arguments = self.file_arguments("COPY", &copy.path, options)?;
         match &copy.subject {
             Subject::Into(table, columns) => self.insert_named(table, columns, |binder, fields| {
-                let types = fields.iter().map(|field| text(&field.name, &field.ty.to_string()));
+                let types =
+                    fields.iter().map(|field| text_argument(&field.name, &field.ty.to_string()));
                 arguments.push(("into".into(), build::struct_pack(types.collect())?.into()));
                 binder.files(arguments)
             }),
@@ -81,7 +83,7 @@ impl Binder<'_> {
         options: Vec<(&Ident, &ast::Expr)>,
     ) -> Result<Arguments> {
         let path = self.constant(path, "the path of a file")?;
-        let mut arguments = vec![text("function", function), ("path".into(), path)];
+        let mut arguments = vec![text_argument("function", function), ("path".into(), path)];
         for (name, value) in options {
             let option = key(&name.value);
             if OWN_ARGUMENTS.contains(&option.as_str()) {
@@ -91,7 +93,7 @@ impl Binder<'_> {
                 return Err(Error::plan(format!("the option {option} is given twice"))).at(name);
             }
             arguments.push(match value {
-                ast::Expr::Identifier(word) => text(&option, &word.value),
+                ast::Expr::Identifier(word) => text_argument(&option, &word.value),
                 value => (option, self.constant(value, "an option of a file")?),
             });
         }
@@ -117,7 +119,7 @@ fn option(arg: &FunctionArg) -> Result<(&Ident, &ast::Expr)> {
     }
 }
 
-fn text(name: &str, value: &str) -> (String, Operand) {
+fn text_argument(name: &str, value: &str) -> (String, Operand) {
     (name.to_owned(), Expr::literal(Value::Text(value.into()), Type::Text).into())
 }
 

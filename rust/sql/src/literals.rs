@@ -139,7 +139,7 @@ impl Binder<'_> {
                 Ok(Expr::literal(Value::Blob(bytes), Type::Blob).into())
             }
             ast::Value::Placeholder(name) if name.starts_with('$') => {
-                if let Some(slot) = self.slots.get(&name[1..]) {
+                if let Some(slot) = self.parameter_slots.get(&name[1..]) {
                     return Ok(Operand { expr: slot.clone(), literal: true });
                 }
                 let (value, ty) =

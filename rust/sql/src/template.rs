@@ -105,7 +105,7 @@ impl Reusable {
             Binder::new(catalog, parameter_values(&self.parsed.placeholders, parameters).ok()?);
         for (number, (key, given)) in self.parameters.keys().zip(shape.0).enumerate() {
             if let Given::Slot(ty, _) = given {
-                binder.slots.insert(key.clone(), slots::slot(number, ty));
+                binder.parameter_slots.insert(key.clone(), slots::slot(number, ty));
             }
         }
         let statement = binder.statement(tree).ok()?;
@@ -126,7 +126,7 @@ impl Reusable {
         let has_order =
             matches!(statement, Statement::Insert { .. }) && plan.subplans().iter().any(is_union);
         let canonical = canonicalize(plan).ok().filter(|canonical| {
-            let is_as_good = |filled: Plan| outline(&filled) == outline(&expected);
+            let is_as_good = |filled: Plan| skeleton(&filled) == skeleton(&expected);
             !has_order && is_right(canonical).is_some_and(is_as_good)
         });
         // One row of `VALUES` needs no rewrite, and fusing its maps would hide that it is right.
@@ -186,9 +186,9 @@ fn width(number: i128) -> u32 {
 
 /// What a plan's cost rests on: its operators other than maps, and what filters each scan.
 #[derive(PartialEq)]
-struct Outline(HashMap<(std::mem::Discriminant<Node>, usize), usize>);
+struct Skeleton(HashMap<(std::mem::Discriminant<Node>, usize), usize>);
 
-fn outline(plan: &Plan) -> Outline {
+fn skeleton(plan: &Plan) -> Skeleton {
     let mut counts = HashMap::new();
     for plan in plan.subplans() {
         let conditions = match plan.node() {
@@ -200,7 +200,7 @@ fn outline(plan: &Plan) -> Outline {
         };
         *counts.entry((std::mem::discriminant(plan.node()), conditions)).or_default() += 1;
     }
-    Outline(counts)
+    Skeleton(counts)
 }
 
 /// Finds how each placeholder is used. A parent is visited before its operands.
