@@ -118,3 +118,10 @@ def test_errors_name_the_cause(db, query, message):
     db.sql("CREATE TABLE t (x INT)")
     with pytest.raises(ev.PlanError, match=message):
         db.sql(query)
+
+
+@pytest.mark.parametrize("query", ["PIVOT t", "PIVOT t ORDER BY x", "FROM (UNPIVOT t)"])
+def test_a_pivot_needs_a_clause(db, query):
+    db.sql("CREATE TABLE t (x INT)")
+    with pytest.raises(ev.ParseError, match="PIVOT needs ON"):
+        db.sql(query)

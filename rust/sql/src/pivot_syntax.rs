@@ -3,6 +3,7 @@
 //! The clauses are wrapped in the one form that it does read, `source PIVOT (f() FOR f IN (…))`, with a
 //! marker in front. The dialect reads them on meeting the marker, and leaves them as a tuple of lists.
 
+use everview_expr::{Error, ErrorKind, Result};
 use sqlparser::ast::{Expr, Ident, InTarget, PivotValueSource};
 use sqlparser::dialect::Dialect;
 use sqlparser::dialect::Precedence;
@@ -12,6 +13,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::Syntax;
 use crate::rewrites::marker;
+use crate::syntax::position;
 use crate::tokens::{is_any_word, is_word};
 
 /// How far a pivot has been read at one depth of parentheses.
@@ -27,7 +29,7 @@ enum State {
     Suffix,
 }
 
-pub(crate) fn wrap_pivots(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+pub(crate) fn wrap_pivots(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
     let (mut state, mut enclosing) = (State::Outside, Vec::new());
     let mut result = Vec::with_capacity(tokens.len());
     let mut tokens = tokens.into_iter();
@@ -44,6 +46,11 @@ pub(crate) fn wrap_pivots(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             State::Source(kind) if is_any_word(&token, &["on", "using", "group"]) => {
                 add(opening(kind));
                 state = State::Clauses;
+            }
+            State::Source(kind) if ends_clauses => {
+                let clauses = if kind == "PIVOT" { "ON, USING or GROUP BY" } else { "ON" };
+                let message = format!("syntax error: {kind} needs {clauses}");
+                return Err(Error::new(ErrorKind::Parse, message).at(position(span.start)));
             }
             State::Clauses if ends_clauses => {
                 add(vec![Token::RParen, Token::RParen]);
@@ -71,7 +78,7 @@ pub(crate) fn wrap_pivots(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         }
         result.push(token);
     }
-    result
+    Ok(result)
 }
 
 /// Whether a source follows, and not the clauses that come after one.

@@ -7,6 +7,7 @@
 //! - `IN` before anything but a parenthesis becomes an ordinary operator.
 //! - A [`marker`] asks the dialect to read what follows by a rule of its own.
 
+use everview_expr::Result;
 use sqlparser::ast;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -18,7 +19,7 @@ use crate::tokens::{is_any_word, is_word};
 const MARK: char = '`';
 const RULE: char = '[';
 
-pub(crate) fn rewrite(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+pub(crate) fn rewrite(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
     mark_asof_joins(&mut tokens);
     move_null_treatments(&mut tokens);
     wrap_pivots(move_exclusions(respell_containment(respell_shows(tokens))))

@@ -90,7 +90,7 @@ pub(crate) fn statements(text: &str) -> Result<(Vec<Vec<TokenWithSpan>>, Placeho
         tokens.extend(end.map(|end| TokenWithSpan::new(Token::EOF, Span::new(end, end))));
         end.is_some()
     });
-    Ok((statements.into_iter().map(rewrite).collect(), placeholders))
+    Ok((statements.into_iter().map(rewrite).collect::<Result<_>>()?, placeholders))
 }
 
 /// Whether `token` is `word`, unquoted and in any case.
