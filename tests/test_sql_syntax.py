@@ -125,3 +125,8 @@ def test_a_pivot_needs_a_clause(db, query):
     db.sql("CREATE TABLE t (x INT)")
     with pytest.raises(ev.ParseError, match="PIVOT needs ON"):
         db.sql(query)
+
+
+def test_a_column_may_be_called_pivot(db):
+    query = "SELECT 2 AS pivot UNION ALL SELECT 1 AS unpivot ORDER BY 1"
+    assert db.sql(query).rows() == [(1,), (2,)]

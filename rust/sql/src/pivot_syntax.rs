@@ -16,6 +16,9 @@ use crate::rewrites::marker;
 use crate::syntax::position;
 use crate::tokens::{is_any_word, is_word};
 
+/// The words that may follow the body of a query.
+const QUERY_ENDINGS: &[&str] = &["order", "limit", "offset", "union", "except", "intersect"];
+
 /// How far a pivot has been read at one depth of parentheses.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
@@ -39,8 +42,8 @@ pub(crate) fn wrap_pivots(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
         let mut add = |added: Vec<Token>| {
             result.extend(added.into_iter().map(|added| TokenWithSpan::new(added, span)))
         };
-        let ends_clauses = matches!(token.token, Token::RParen | Token::EOF)
-            || is_any_word(&token, &["order", "limit", "offset", "union", "except", "intersect"]);
+        let ends_clauses =
+            matches!(token.token, Token::RParen | Token::EOF) || is_any_word(&token, QUERY_ENDINGS);
         match state {
             _ if is_name => {}
             State::Source(kind) if is_any_word(&token, &["on", "using", "group"]) => {
@@ -88,7 +91,11 @@ fn is_statement(rest: &[TokenWithSpan]) -> bool {
         (Token::LParen, Some(first)) => {
             is_any_word(first, &["select", "from", "with", "values", "pivot", "unpivot"])
         }
-        (Token::Word(_), Some(first)) => !is_any_word(first, &["include", "exclude", "from"]),
+        (Token::Word(_), Some(first)) => {
+            // A clause of the query follows a column that is called `pivot`.
+            !is_any_word(first, &["include", "exclude", "from", "where", "group", "having"])
+                && !is_any_word(first, QUERY_ENDINGS)
+        }
         _ => false,
     }
 }
