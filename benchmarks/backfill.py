@@ -27,6 +27,7 @@ def main() -> None:
         tpch_tables.generate(folder, args.scale)
         for db in (alone, paired):
             tpch_tables.load(db, folder)
+        rows = tpch_tables.first_rows(folder)
         for table in tpch_tables.KEYS:
             duck.read_parquet(str(folder / f"{table}.parquet")).create(table)
 
@@ -34,14 +35,15 @@ def main() -> None:
         return [
             seconds(lambda: duck.sql(query).to_arrow_table()),
             seconds(lambda: paired.sql(query).to_arrow()),
-            *(tpch_tables.backfill_seconds(db, query) for db in (alone, paired)),
+            *(tpch_tables.backfill(db, query, rows)[0] for db in (alone, paired)),
         ]
 
     print(f"{'ms':<6}{'DuckDB':>12}{'one-off':>12}{'1 thread':>12}{'2 threads':>12}")
     times = []
     for number in tpch_tables.NUMBERS:
-        query = tpch_tables.query(number)
+        query = tpch_tables.query(number, args.scale)
         check(f"Q{number}", paired.sql(query).rows(), duck, query)
+        check(f"Q{number}'s view", tpch_tables.backfill(paired, query, rows)[1], duck, query)
         rounds = map(timed, [query] * args.rounds)
         times.append([min(each) for each in zip(*rounds, strict=True)])
         print(f"Q{number:<5}" + "".join(f"{1e3 * each:12.1f}" for each in times[-1]), flush=True)

@@ -19,7 +19,7 @@ from measure import command_line, in_turns, report, scaled, seconds
 
 import everview as ev
 
-COMMITS = 1_000_000
+COMMITS, ROUNDS = 1_000_000, 15
 
 
 def maintained(tables: shapes.Tables, shape: str) -> ev.Database:
@@ -43,7 +43,8 @@ def corrections(deliveries: pa.Table, count: int) -> Iterator[dict[str, object]]
 
 
 def round_trip(tables: shapes.Tables, calls: int) -> None:
-    db, duck = maintained(tables, "sum_avg"), in_duckdb(tables, threads=1)
+    db = maintained(tables, "sum_avg")
+    ducks = [in_duckdb(tables, threads) for threads in (1, 2)]
     table, view = db.table("deliveries"), db.view("v")
     ids = itertools.count(len(tables["deliveries"]))
 
@@ -51,16 +52,17 @@ def round_trip(tables: shapes.Tables, calls: int) -> None:
         return seconds(lambda: [(write([row]), view.get(route=row["route"])) for row in rows])
 
     rows = corrections(tables["deliveries"], 2 * 15 * calls)
-    insert, upsert, theirs = in_turns(
+    insert, upsert, theirs, paired = in_turns(
         lambda: trial(table.insert, [next(rows) | {"id": next(ids)} for _ in range(calls)]) / calls,
         lambda: trial(table.upsert, [next(rows) for _ in range(calls)]) / calls,
-        partial(recomputation, duck, shapes.QUERIES["sum_avg"]),
+        *(partial(recomputation, duck, shapes.QUERIES["sum_avg"]) for duck in ducks),
         rounds=15,
     )
     verify(db, "sum_avg")
     report("DuckDB recomputes sum_avg, µs", theirs * 1e6)
+    report("  with two threads", paired * 1e6)
     report("a dict in and a get out, µs", insert * 1e6)
-    report("  times faster than DuckDB", theirs / insert, at_least=300)
+    report("  times faster than DuckDB with one thread", theirs / insert, at_least=300)
     report("the same where the dict replaces a row, µs", upsert * 1e6)
 
 
@@ -69,24 +71,40 @@ def decay(tables: shapes.Tables, shape: str, commits: int) -> None:
     new, worn = maintained(tables, shape), maintained(tables, shape)
     table, deliveries = worn.table("deliveries"), tables["deliveries"]
 
-    def one_row(db: ev.Database) -> Callable[[], float]:
-        rows = shapes.victims(db["deliveries"].to_arrow(), min(100, len(deliveries) // 50))
+    def one_row(db: ev.Database, rows: pa.Table) -> float:
         singles = [rows.take([n]) for n in range(len(rows))]
-        return partial(mean_change, db.table("deliveries"), ["id"], db.view("v"), singles)
+        return mean_change(db.table("deliveries"), ["id"], db.view("v"), singles)
+
+    def each_once(db: ev.Database) -> Callable[[], float]:
+        """Each round has other rows, since one that was put back is no longer in the worn state."""
+        size = min(100, len(deliveries) // 50)
+        rows = shapes.victims(db["deliveries"].to_arrow(), ROUNDS * size)
+        starts = iter(range(0, len(rows), size))
+        return lambda: one_row(db, rows.slice(next(starts), size))
 
     fifth, ranked = len(deliveries) // 5, shapes.dearest_first(deliveries)
     for keys in ranked.slice(0, fifth).select(["id"]).to_batches(1000):
         table.delete(keys)
-    before, after = in_turns(one_row(new), one_row(worn))
+    before, after = in_turns(each_once(new), each_once(worn), rounds=ROUNDS)
     report(f"{shape}: a one-row change, µs", before * 1e6)
     report("  once the largest fifth is deleted, times that", after / before, at_most=2)
 
     # Route 0 passes the filter, and every other fee is a new maximum, so each view changes.
     hot = ranked.slice(fifth, 1).to_pylist()[0] | {"route": 0}
-    for n in range(commits):
-        table.upsert([hot | {"fee": shapes.FEES + n if n % 2 else n % shapes.FEES}])
-    before, after = in_turns(one_row(new), one_row(worn))
+    updates = itertools.count()
+
+    def update(db: ev.Database, times: int) -> float:
+        fees = [
+            shapes.FEES + n if n % 2 else n % shapes.FEES for n in itertools.islice(updates, times)
+        ]
+        upsert = db.table("deliveries").upsert
+        return seconds(lambda: [upsert([hot | {"fee": fee}]) for fee in fees])
+
+    update(worn, commits)
+    before, after = in_turns(each_once(new), each_once(worn), rounds=ROUNDS)
     report(f"  after {commits:,} updates to one key, times that", after / before, at_most=2)
+    before, after = in_turns(partial(update, new, 100), partial(update, worn, 100))
+    report("  and an update of that key, times one in a new table", after / before, at_most=2)
     verify(worn, shape)
 
 
@@ -105,15 +123,16 @@ def tail(tables: shapes.Tables, shape: str, commits: int) -> None:
 
 
 def importing(rounds: int) -> None:
-    def trial(module: str) -> float:
-        code = (
-            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-        )
+    def trial(statement: str) -> float:
+        code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
         return float(subprocess.check_output([sys.executable, "-c", code]))
 
-    ours, theirs = in_turns(partial(trial, "everview"), partial(trial, "pyarrow"), rounds=rounds)
+    # The package loads its parts on first use, so the import alone would hide a slow start.
+    statements = ["import everview", "import everview; everview.connect()", "import pyarrow"]
+    ours, connected, theirs = in_turns(*(partial(trial, it) for it in statements), rounds=rounds)
     report("import everview, ms", ours * 1e3)
     report("  times import pyarrow", ours / theirs, at_most=1.5)
+    report("  with a first connect, times import pyarrow", connected / theirs)
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import tpch_tables
+from engines import check
 from measure import command_line, peak_megabytes, report, resident_megabytes
 
 import everview as ev
@@ -28,11 +29,16 @@ def main() -> None:
         tpch_tables.generate(folder, scale)
         streams = (tpch_tables.stream(folder, table) for table in tpch_tables.KEYS)
         arrow = sum(batch.nbytes for stream in streams for batch in stream) / 1e6
-        before = held_megabytes()
+        rows, before = tpch_tables.first_rows(folder), held_megabytes()
         tpch_tables.load(db, folder)
-    loaded = held_megabytes() - before
-    views = [db.create_view(f"q{n}", tpch_tables.query(n)) for n in tpch_tables.NUMBERS]
-    held = held_megabytes() - before
+        loaded = held_megabytes() - before
+        queries = {f"q{n}": tpch_tables.query(n, scale) for n in tpch_tables.NUMBERS}
+        views = [db.create_view(name, query) for name, query in queries.items()]
+        tpch_tables.change_each(db, rows)
+        held, peak = held_megabytes() - before, peak_megabytes() - before
+        duck = tpch_tables.in_duckdb(folder)
+        for name, query in queries.items():
+            check(name, db[name].rows(), duck, query)
 
     for view in views:
         report(f"state of {view.name}, shared parts included, MB", view.status.state_bytes / 1e6)
@@ -40,7 +46,7 @@ def main() -> None:
     report("tables in Arrow, MB", arrow)
     report("resident with the tables, MB", loaded)
     report("resident with the tables and views, MB", held)
-    report("peak on the way, MB", peak_megabytes() - before)
+    report("peak on the way, MB", peak)
     report("tables and views, over the tables in Arrow", held / arrow, at_most=3)
 
 

@@ -27,6 +27,7 @@ from measure import command_line, report, scaled
 HERE = Path(__file__).parent
 RESULTS = HERE / "results" / "peers.json"
 BATCH = 1000
+WRONG = "wrong answer"
 HEADINGS = ["one row, µs", "batch, µs", "backfill, ms", "with load"]
 
 
@@ -88,8 +89,8 @@ def write_workload(folder: Path, tables: shapes.Tables, effort: Effort, batch: i
         for weight in (-1, 1)
         for rows in phase
     ]
-    # Without this the tables would end as they began, and ignoring every step would pass the check.
-    steps.append((-1, 0, batches[0][1]))
+    # Some rows end deleted and others put back, so that ignoring either kind fails the check.
+    steps += [(-1, 0, batches[0][1]), (1, batches[0][1] // 2, batches[0][1])]
     files = tables | {
         "victims": shapes.victims(tables["deliveries"], batches[-1][1]),
         "steps": pa.table(list(zip(*steps, strict=True)), names=["weight", "start", "stop"]),
@@ -106,7 +107,7 @@ def costs_of(output: dict[str, Any], effort: Effort) -> Costs:
     if "recomputation" in output:
         return Costs(*[output["recomputation"]] * 4)
     seconds, load = output["seconds"], output.get("load", 0)
-    backfill, changes, singles = sum(seconds[:3]), seconds[3:-1], 2 * effort.singles
+    backfill, changes, singles = sum(seconds[:3]), seconds[3:-2], 2 * effort.singles
     one_row, batch = statistics.mean(changes[:singles]), statistics.mean(changes[singles:])
     return Costs(one_row, batch, backfill, load + backfill)
 
@@ -141,7 +142,7 @@ def race(field: dict[str, Contender], names: list[str], rows: int) -> Results:
                 if who == "everview":
                     raise
                 print(f"{who} on {shape}: {failure}", file=sys.stderr)
-                return "wrong answer" if isinstance(failure, AssertionError) else "failed"
+                return WRONG if isinstance(failure, AssertionError) else "failed"
 
         for shape in names:
             runs = {who: [] for who in field}
@@ -157,8 +158,8 @@ def race(field: dict[str, Contender], names: list[str], rows: int) -> Results:
 
 
 def median(runs: list[Costs | str]) -> Costs | str:
-    if isinstance(runs[0], str):
-        return runs[0]
+    if reasons := [run for run in runs if isinstance(run, str)]:
+        return reasons[0]
     return Costs(*(statistics.median(getattr(r, f.name) for r in runs) for f in fields(Costs)))
 
 
@@ -183,6 +184,9 @@ def compare(results: Results) -> None:
             if isinstance(theirs.get(shape), Costs)
         }
 
+    for peer in ("dbsp", "differential"):
+        if reasons := {it for it in results.get(peer, {}).values() if isinstance(it, str)}:
+            print(f"the targets against {peer} ({', '.join(sorted(reasons))}): MISSED")
     labels = {"one_row": "one row", "batch": "a batch", "backfill": "backfill"}
     labels["load_and_backfill"] = "load and backfill"
     # dbsp keeps the table, so it is matched with our load too. differential-dataflow does not.
@@ -211,13 +215,14 @@ def main() -> None:
     parser.add_argument("--shape", nargs="+", choices=shapes.QUERIES, default=list(shapes.QUERIES))
     parser.add_argument("--circuits", type=Path, default=circuits, help="the Rust peers' program")
     parser.add_argument("--python", type=Path, default=python, help="with Pathway and Turso")
-    parser.add_argument("--save", type=Path, default=RESULTS, help="for chart.py")
+    parser.add_argument("--save", type=Path, default=RESULTS, help="for docs/draw_peers.py")
     args = parser.parse_args()
     field = contenders(args.circuits, args.python)
     rows = scaled(shapes.ROWS, args.scale, at_least=1000)
     results = race({who: field[who] for who in args.only}, args.shape, rows)
     compare(results)
     save(results, rows, args.save)
+    sys.exit(any(WRONG in outcomes.values() for outcomes in results.values()))
 
 
 if __name__ == "__main__":

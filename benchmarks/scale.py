@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import tpch_tables
+from engines import check
 from measure import command_line, peak_megabytes, report, seconds
 
 import everview as ev
@@ -21,12 +22,17 @@ ROUNDS = 3
 
 def backfills(scale: float, limit: int) -> list[list[float]]:
     """The seconds of each query in each round. The first may have to read columns from files."""
-    with tempfile.TemporaryDirectory() as name, ev.connect(threads=2, memory_limit=limit) as db:
-        tpch_tables.generate(Path(name), scale)
-        loading = seconds(lambda: tpch_tables.load(db, Path(name)))
-        queries = map(tpch_tables.query, NUMBERS)
-        times = [[tpch_tables.backfill_seconds(db, it) for _ in range(ROUNDS)] for it in queries]
-    print(f"scale {scale:g}: loaded in {loading:.1f} s, peak {peak_megabytes():,.0f} MB")
+    with tempfile.TemporaryDirectory() as name:
+        folder, queries = Path(name), list(map(tpch_tables.query, NUMBERS))
+        tpch_tables.generate(folder, scale)
+        rows = tpch_tables.first_rows(folder)
+        with ev.connect(threads=2, memory_limit=limit) as db:
+            loading = seconds(lambda: tpch_tables.load(db, folder))
+            runs = [[tpch_tables.backfill(db, it, rows) for _ in range(ROUNDS)] for it in queries]
+        print(f"scale {scale:g}: loaded in {loading:.1f} s, peak {peak_megabytes():,.0f} MB")
+        for query, rounds in zip(queries, runs, strict=True):
+            check("the view", rounds[0][1], tpch_tables.in_duckdb(folder), query)
+    times = [[elapsed for elapsed, _ in rounds] for rounds in runs]
     for number, rounds in zip(NUMBERS, times, strict=True):
         print(f"  Q{number}, ms:" + "".join(f"{1e3 * each:10,.0f}" for each in rounds), flush=True)
     return times

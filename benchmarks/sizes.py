@@ -198,7 +198,9 @@ EXCESSIVE: dict[str, Callable[[ev.Database], object]] = {
         lambda: f"SELECT list(x ORDER BY {_listed('x + #', 65)}) FROM t"
     ),
     "more than 50000 tables and views": _too_many_views,
-    "over 1 GiB from one batch": _sql(lambda: "SELECT repeat('a', 2000000 + x) FROM range(999) r(x)"),
+    "over 1 GiB from one batch": _sql(
+        lambda: "SELECT repeat('a', 2000000 + x) FROM range(999) r(x)"
+    ),
     "more than 100000000 values": _of_copies("SELECT list(a.x) FROM m a, m b"),
     "more than 2 GiB of values": _of_copies("SELECT list(repeat('a', 40000 + x)) FROM m"),
     "more than 2147483647 rows": _of_copies("INSERT INTO t SELECT 1 FROM m a, m b"),

@@ -30,12 +30,6 @@ class Costs:
     backfill: float
 
 
-def as_specified(number: int, scale: float) -> str:
-    """The tests' queries 11 and 18 have thresholds for small tables."""
-    query = tpch_tables.query(number).replace("sum(l_quantity) > 200", "sum(l_quantity) > 300")
-    return query.replace("ps_availqty) * 0.03", f"ps_availqty) * {0.0001 / scale:f}")
-
-
 def measure(
     query: str, tables: dict[str, pa.Table], duck: duckdb.DuckDBPyConnection, singles: int
 ) -> Costs:
@@ -85,7 +79,7 @@ def main() -> None:
 
     print("query" + "".join(f"{heading:>20}" for heading in HEADINGS))
     for number in args.queries:
-        took = measure(as_specified(number, args.scale), tables, duck, singles)
+        took = measure(tpch_tables.query(number, args.scale), tables, duck, singles)
         ratios.append(
             (took.duckdb / took.one_row, took.duckdb / took.batch, took.backfill / took.duckdb)
         )

@@ -5,8 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
+from engines import Row
 from measure import seconds
 
 import everview as ev
@@ -48,13 +50,38 @@ def load(db: ev.Database, folder: Path) -> None:
         db.create_table(name, stream(folder, name), primary_key=key)
 
 
-def query(number: int) -> str:
+def query(number: int, scale: float = 1) -> str:
+    """The tests' query, but with the specification's thresholds in Q11 and Q18."""
     queries = Path(__file__).parent.parent / "tests" / "tpch" / "queries.sql"
-    return queries.read_text(encoding="utf-8").split(";")[number - 1]
+    text = queries.read_text(encoding="utf-8").split(";")[number - 1]
+    text = text.replace("sum(l_quantity) > 200", "sum(l_quantity) > 300")
+    return text.replace("ps_availqty) * 0.03", f"ps_availqty) * {0.0001 / max(scale, 0.01):f}")
 
 
-def backfill_seconds(db: ev.Database, query: str) -> float:
-    """The view is dropped again, and its indexes with it."""
-    elapsed = seconds(lambda: db.create_view("timed", query))
+def in_duckdb(folder: Path) -> duckdb.DuckDBPyConnection:
+    """Views of the files, for checking answers."""
+    duck = duckdb.connect()
+    for name in KEYS:
+        duck.read_parquet(str(folder / f"{name}.parquet")).create_view(name)
+    return duck
+
+
+def first_rows(folder: Path) -> dict[str, pa.Table]:
+    """One row of each large table."""
+    large = [name for name in KEYS if name not in ("nation", "region")]
+    return {name: pa.table(next(stream(folder, name))).take([0]) for name in large}
+
+
+def change_each(db: ev.Database, rows: dict[str, pa.Table]) -> None:
+    """Deletes the rows and puts them back, which builds any index that waits for its first use."""
+    for name, row in rows.items():
+        db[name].delete(row.select(KEYS[name]))
+        db[name].insert(row)
+
+
+def backfill(db: ev.Database, query: str, rows: dict[str, pa.Table]) -> tuple[float, list[Row]]:
+    """The seconds to create a view and first change `rows`, and its answer. It is dropped again."""
+    elapsed = seconds(lambda: (db.create_view("timed", query), change_each(db, rows)))
+    answer = db["timed"].rows()
     db.sql("DROP MATERIALIZED VIEW timed")
-    return elapsed
+    return elapsed, answer

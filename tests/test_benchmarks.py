@@ -32,7 +32,8 @@ def test_a_benchmark_runs(name):
 def test_peers_agree_and_are_drawn(tmp_path):
     saved, picture = tmp_path / "peers.json", tmp_path / "peers.svg"
     only = ["--only", "everview", "DuckDB", "Polars", "dbsp", "--circuits", tmp_path / "absent"]
-    python(FOLDER / "peers.py", "--scale", "0.001", "--save", saved, *only)
+    printed = python(FOLDER / "peers.py", "--scale", "0.001", "--save", saved, *only)
+    assert "dbsp (not installed): MISSED" in printed
     results = json.loads(saved.read_text())["results"]
     assert list(results.pop("dbsp").values()) == ["not installed"] * 5
     assert all(costs["one_row"] > 0 for shapes in results.values() for costs in shapes.values())
