@@ -11,6 +11,8 @@ from thread_cluster import ThreadCluster, connect_on
 import everview as ev
 
 MOMENTS = 6
+OTHER = "SELECT g, min(x), count(*) FROM t GROUP BY g"
+EVENT = {"op": "c", "after": {"id": 300, "g": 1, "x": 7}}
 SCHEMA = """
     CREATE TABLE t (id INT PRIMARY KEY, g INT, x INT);
     CREATE TABLE events (id INT);
@@ -30,6 +32,14 @@ def with_a_function(db):
     db.create_view("w", db["t"].select(tripled(ev.col("x"))))
 
 
+def with_a_replacement(db, auto_apply):
+    staged = db["v"].stage(OTHER, auto_apply=auto_apply)
+    assert staged.wait(timeout=60)
+    if not auto_apply:
+        assert staged.status.state == "ready" and len(staged.diff()) > 0
+        staged.apply()
+
+
 WORK = {
     "insert": lambda db: db["events"].insert({"id": [1, 2, 3]}),
     "update": lambda db: db.sql("UPDATE t SET x = x + 1000, g = g + 1 WHERE id % 3 = 0"),
@@ -37,7 +47,13 @@ WORK = {
     "checkpoint": lambda db: db.checkpoint(),
     "query": lambda db: db.sql("SELECT g, sum(x) FROM t GROUP BY g").rows(),
     "refresh": lambda db: db["later"].refresh(),
-    "redefinition": lambda db: db.create_view("v", "SELECT g, min(x), count(*) FROM t GROUP BY g"),
+    "redefinition": lambda db: db.create_view("v", OTHER),
+    "replacement": lambda db: with_a_replacement(db, False),
+    "automatic replacement": lambda db: with_a_replacement(db, True),
+    "frame": lambda db: db["events"].insert(db["t"].select("id")),
+    "copy": lambda db: db.create_table("copy", db["t"]),
+    "events": lambda db: db["t"].apply(iter([EVENT]), format="debezium"),
+    "display": lambda db: repr(db["v"]).index("max"),
     "function": with_a_function,
     "revert": lambda db: db.revert(db.version),
 }
@@ -121,6 +137,18 @@ def test_work_that_keeps_losing_workers_is_given_up(first, tmp_path):
                 WORK["insert"](db)
         assert restart.call_count == 3
         assert contents(db) == expected
+
+
+def test_a_job_outlives_a_worker(first, tmp_path):
+    cluster, inbox = ThreadCluster(2), tmp_path / "inbox"
+    inbox.mkdir()
+    with copy_of(first, tmp_path / "db", cluster) as db:
+        job = db.follow(ev.files(f"{inbox}/*.csv"), into="events")
+        assert job.wait(timeout=60)
+        cluster.lose(1)
+        (inbox / "a.csv").write_text("id\n1\n2\n")
+        assert job.wait(timeout=60)
+        assert sorted(db["events"].rows()) == [(1,), (2,)] and cluster.restarts == 1
 
 
 def test_a_database_in_memory_says_that_it_is_lost():

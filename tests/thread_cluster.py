@@ -59,28 +59,35 @@ class _Replies(queue.SimpleQueue):
 
 
 class _Process:
-    """A thread cannot be killed, so a lost worker may run on. Nobody hears from it again."""
+    """A thread cannot be killed, so a lost worker may run on. Nobody hears from it again.
+
+    It still hears until its work has ended, or it would wait for its peers in every later test.
+    """
 
     def __init__(self, cluster):
         self._cluster, self._answers, self._numbers = cluster, {}, itertools.count()
-        self.worker = Worker(self._post)
+        self.worker = self._body = Worker(self._post)
+        self._running = set()
 
     def handle(self, message, answer, is_last):
         def run():
             try:
-                reply = worker.handle(message)
+                reply = self._body.handle(message)
             except BaseException:
                 self.kill()
                 raise
+            finally:
+                self._running.discard(number)
             if is_last:
                 self.kill()
             self._answer(number, reply)
 
         number = next(self._numbers)
         self._answers[number] = answer
-        if (worker := self.worker) is None:
+        if self.worker is None:
             self._answer(number, None)
-        else:
+        if self.worker or self._running:
+            self._running.add(number)
             threading.Thread(target=run, name="worker", daemon=True).start()
 
     def kill(self):

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Self, Unpack, overload
 
 from everview._arguments import listed, row_count
 from everview._connectors.running import Jobs
-from everview._data import Data, readable
+from everview._data import Data
 from everview._display.frames import announce
 from everview._display.shell import shell
 from everview._errors import PlanError
 from everview._everview import Engine
 from everview._frame import Frame
+from everview._loading import load
 from everview._notebook.extension import load_ipython_extension
 from everview._options import (
     Length,
@@ -95,17 +96,12 @@ class Database:
         key = listed(primary_key)
 
         def create(rows: Data) -> None:
-            with self.transaction() if isinstance(rows, Frame) else nullcontext():
-                self._sessions.current().create_table(
-                    name, readable(rows), key, replace, if_not_exists, retention_text(retention)
-                )
+            self._sessions.current().create_table(
+                name, rows, key, replace, if_not_exists, retention_text(retention)
+            )
 
-        if not isinstance(data, str | os.PathLike):
-            create(data)
-        elif not (if_not_exists and name in self):
-            from everview._files import load
-
-            load(data, None, create)
+        if not (if_not_exists and isinstance(data, str | os.PathLike) and name in self):
+            load(self._sessions, data, lambda: None, create)
         return self.table(name)
 
     def read_csv(self, path: Paths, **options: object) -> Frame:

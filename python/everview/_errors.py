@@ -7,6 +7,7 @@ class Error(Exception):
     """The base of every error that everview raises."""
 
     __module__ = "everview"
+    _is_lost_worker = False
 
     def __init_subclass__(cls) -> None:
         if cls.__module__ == __name__:  # tracebacks and pickles give the public name

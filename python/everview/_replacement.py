@@ -56,21 +56,23 @@ class Replacement:
         """Its state and size beside the view's, and the size of the change that it would make."""
         from everview._status import ReplacementStatus
 
-        with self._sessions.one_version() as connection:
+        def read(connection: Connection) -> ReplacementStatus:
             if not self._is_applied(connection):
                 self._require_staged(connection)
                 return ReplacementStatus(**connection.replacement_status(self._name))
             view = connection.status(self._view)
-        return ReplacementStatus(
-            **view,
-            state="applied",
-            progress=1.0,
-            old_rows=view["rows"],
-            old_state_bytes=view["state_bytes"],
-            rows_added=0,
-            rows_removed=0,
-            diff_bytes=0,
-        )
+            return ReplacementStatus(
+                **view,
+                state="applied",
+                progress=1.0,
+                old_rows=view["rows"],
+                old_state_bytes=view["state_bytes"],
+                rows_added=0,
+                rows_removed=0,
+                diff_bytes=0,
+            )
+
+        return self._sessions.at_one_version(read)
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits until it has caught up or, with `auto_apply`, is applied.
@@ -95,14 +97,15 @@ class Replacement:
         """What differs between the view's plan and its own, in words and then line by line."""
         import difflib
 
-        with self._sessions.one_version() as connection:
+        def read(connection: Connection) -> str:
             self._require_staged(connection)
             old = connection.definition(self._view)
             new = connection.replacement_definition(self._name)
-            reason = connection.replacement_reason(self._name)
             before, after = (connection.explain(it, False).splitlines() for it in (old, new))
-        lines = (line for line in difflib.ndiff(before, after) if not line.startswith("?"))
-        return "\n".join([reason, *lines])
+            lines = (line for line in difflib.ndiff(before, after) if not line.startswith("?"))
+            return "\n".join([connection.replacement_reason(self._name), *lines])
+
+        return self._sessions.at_one_version(read)
 
     def apply(self) -> None:
         """Makes it the view's definition in one commit, after waiting for it to hydrate.
@@ -112,9 +115,8 @@ class Replacement:
         try:
             self._connection().apply_replacement(self._name)
         except PlanError:
-            with self._sessions.one_version() as connection:
-                if not self._is_applied(connection):
-                    raise
+            if not self._sessions.at_one_version(self._is_applied):
+                raise
 
     def drop(self) -> None:
         """Stops its hydration and frees its state. The view stays as it is."""
@@ -150,7 +152,9 @@ class Replacement:
 
 
 def find_replacement(sessions: Sessions, name: str) -> Replacement:
-    with sessions.one_version() as connection:
+    def read(connection: Connection) -> Replacement:
         plan_hash = connection.replacement_definition(name).plan_hash()
         found = (pair for pair in connection.replacements() if pair[0].lower() == name.lower())
         return Replacement(sessions, *next(found), plan_hash)
+
+    return sessions.at_one_version(read)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from everview._errors import TransactionError
 from everview._everview import Connection, Engine
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from asyncio import Task
 
 Offsets = Sequence[tuple[str, str | None]]
+T = TypeVar("T")
+
+_MOST_LOSSES = 3
 
 
 class Sessions(threading.local):
@@ -75,18 +78,30 @@ class Sessions(threading.local):
             connection.abandon()
             self.track(connection)
 
-    @contextmanager
-    def one_version(self) -> Iterator[Connection]:
-        """A connection whose reads all see the same commit."""
-        connection = self.current()
-        if connection.in_transaction():
-            yield connection
-            return
-        connection.begin(True, None)
-        try:
-            yield connection
-        finally:
-            connection.abandon()
+    def at_one_version(self, read: Callable[[Connection], T]) -> T:
+        """Gives `read` a connection whose reads all see the same commit."""
+
+        def attempt() -> T:
+            connection = self.current()
+            if connection.in_transaction():
+                return read(connection)
+            connection.begin(True, None)
+            try:
+                return read(connection)
+            finally:
+                connection.abandon()
+
+        return self.outliving_workers(attempt)
+
+    def outliving_workers(self, work: Callable[[], T]) -> T:
+        """Runs `work`, which opens a transaction of its own, and again if a worker is lost."""
+        for _ in range(_MOST_LOSSES):
+            try:
+                return work()
+            except TransactionError as error:
+                if not error._is_lost_worker or self.current().in_transaction():
+                    raise
+        return work()
 
     def _abandon(self, task: Task[Any]) -> None:
         if connection := self._open.pop(task, None):

@@ -3,10 +3,10 @@
 from typing import Literal
 
 from everview._arguments import require_choice
-from everview._data import READABLE, Data, readable
+from everview._data import READABLE, Data
 from everview._errors import PlanError
 from everview._expressions.expr import Expr, IntoExpr, conjunction, is_from_polars, value_term
-from everview._frame import Frame
+from everview._loading import load
 from everview._named import NamedFrame
 
 
@@ -79,11 +79,9 @@ class Table(NamedFrame):
     def _write(self, verb: str, data: Data) -> int:
         if type(data) in READABLE:
             return self._sessions.current().write(verb, self._name, data)
-        if isinstance(data, Frame):
-            with self._sessions.transaction():  # no other write between reading and writing
-                return self._sessions.current().write(verb, self._name, data)
-        if isinstance(data, str) or hasattr(data, "__fspath__"):
-            from everview._files import load
-
-            return load(data, self.schema, lambda rows: self._write(verb, rows))
-        return self._sessions.current().write(verb, self._name, readable(data))
+        return load(
+            self._sessions,
+            data,
+            lambda: self.schema,
+            lambda rows: self._sessions.current().write(verb, self._name, rows),
+        )

@@ -235,7 +235,8 @@ class Job(ABC):
             shown = type(error)(self._end.blanked(str(error)))
         else:
             shown = Error(self._end.blanked(f"{type(error).__name__}: {error}".strip()))
-        if not self._end.is_transient(error):
+        is_lost_worker = isinstance(error, Error) and error._is_lost_worker
+        if not (is_lost_worker or self._end.is_transient(error)):
             _log.error("%s: failed: %s", self._name, shown)
             self._enter("failed", shown)
             return

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from everview._everview import Connection
     from everview._frame import Frame
 
 Row = tuple[str | None, ...]
@@ -61,16 +62,19 @@ def excerpt(frame: Frame, rows: int | None) -> Excerpt:
     if rows is None:
         found = frame.cast(str).rows()
         return Excerpt(names, types, found, len(found))
-    with frame._sessions.one_version() as connection:
+
+    def read(connection: Connection) -> Excerpt:
         first, total = connection.glimpse(frame.cast(str)._query, rows)
         is_sorted = frame._title().kind == "View" and (total or 0) <= _SORTED_ROWS
         if first is not None and not is_sorted:
             return Excerpt(names, types, first.tuples(), total or rows, total is not None)
         limit = rows if total is not None else max(rows, _COUNTED_ROWS)
         found = connection.read(frame.head(limit + 1).cast(str)._query).tuples()
-    if total is not None:
-        return Excerpt(names, types, found[:rows], total)
-    return Excerpt(names, types, found[:rows], min(len(found), limit), len(found) <= limit)
+        if total is not None:
+            return Excerpt(names, types, found[:rows], total)
+        return Excerpt(names, types, found[:rows], min(len(found), limit), len(found) <= limit)
+
+    return frame._sessions.at_one_version(read)
 
 
 def counted(number: int, noun: str) -> str:

@@ -30,14 +30,7 @@ class CatalogPainter:
         self._earlier: dict[str, _Item] = {}
 
     def __call__(self) -> Drawing:
-        with self._sessions.one_version() as connection:
-            tables = [_table(connection, name) for name in connection.tables()]
-            listed = {row["name"]: row for row in _listing(connection, "everview_views")}
-            views = [
-                _view(listed[name]) if name in listed else _plain_view(connection, name)
-                for name in connection.views()
-            ]
-            staged = list(map(_replacement, _listing(connection, "everview_replacements")))
+        tables, views, staged = self._sessions.at_one_version(_items)
         if (items := tables + views + staged) != self._items:
             self._earlier, self._items = {it.card.title: it for it in self._items}, items
         positions = {item.card.title.lower(): at for at, item in enumerate(tables + views)}
@@ -58,6 +51,17 @@ class CatalogPainter:
 def _listing(connection: Connection, function: str) -> list[dict[str, Any]]:
     query = connection.query(f"FROM {function}()")
     return [dict(zip(query.names(), row, strict=True)) for row in connection.read(query).tuples()]
+
+
+def _items(connection: Connection) -> tuple[list[_Item], list[_Item], list[_Item]]:
+    """The tables, the views and the replacements."""
+    tables = [_table(connection, name) for name in connection.tables()]
+    listed = {row["name"]: row for row in _listing(connection, "everview_views")}
+    views = [
+        _view(listed[name]) if name in listed else _plain_view(connection, name)
+        for name in connection.views()
+    ]
+    return tables, views, list(map(_replacement, _listing(connection, "everview_replacements")))
 
 
 def _table(connection: Connection, name: str) -> _Item:

@@ -82,5 +82,5 @@ pub(crate) fn rows(
     let rows = input.whole_rows(&table.columns, &input.locate(&used)?, workers)?;
     drop(input);
     let mut relation = Relation::new(used, Vec::new());
-    relation.extend(rows, workers).map(|()| relation)
+    relation.extend(rows.gathered()?, workers).map(|()| relation)
 }

@@ -38,16 +38,25 @@ impl Plan {
 
     /// The same plan with every expression of every subplan rewritten to one of the same type.
     pub(crate) fn map_exprs(&self, mut rewrite: impl FnMut(&Expr) -> Expr) -> Plan {
-        bottom_up(self, |plan| {
-            let mut node = plan.node().clone();
+        // Code is no part of a digest, so an input that has gained some may look unchanged.
+        let mut done: HashMap<Digest, Plan> = HashMap::new();
+        for plan in self.subplans() {
+            let inputs = plan.node().inputs().into_iter().map(|it| done[&it.digest()].clone());
+            let inputs = Vec::from_iter(inputs);
+            if inputs.is_empty() {
+                done.insert(plan.digest(), plan.clone());
+                continue;
+            }
+            let mut node = plan.node_over(inputs);
             let (conditions, project): (&mut [Expr], &mut [Expr]) = match &mut node {
                 Node::Map { filter, project, .. } => (filter, project),
                 Node::Join { on, .. } | Node::OuterJoin { on, .. } => (on, &mut []),
-                _ => return plan,
+                _ => (&mut [], &mut []),
             };
             conditions.iter_mut().chain(project).for_each(|expr| *expr = rewrite(expr));
-            Plan::new(node)
-        })
+            done.insert(plan.digest(), Plan::new(node));
+        }
+        done[&self.digest()].clone()
     }
 
     /// The same operation on other inputs of the same types.
@@ -57,6 +66,10 @@ impl Plan {
         if old.iter().zip(&new).all(|(old, new)| old.digest() == new.digest()) {
             return self.clone();
         }
+        Plan::new(self.node_over(new))
+    }
+
+    fn node_over(&self, new: Vec<Plan>) -> Node {
         let mut node = self.node().clone();
         match &mut node {
             Node::Scan { .. } | Node::Values { .. } | Node::Previous { .. } => {}
@@ -73,7 +86,7 @@ impl Plan {
                 (*left, *right) = (new[0].clone(), new[1].clone())
             }
         }
-        Plan::new(node)
+        node
     }
 }
 

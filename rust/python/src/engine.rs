@@ -60,6 +60,10 @@ impl Engine {
         run(py, || self.0.backup(path))
     }
 
+    fn is_on_cluster(&self) -> bool {
+        self.0.is_on_cluster()
+    }
+
     /// What each worker holds and has done.
     fn cluster_usage(&self, py: Python<'_>) -> PyResult<Vec<BTreeMap<&'static str, u64>>> {
         let named = |usage: everview::cluster::Usage| {

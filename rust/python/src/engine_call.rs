@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use everview::fork;
-use everview_expr::{Error, ErrorKind, Result, cancel};
+use everview_expr::{Cause, Error, ErrorKind, Result, cancel};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
@@ -127,6 +127,9 @@ pub fn raise(error: Error) -> PyErr {
         let errors = py.import("everview._errors");
         let exception = errors.and_then(|errors| errors.call_method1(class, (error.to_string(),)));
         let exception = exception.map_or_else(|failure| failure, PyErr::from_value);
+        if error.recoverable_cause() == Some(Cause::LostWorker) {
+            _ = exception.value(py).setattr("_is_lost_worker", true);
+        }
         if let Some(cause) = cause_of(py, &error) {
             exception.set_cause(py, Some(cause));
         }

@@ -16,12 +16,14 @@ use pyo3::types::{PyDict, PyList, PyMapping, PyString};
 use crate::capsule::{Exported, field_of};
 use crate::cells::{array_from_cells, inferred_type, needs_export};
 use crate::engine_call::{bad_data, raise};
+use crate::query::Query;
 use crate::scalar::{items, value_of};
 
 pub enum Incoming {
     Arrow(Exported),
     Columns(Vec<(String, Column)>),
     Schema(Field),
+    Query(Box<everview::Query>),
 }
 
 pub enum Column {
@@ -37,6 +39,8 @@ impl Incoming {
             return Self::from_columns(columns.as_mapping());
         } else if data.is_exact_instance_of::<PyList>() {
             return Self::from_rows(data);
+        } else if let Ok(query) = data.cast_exact::<Query>() {
+            return Ok(Self::Query(Box::new(query.get().inner().clone())));
         }
         let exported =
             Exported::take(data).map_err(|error| bad_data(py, "cannot read the data", error));
@@ -112,6 +116,7 @@ impl Incoming {
         table: impl Fn() -> Option<Arc<TableDefinition>>,
     ) -> Result<Input> {
         match self {
+            Self::Query(query) => Ok(Input::of_query(&query)),
             Self::Schema(field) => intake.read(schema_of(&field)?, std::iter::empty(), table),
             Self::Arrow(exported) => {
                 let (field, chunks) = exported.read()?;

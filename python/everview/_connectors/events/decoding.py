@@ -227,6 +227,11 @@ def apply_events(table: Table, events: Any, spelling: Spelling) -> int:
         events = [dict(events)]
     elif not isinstance(events, Iterable):
         raise DataError(f"events are dicts or JSON text, not a {type(events).__name__}")
+    listed = list(events)
+    return table._sessions.outliving_workers(lambda: _apply(table, listed, spelling))
+
+
+def _apply(table: Table, events: list[Any], spelling: Spelling) -> int:
     with table._sessions.transaction():
         target = Target(table)
         decoder = Decoder(target, "debezium", spelling)

@@ -53,7 +53,8 @@ fn garbled(fault: impl std::fmt::Display) -> Error {
 
 pub(super) fn message(header: &Header, body: &impl Serialize) -> Result<Vec<u8>> {
     let mut bytes = rmp_serde::to_vec_named(header).map_err(garbled)?;
-    rmp_serde::encode::write_named(&mut bytes, body).map_err(garbled)?;
+    rmp_serde::encode::write_named(&mut bytes, body)
+        .map_err(|fault| Error::data(format!("cannot send to the workers: {fault}")))?;
     Ok(bytes)
 }
 

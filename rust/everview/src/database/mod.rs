@@ -142,7 +142,8 @@ impl Database {
         Ok(())
     }
 
-    pub(crate) fn is_on_cluster(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_on_cluster(&self) -> bool {
         self.shared.link.is_some()
     }
 

@@ -166,9 +166,8 @@ pub(super) fn load(
     for &position in &image.catalog {
         catalog.insert(entry_at(&entries, position)?);
     }
-    for saved in &image.replacements {
-        catalog.add_replacement(saved.replacement()?);
-    }
+    let replacements = image.replacements.iter().map(SavedReplacement::replacement);
+    catalog.restore_replacements(replacements.collect::<Result<_>>()?);
     consistency::require_sound_catalog(&catalog)?;
     let opening = &mut Opening {
         loading: loader.loading(&image.layouts)?,

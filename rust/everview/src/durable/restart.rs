@@ -1,8 +1,8 @@
 //! Brings a cluster back after it has lost a worker.
 //!
 //! The other workers have shards of values that are whole no longer, so all start afresh and the
-//! database is opened again in place. A commit calls no worker once it is logged, so one that meets
-//! a loss was not made, and can be tried again.
+//! database is opened again in place. A commit cannot fail once it is logged, so one that fails
+//! by a loss was not made, and can be tried again.
 
 use everview_expr::{Error, ErrorKind, Result};
 use everview_store::Folder;
@@ -32,7 +32,7 @@ impl Database {
         attempt()
     }
 
-    fn restart_if_lost(&self) -> Result<()> {
+    pub(crate) fn restart_if_lost(&self) -> Result<()> {
         if self.draft()?.snapshot.circuit.require_whole().is_ok() {
             return Ok(());
         }
@@ -60,6 +60,7 @@ impl Database {
             ..Snapshot::default()
         };
         empty.catalog.registered = last.catalog.registered.clone();
+        empty.catalog.replacements = last.catalog.replacements.clone();
         // Files have no code, so it is kept aside for the plans that are about to be read.
         for view in last.catalog.entries_and_staged().filter_map(|entry| entry.view.as_ref()) {
             last.circuit.functions().expect(&view.definition.plan);

@@ -95,7 +95,7 @@ impl Draft {
     }
 
     /// The columns of `query`, and its weighted rows in order, which may have more.
-    fn answer(
+    pub fn answer(
         &mut self,
         query: &Query,
         check: Option<SizeCheck>,

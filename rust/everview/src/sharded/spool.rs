@@ -1,6 +1,6 @@
 //! A change or a result, of which some rows may be here and others on the workers.
 //!
-//! A worker hands few rows to the driver, so that the log, the history and the feeds of a small
+//! Workers hand few rows to the driver, so that the log, the history and the feeds of a small
 //! commit need no further call. Many stay where they were made.
 
 use std::sync::Arc;
@@ -20,7 +20,7 @@ const MOST_PARTS: usize = 32;
 /// What rows are dealt to the workers by.
 pub(super) type Key = Arc<[Expr]>;
 
-/// Weighted rows with the same columns. Those on the workers are in no order.
+/// Weighted rows with the same columns. Those on the workers are in order of rank.
 #[derive(Clone, Default)]
 pub(crate) struct Spool {
     pub(super) here: store::Spool,
@@ -61,7 +61,8 @@ pub(super) struct Share {
 /// One worker's rows of a spool, as the answer of a procedure.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Made {
-    given: Vec<SentBatch>,
+    /// The same rows, if they are few.
+    given: Option<Vec<SentBatch>>,
     kept: Size,
 }
 
@@ -73,15 +74,16 @@ impl Site {
         rows.coalesced(self.workers)
     }
 
-    /// Hands `rows` to the driver if they are few, and otherwise keeps them in `slot`.
+    /// Keeps `rows` in `slot`, and hands them to the driver too if they are few.
     pub(super) fn hand_over(
         &self,
         slot: &Slot<store::Spool>,
         mut rows: store::Spool,
     ) -> Result<Made> {
-        let few = (rows.bytes() <= FEW_BYTES).then(|| std::mem::take(&mut rows));
-        let given = Vec::from_iter(few.unwrap_or_default().whole()?.map(SentBatch));
-        rows.settle(self.workers)?;
+        let given = match rows.bytes() <= FEW_BYTES {
+            true => Some(Vec::from_iter(rows.clone().whole()?.map(SentBatch))),
+            false => rows.settle(self.workers).map(|()| None)?,
+        };
         let (entries, bytes, is_weighted) = (rows.entries(), rows.bytes(), rows.is_weighted());
         self.put(slot, rows);
         Ok(Made { given, kept: Size { entries, bytes, is_weighted } })
@@ -109,14 +111,18 @@ impl Spool {
         key: Option<Key>,
         made: impl IntoIterator<Item = Made>,
     ) -> Result<Self> {
-        let (mut given, mut size) = (Vec::new(), Size::default());
+        let (mut shares, mut size) = (Vec::new(), Size::default());
         for made in made {
-            given.extend(made.given.into_iter().map(|SentBatch(batch)| batch));
+            shares.push(made.given);
             size.add(made.kept);
         }
-        let parts = || Arc::new(Parts { cluster: cluster.clone(), slots: vec![slot], key, size });
-        let here = Batch::concat(given)?.map(store::Spool::from).unwrap_or_default();
-        Ok(Self { here, there: (size.entries > 0).then(parts) })
+        // Taking only some shares would put them out of order, which decides between equal keys.
+        let Some(given) = shares.into_iter().collect::<Option<Vec<_>>>() else {
+            let parts = Parts { cluster: cluster.clone(), slots: vec![slot], key, size };
+            return Ok(Self { here: store::Spool::default(), there: Some(Arc::new(parts)) });
+        };
+        let given = Vec::from_iter(given.into_iter().flatten().map(|SentBatch(batch)| batch));
+        Ok(Batch::concat(given)?.map(Self::from).unwrap_or_default())
     }
 
     /// Adds all of `other`.

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use arrow_array::Int64Array;
-use everview_expr::{Error, Field, Result, stored_enum};
+use everview_expr::{Error, Field, Result, Type, stored_enum};
+use everview_plan::ColumnDefinition;
 use everview_store::{self as store, Batch, Workers, peers};
 
 use super::Spool;
 use super::spool::{Key, Made, Share};
 use crate::cluster::{Procedures, Sent, Site, Slot};
 use crate::difference::conversion;
+use crate::tables::input::Part;
 
 #[derive(Clone)]
 pub(crate) enum Transform {
@@ -21,6 +23,8 @@ pub(crate) enum Transform {
     Projected(Vec<usize>),
     /// From some columns into others. One that the rows lack is NULL.
     Converted(Vec<Field>, Vec<Field>),
+    /// From these types into whole rows of a table, whose columns are at these positions.
+    Conformed(Vec<Type>, Vec<ColumnDefinition>, Vec<Option<usize>>),
     /// Each entry once, with its weight as a last column.
     Weighed,
     /// The same Z-set with each row once and no weight zero.
@@ -37,6 +41,7 @@ stored_enum!(Transform {
     "expanded" => Expanded,
     "projected" => Projected(columns),
     "converted" => Converted(from, to),
+    "conformed" => Conformed(types, columns, positions),
     "weighed" => Weighed,
     "consolidated" => Consolidated,
     "regrouped" => Regrouped,
@@ -54,6 +59,10 @@ impl Transform {
                 let convert = conversion(from, to);
                 rows.map(|rows| Ok(convert(rows)), workers)
             }
+            Self::Conformed(types, columns, positions) => rows.map(
+                |rows| Part::Staged { rows: &rows, types }.whole_rows(columns, positions, workers),
+                workers,
+            ),
             Self::Weighed => rows.map(|rows| Ok(weighed(rows)), workers),
             Self::Consolidated => rows.consolidated(workers),
             Self::Regrouped => {

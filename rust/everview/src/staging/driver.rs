@@ -12,6 +12,7 @@ use super::proposal::Proposal;
 use super::shadow::{OnFailure, Shadow};
 use super::trail::{Position, Work};
 use crate::background::warn_of;
+use crate::cluster::is_loss;
 use crate::database::WaitCheck;
 use crate::draft::Draft;
 use crate::{Database, Defined, fork};
@@ -96,7 +97,7 @@ impl Database {
             Ok(()) => (state.has_caught_up, state.failure) = (true, None),
             Err(_) if work.cancellation.is_cancelled() => {}
             Err(error) => {
-                if error.kind() != ErrorKind::Cancelled {
+                if error.kind() != ErrorKind::Cancelled && !is_loss(&error) {
                     (state.latest, state.has_caught_up) = (None, false);
                     state.failure = Some(error.clone());
                 }
@@ -143,6 +144,7 @@ impl Database {
     pub(crate) fn tend_replacements(&self) -> Result<()> {
         let mut next_tries = HashMap::default();
         self.in_background(JOB, move |database| {
+            database.restart_if_lost().ok()?;
             let replacements = database.draft().ok()?.snapshot.catalog.replacements;
             next_tries.retain(|key, _| replacements.contains_key(key));
             for (key, replacement) in &replacements {
@@ -174,6 +176,9 @@ impl Database {
             let (started, mut draft) = (Instant::now(), self.draft()?);
             let version = draft.snapshot.version;
             let applied = draft.cut_over_or_begin(proposal).and_then(|_| writer.commit(draft));
+            if applied.as_ref().is_err_and(is_loss) {
+                return applied;
+            }
             if let Err(error) = &applied
                 && work.state.lock().refusal.is_none()
             {

@@ -127,6 +127,16 @@ impl Catalog {
         self.replacements.insert(folded(&replacement.name).into(), Arc::new(replacement));
     }
 
+    /// Has just `saved`. It keeps those of them that it has, as a call may be waiting for one.
+    pub fn restore_replacements(&mut self, saved: Vec<Replacement>) {
+        let known = std::mem::take(&mut self.replacements);
+        for new in saved {
+            let key: Arc<str> = folded(&new.name).into();
+            let twin = known.get(&key).filter(|it| it.is_twin_of(&new)).cloned();
+            self.replacements.insert(key, twin.unwrap_or_else(|| Arc::new(new)));
+        }
+    }
+
     /// Fails unless `proposal` is still the replacement `name`.
     pub(super) fn require_staged(&self, name: &str, proposal: &Arc<Proposal>) -> Result<()> {
         match Arc::ptr_eq(&self.replacement(name)?.proposal, proposal) {

@@ -11,6 +11,7 @@ use super::recipe::Recipe;
 use super::shadow::{OnFailure, Shadow};
 use super::sketch::Sketch;
 use crate::catalog::stored_fields;
+use crate::cluster::is_loss;
 use crate::draft::Draft;
 use crate::sharded::{Relation, Spool, Transform};
 use crate::transaction::misuse;
@@ -92,7 +93,9 @@ impl Draft {
         let (state, own) = (ReplacementState::Hydrating, Status::default());
         let mut status = ReplacementStatus { state, progress: 0.0, own, old, impact: None };
         match self.review(&replacement, &mut status) {
-            Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
+            Err(error) if error.kind() == ErrorKind::Cancelled || is_loss(&error) => {
+                return Err(error);
+            }
             Err(error) => {
                 (status.state, status.own.error) =
                     (ReplacementState::Failed, Some(error.to_string()));
@@ -189,7 +192,8 @@ impl Connection {
         proposal.progress.announce();
         database.until_closed(|| {
             loop {
-                let work = database.draft()?.snapshot.trails.of(proposal).map(|it| it.work.clone());
+                let draft = database.outliving_workers(|| database.draft());
+                let work = draft?.snapshot.trails.of(proposal).map(|it| it.work.clone());
                 let Some(work) = work.filter(|work| work.recipe.is_ok()) else { return Ok(true) };
                 let state = work.state.lock();
                 // An earlier refusal may have been mended since.
@@ -199,8 +203,11 @@ impl Connection {
                 drop(state);
                 if is_ready {
                     // A failure shows in its status.
-                    _ = database.drive(proposal, &work, OnFailure::Keep, false);
+                    let driven = database.drive(proposal, &work, OnFailure::Keep, false);
                     cancel::check()?;
+                    if driven.as_ref().is_err_and(is_loss) {
+                        continue;
+                    }
                 }
                 if has_failed || is_ready && !work.cancellation.is_cancelled() {
                     return Ok(true);

@@ -8,28 +8,76 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 use everview_expr::{Error, Field, Result, Type, interchange, progress};
-use everview_plan::{ColumnDefinition, TableDefinition};
+use everview_plan::{ColumnDefinition, Query, TableDefinition};
 use everview_store::{BATCH_ROWS, Batch, Spool, Workers};
 
 use crate::catalog::folded;
 use crate::data::{WEIGHT, default_of, schema_of};
+use crate::draft::Draft;
+use crate::sharded::{self, Transform};
 use crate::{Connection, Data};
 
 /// Rows to write: made from a reference to some [`Data`].
 pub struct Input {
     pub(crate) schema: SchemaRef,
     rows: Rows,
+    /// What the write is to run for its rows, of which there are then none here.
+    query: Option<Box<Query>>,
 }
 
 enum Rows {
     Given(Vec<RecordBatch>),
     /// With the type of each column.
-    Staged(Spool, Vec<Type>),
+    Staged(sharded::Spool, Vec<Type>),
+}
+
+impl Input {
+    fn new(schema: SchemaRef, rows: Rows) -> Self {
+        Self { schema, rows, query: None }
+    }
+
+    /// The rows of a `query` that the write runs itself, so that they stay with any workers.
+    #[doc(hidden)]
+    pub fn of_query(query: &Query) -> Self {
+        let empty = Self::new(schema_of(&query.fields()), Rows::Given(Vec::new()));
+        Self { query: Some(Box::new(query.clone())), ..empty }
+    }
+}
+
+impl Connection {
+    /// Like [`writing`](Self::writing), with the rows of `data`.
+    pub(crate) fn writing_from<T>(
+        &mut self,
+        data: impl Into<Input>,
+        write: impl Fn(&mut Draft, &Input) -> Result<T>,
+    ) -> Result<T> {
+        let data = data.into();
+        self.writing(|draft| match &data.query {
+            Some(query) => draft.input_of(query).and_then(|data| write(draft, &data)),
+            None => write(draft, &data),
+        })
+    }
+}
+
+impl Draft {
+    fn input_of(&mut self, query: &Query) -> Result<Input> {
+        let (fields, shown) = (query.fields(), Vec::from_iter(0..query.names.len()));
+        let rows = match query.order.is_empty() {
+            true => self.rows_of(&query.plan)?,
+            false => self.answer(query, None)?.1.expanded(self.workers)?.into(),
+        };
+        let rows = match query.plan.types().len() == shown.len() {
+            true => rows,
+            false => rows.transformed(Transform::Projected(shown), self.workers)?,
+        };
+        let types = fields.iter().map(|field| field.ty.clone()).collect();
+        Ok(Input::new(schema_of(&fields), Rows::Staged(rows, types)))
+    }
 }
 
 impl From<&Data> for Input {
     fn from(data: &Data) -> Self {
-        Self { schema: data.schema.clone(), rows: Rows::Given(data.batches.clone()) }
+        Self::new(data.schema.clone(), Rows::Given(data.batches.clone()))
     }
 }
 
@@ -61,7 +109,7 @@ impl Intake {
         let (mut given, mut bytes) = (Vec::new(), 0);
         while self.0.can_hold(bytes) {
             let Some(batch) = batches.next().transpose()? else {
-                return Ok(Input { schema, rows: Rows::Given(given) });
+                return Ok(Input::new(schema, Rows::Given(given)));
             };
             bytes += size_of_rows(&batch);
             given.push(batch);
@@ -79,7 +127,7 @@ impl Intake {
             }
         }
         let types = fields.into_iter().map(|field| field.ty).collect();
-        Ok(Input { schema, rows: Rows::Staged(staged, types) })
+        Ok(Input::new(schema, Rows::Staged(staged.into(), types)))
     }
 
     /// `input` as whole rows of `table`, so that no value of it can be refused later.
@@ -87,7 +135,7 @@ impl Intake {
         let fields = Vec::from_iter(table.columns.iter().map(|column| column.field.clone()));
         let rows = input.whole_rows(&table.columns, &input.locate(&fields)?, self.0)?;
         let types = fields.iter().map(|field| field.ty.clone()).collect();
-        Ok(Input { schema: schema_of(&fields), rows: Rows::Staged(rows, types) })
+        Ok(Input::new(schema_of(&fields), Rows::Staged(rows, types)))
     }
 }
 
@@ -137,7 +185,8 @@ impl Input {
         match &self.rows {
             Rows::Given(batches) => Ok(convert(&Part::Given { batches, rows_before: 0 })?.into()),
             Rows::Staged(rows, types) => {
-                rows.map(|rows| convert(&Part::Staged { rows: &rows, types }), workers)
+                let convert = |rows| convert(&Part::Staged { rows: &rows, types });
+                rows.clone().gathered()?.map(convert, workers)
             }
         }
     }
@@ -148,14 +197,18 @@ impl Input {
         columns: &[ColumnDefinition],
         positions: &[Option<usize>],
         workers: Workers,
-    ) -> Result<Spool> {
-        if let Rows::Staged(rows, types) = &self.rows
-            && types.iter().eq(columns.iter().map(|column| &column.field.ty))
+    ) -> Result<sharded::Spool> {
+        let Rows::Staged(rows, types) = &self.rows else {
+            let convert = |part: &Part| part.whole_rows(columns, positions, workers);
+            return self.converted(workers, convert).map(Into::into);
+        };
+        if types.iter().eq(columns.iter().map(|column| &column.field.ty))
             && positions.iter().copied().eq((0..types.len()).map(Some))
         {
             return Ok(rows.clone());
         }
-        self.converted(workers, |part| part.whole_rows(columns, positions, workers))
+        let conformed = Transform::Conformed(types.clone(), columns.to_vec(), positions.to_vec());
+        rows.clone().transformed(conformed, workers)
     }
 
     /// Where each of `fields` is here, if anywhere. Any other column is an error.
@@ -206,7 +259,7 @@ impl Part<'_> {
         match self {
             Self::Given { batches, rows_before } => {
                 let chunks = Vec::from_iter(batches.iter().map(|it| it.column(position).clone()));
-                interchange::import_after(*rows_before, &chunks, &field.ty, &field.name)
+                interchange::import_after(Some(*rows_before), &chunks, &field.ty, &field.name)
             }
             Self::Staged { rows, types } => {
                 let (values, from) = (&rows.columns[position], &types[position]);

@@ -81,7 +81,6 @@ impl Draft {
         let (entry, workers) = (self.snapshot.catalog.get(name)?.clone(), self.workers);
         self.write_with(name, action, write, |table| {
             data.whole_rows(&table.columns, &data.locate(&entry.source.fields)?, workers)
-                .map(Spool::from)
         })
     }
 
@@ -187,14 +186,14 @@ impl Draft {
             keep_constraints(old, &mut definition);
         }
         let rows = match self.snapshot.catalog.find(name).filter(|_| options.keep_rows) {
-            Some(entry) => self.converted_rows(entry, &definition),
+            Some(entry) => self.converted_rows(entry, &definition).map(Spool::from),
             None => data.whole_rows(
                 &definition.columns,
                 &Vec::from_iter((0..definition.columns.len()).map(Some)),
                 self.workers,
             ),
         };
-        self.define_table(name, definition, rows.map_err(context)?.into())
+        self.define_table(name, definition, rows.map_err(context)?)
     }
 
     /// The rows of the table `entry` in the columns of `definition`, matched by name.

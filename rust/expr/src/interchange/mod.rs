@@ -44,12 +44,13 @@ pub fn primitive_array(
 
 /// The chunks of `column` as one array of `ty`, which shares no memory with them.
 pub fn import(chunks: &[ArrayRef], ty: &Type, column: &str) -> Result<ArrayRef> {
-    import_after(0, chunks, ty, column)
+    import_after(Some(0), chunks, ty, column)
 }
 
-/// Like [`import`], for chunks that come after so many rows, from which errors count.
+/// Like [`import`], for chunks that come after so many rows, from which errors count. If that is
+/// not known, they name no row.
 pub fn import_after(
-    rows_before: usize,
+    rows_before: Option<usize>,
     chunks: &[ArrayRef],
     ty: &Type,
     column: &str,
@@ -58,9 +59,10 @@ pub fn import_after(
     for chunk in chunks.iter().filter(|chunk| !chunk.is_empty()) {
         let place = |refusal| match refusal {
             Refusal::Value { row, value } => {
+                let place = rows_before.map(|it| format!(" (row {})", it + first_row + row + 1));
                 let error = Error::data(format!(
-                    "cannot store {value} in column \"{column}\" of type {ty} (row {})",
-                    rows_before + first_row + row + 1
+                    "cannot store {value} in column \"{column}\" of type {ty}{}",
+                    place.unwrap_or_default()
                 ));
                 explained(error, chunk.data_type(), ty)
             }
@@ -93,8 +95,8 @@ fn explained(error: Error, from: &DataType, to: &Type) -> Error {
 pub fn reimport(array: &ArrayRef, from: &Type, to: &Type, column: &str) -> Result<ArrayRef> {
     match from {
         _ if from == to => Ok(array.clone()),
-        Type::Text | Type::Blob => import(std::slice::from_ref(array), to, column),
-        _ => import(&[export(array, &exported_field(column, from))?], to, column),
+        Type::Text | Type::Blob => import_after(None, std::slice::from_ref(array), to, column),
+        _ => import_after(None, &[export(array, &exported_field(column, from))?], to, column),
     }
 }
 
