@@ -12,6 +12,10 @@ from .values import KINDS
 
 # `<x:kind>` is an argument, and `<x>` the same one again. `@` is where FILTER and OVER go.
 _SUM = dialects("sum({0})@", "CAST(sum({0})@ AS BIGINT)")
+# A whole number may be a HUGEINT, whose sum is no BIGINT. So the sum or its argument is cast.
+_WHOLE_SUMS = ["!CAST(sum(<x:whole>)@ AS BIGINT)"] + [
+    "!" + _SUM.format(f"TRY_CAST(<x:whole> AS {it})") for it in ("SMALLINT", "BIGINT", "UBIGINT")
+]
 _ANY_KIND = forms("min(<x:T>)@; max(<x:T>)@")
 _BY_KIND = {
     "int": forms(f"""
@@ -20,7 +24,7 @@ _BY_KIND = {
         bit_or(<x:int>)@; bit_xor(<x:int>)@; CAST(count_if(<x:bool>)@ AS BIGINT)
         {dialects("approx_count_distinct(", "count(DISTINCT ")}<x:U>)@
     """),
-    "whole": forms(f"!{_SUM.format('<x:whole>')}; regr_count(<x:int>, <y:float>)@"),
+    "whole": [*_WHOLE_SUMS, "regr_count(<x:int>, <y:float>)@"],
     "decimal": forms("!sum(<x:decimal>)@; !sum(DISTINCT <x:decimal>)@"),
     "float": forms("sum(<x:int> / 4)@; median(<x:int>)@; quantile_cont(<x:int>, 0.25)@"),
     "bool": forms("bool_and(<x:bool>)@; bool_or(<x:bool>)@"),
@@ -73,7 +77,8 @@ class Aggregates:
         if kind in KINDS:
             choices += _ANY_KIND * 3 + _ORDERED_ANY_KIND
         form = dice.choice(choices)
-        if over:
+        # With no order of its own, a call takes that of its window or source, and not its values'.
+        if over or scope.may_be_ordered:
             form = form.replace(_ASCENDING, " ORDER BY <x>")
         kinds, arguments = {"T": kind, "U": None, "key": None}, {}
 
@@ -160,7 +165,9 @@ class Aggregates:
         start = "UNBOUNDED PRECEDING" if dice.chance(0.25) else bounds[start]
         end = "UNBOUNDED FOLLOWING" if dice.chance(0.2) else bounds[end]
         text = f"{unit} BETWEEN {start.format(dice.choice(offsets))} AND "
-        text += end.format(dice.choice(offsets))
+        end = end.format(dice.choice(offsets))
+        # DuckDB can lose the row's peers from a range that ends so.
+        text += dialects(end, "CURRENT ROW") if (unit, end) == ("RANGE", "0 PRECEDING") else end
         if dice.chance(0.2):
             text += optional(f" EXCLUDE {dice.pick('CURRENT ROW', 'GROUP', 'TIES')}", "EXCLUDE")
         return note(f"{unit} frame") + text

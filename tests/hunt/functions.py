@@ -5,6 +5,8 @@ the same throughout, and `<word>` for one of `WORDS`. A form that begins with `!
 
 Equal values can differ, as `-0.0` and `0.0` or a month and 30 days do, and DuckDB may keep either
 for a group. So a form that tells them apart takes `<span>`, a new interval, or adds 0 to its float.
+
+DuckDB's `date_part` is a BIGINT, but a DOUBLE if the moment is a constant NULL, so its text casts.
 """
 
 import re
@@ -77,7 +79,8 @@ _BY_KIND = {
         !<try>(<whole> AS <integer>); !<try>(<number> AS <integer>); !<try>(<text> AS <integer>)
         <date> - <date>; epoch_us(<timestamp>); epoch_ms(<instant>); epoch_us(<time>)
         date_diff(<unit>, <timestamp>, <timestamp>); date_diff(<unit>, <date>, <date>)
-        date_sub(<unit>, <timestamp>, <timestamp>); date_part(<unit>, <moment>); unicode(<text>)
+        date_sub(<unit>, <timestamp>, <timestamp>); unicode(<text>)
+        ⟪¦CAST(⟫date_part(<unit>, <moment>)⟪¦ AS BIGINT)⟫
         microsecond(<timestamp>); yearweek(<date>); list_unique(<ints>); !round(<whole>, <digits>)
     """,
     "decimal": """

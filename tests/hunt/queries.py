@@ -1,12 +1,16 @@
 """Random queries, in which every construct can nest in every other."""
 
+import re
+
 from .aggregates import Aggregates
 from .expressions import Expressions
-from .marks import dialects, note, optional, part
+from .marks import dialects, note, optional, part, plain
 from .scope import Column, Relation, Scope
 from .sources import Sources
 
 ORDERED = "⟦query:ORDER BY⁞"
+_ORDER_OR_NAMED_QUERY = re.compile(r"ORDER BY|\b[vw]\d")
+_CASTS = re.compile(r"(TRY_)?CAST\(| AS \w+(\([\d,]+\))?|\btry\(|[()]")
 
 
 class Queries:
@@ -100,7 +104,9 @@ class Queries:
         dice, listed = self.dice, ", ".join(keys)
         if not keys:
             return note("aggregate of all rows"), []
-        if dice.chance(0.85):
+        # A cast to a value's own type makes another key in DuckDB, but not here or in PostgreSQL.
+        are_distinct = len({_CASTS.sub("", plain(key)) for key in keys}) == len(keys)
+        if dice.chance(0.85) or not are_distinct:
             return f" {note('GROUP BY')}GROUP BY {listed}", []
         sets = ", ".join(f"({', '.join(dice.some(keys, 0, 2))})" for _ in range(2))
         name = dice.pick("ROLLUP", "CUBE", "GROUPING SETS")
@@ -224,18 +230,22 @@ class Queries:
         # DuckDB cannot compare several columns with a correlated subquery.
         width = 1 if inner.inside() else dice.pick(1, 1, 2)
         kinds = [self.expressions.any_kind(scope) for _ in range(width)]
-        values = ", ".join(self.expressions.of(it, scope, 0) for it in kinds)
+        values = ", ".join(self.expressions.of(it, scope, 0) + _rescaling(it) for it in kinds)
         test = name = f"{negated}IN"
         if len(kinds) == 1 and dice.chance(0.4):
             name = dice.pick("ANY", "ALL")
             test = f"{dice.pick('=', '<>', '<', '<=', '>', '>=')} {name}"
-        query = self.correlated(inner, kinds)
-        return part(kind, prefix + name, f"(({values}) {test} ({query.text}))")
+        rows = self.correlated(inner, kinds).text
+        if "decimal" in kinds:
+            items = ", ".join(f"#{n}{_rescaling(it)}" for n, it in enumerate(kinds, 1))
+            rows = dialects("", f"SELECT {items} FROM (") + rows + dialects("", ")")
+        return part(kind, prefix + name, f"(({values}) {test} ({rows}))")
 
     def _rows(self, depth, outer, filtering):
         """FROM and WHERE, and the scope of the clauses after them."""
         dice, source = self.dice, self.sources.clause(depth, outer)
-        scope, conditions = Scope(source.columns, outer, depth), []
+        may_be_ordered = bool(_ORDER_OR_NAMED_QUERY.search(source.text))
+        scope, conditions = Scope(source.columns, outer, depth, may_be_ordered), []
         if outer and dice.chance(0.75):
             conditions.append(self.expressions.link(scope._replace(depth=0), Scope(outer)))
         if depth > 0 and dice.chance(0.15):
@@ -258,3 +268,8 @@ class Queries:
         listed = first + "".join(optional(f", {item}", label=to.name) for item, to in pairs)
         text = part("query", "SELECT", f"SELECT {modifier}{listed} FROM {source.text}")
         return Relation(text, columns, source.degree)
+
+
+def _rescaling(kind):
+    """Gives decimals one scale. Against a subquery of another, DuckDB may round 0.5 to equal 1."""
+    return dialects("", " + CAST(0 AS DECIMAL(38,10))") if kind == "decimal" else ""
