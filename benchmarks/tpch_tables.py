@@ -61,6 +61,7 @@ def query(number: int, scale: float = 1) -> str:
 def in_duckdb(folder: Path) -> duckdb.DuckDBPyConnection:
     """Views of the files, for checking answers."""
     duck = duckdb.connect()
+    duck.execute("SET enable_progress_bar = false")
     for name in KEYS:
         duck.read_parquet(str(folder / f"{name}.parquet")).create_view(name)
     return duck
