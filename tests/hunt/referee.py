@@ -40,6 +40,7 @@ class Referee:
     def _connect(self):
         self._duck = duckdb.connect(config={"threads": 1})
         self._duck.execute("SET TimeZone = 'UTC'; PRAGMA disable_optimizer")
+        self._duck.execute("SET enable_progress_bar = false")
         for sql in self._statements:
             self._duck.execute(sql)
 
