@@ -17,10 +17,10 @@ use crate::{Connection, Input, Intake};
 /// Before what the host needs in order to read some files, names their rows.
 const FILE: &str = "FILE ";
 
-static HOST: OnceLock<&dyn Files> = OnceLock::new();
+static HOST: OnceLock<&dyn FileHost> = OnceLock::new();
 
 /// What reads and writes data files. `arguments` are a JSON object.
-pub trait Files: Sync {
+pub trait FileHost: Sync {
     /// The `source` by which to read the files later, and their columns.
     fn describe(&self, arguments: &str) -> Result<(String, SchemaRef)>;
 
@@ -43,11 +43,11 @@ pub trait Files: Sync {
 }
 
 /// Lets all databases of this process use files. The first call counts.
-pub fn supply_files(host: &'static dyn Files) {
+pub fn supply_files(host: &'static dyn FileHost) {
     HOST.get_or_init(|| host);
 }
 
-pub(crate) fn host() -> Result<&'static dyn Files> {
+pub(crate) fn host() -> Result<&'static dyn FileHost> {
     HOST.get().copied().ok_or_else(|| {
         Error::plan("only the Python package reads and writes data files")
             .with_hint("Read the file into Arrow batches, and write those to a table.")

@@ -38,7 +38,6 @@ mod deferred;
 mod difference;
 mod draft;
 mod durable;
-mod durations;
 mod feed;
 mod files;
 #[doc(hidden)]
@@ -47,6 +46,7 @@ mod functions;
 mod indexes;
 mod memory;
 mod offsets;
+mod quantities;
 mod read;
 mod sharded;
 mod snapshot;
@@ -61,8 +61,6 @@ pub use connection::Connection;
 pub use data::Data;
 pub use database::{Database, Options};
 #[doc(hidden)]
-pub use durations::{parse_bytes, parse_duration};
-#[doc(hidden)]
 pub use everview_circuit::{Explained, Explanation};
 pub use everview_expr::{Error, ErrorKind, Field, Interval, Position, Result, Type, Value};
 #[doc(hidden)]
@@ -73,7 +71,9 @@ pub use everview_plan::Query;
 pub use everview_sql::Parameters;
 pub use feed::{Feed, FeedOptions};
 #[doc(hidden)]
-pub use files::{Files, scan_files, supply_files};
+pub use files::{FileHost, scan_files, supply_files};
+#[doc(hidden)]
+pub use quantities::{parse_bytes, parse_duration};
 #[doc(hidden)]
 pub use read::glimpse::Glimpse;
 pub use read::reader::Reader;

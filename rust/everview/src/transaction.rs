@@ -24,6 +24,19 @@ pub(crate) fn misuse(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Transaction, message)
 }
 
+impl Database {
+    /// Runs `write` as a transaction.
+    pub(crate) fn write<T>(
+        &self,
+        check: WaitCheck,
+        write: impl FnOnce(&mut Draft) -> Result<T>,
+    ) -> Result<T> {
+        let mut own = Transaction::begin(self, false, None, check)?;
+        let result = write(&mut own.draft)?;
+        own.commit().map(|()| result)
+    }
+}
+
 impl Transaction {
     pub fn begin(
         database: &Database,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_schema::{Schema, SchemaRef};
-use everview::{Connection, Files, Input, Intake};
+use everview::{Connection, FileHost, Input, Intake};
 use everview_expr::{Error, Result, Type, interchange};
 use everview_plan::TableDefinition;
 use pyo3::prelude::*;
@@ -20,7 +20,7 @@ const MODULE: &str = "everview._files.sql";
 
 pub struct PackageFiles;
 
-impl Files for PackageFiles {
+impl FileHost for PackageFiles {
     fn describe(&self, arguments: &str) -> Result<(String, SchemaRef)> {
         let (source, columns) = in_package(|py| {
             let described = py.import(MODULE)?.call_method1("describe", (arguments,))?;

@@ -8,7 +8,6 @@ use foldhash::HashMap;
 use crate::background::warn_of;
 use crate::database::WaitCheck;
 use crate::draft::Draft;
-use crate::transaction::Transaction;
 use crate::{Database, Refresh};
 
 impl Database {
@@ -50,17 +49,6 @@ impl Database {
             draft.is_advanced = true;
             draft.snapshot.deferrals.reach(key, caught_up, draft.workers)
         })
-    }
-
-    /// Runs `write` as a transaction.
-    pub(crate) fn write<T>(
-        &self,
-        check: WaitCheck,
-        write: impl FnOnce(&mut Draft) -> Result<T>,
-    ) -> Result<T> {
-        let mut own = Transaction::begin(self, false, None, check)?;
-        let result = write(&mut own.draft)?;
-        own.commit().map(|()| result)
     }
 
     /// Sees to it that the views which have an interval are refreshed.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use everview_expr::{Error, Result};
 
-use crate::durations::parse_duration;
+use crate::quantities::parse_duration;
 
 /// How a view is defined.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
