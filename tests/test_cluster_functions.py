@@ -30,3 +30,14 @@ def test_a_function_beneath_another_operator(query):
 
     with connect_on(ThreadCluster(2)) as sharded, ev.connect() as alone:
         assert answers(sharded) == answers(alone)
+
+
+def test_a_recursion_may_not_draw_results_of_its_own():
+    rounds = "WITH RECURSIVE r(n) AS (FROM t UNION SELECT f(n) FROM r WHERE n < 5) FROM r"
+    with connect_on(ThreadCluster(2)) as db:
+        db.sql("CREATE TABLE t AS SELECT 1::BIGINT AS n")
+        db.register(ev.udf(lambda n: n + 2, returns=int, deterministic=False), "f")
+        with pytest.raises(ev.PlanError, match="not deterministic"):
+            db.create_view("v", rounds)
+        db.register(ev.udf(lambda n: n + 2, returns=int), "f")
+        assert sorted(db.create_view("v", rounds).rows()) == [(1,), (3,), (5,)]

@@ -58,7 +58,12 @@ class _Declaration:
                 "hint: With deterministic=False it runs once for each distinct argument, and the "
                 "result is kept. deterministic=True overrules this check."
             )
-        frozen = dataclasses.replace(self.caller, function=own.function, classes=classes)
+        frozen = dataclasses.replace(
+            self.caller,
+            function=own.function,
+            classes=classes,
+            is_deterministic=self.deterministic is not False,
+        )
         return hashlib.sha256(text.encode()).hexdigest(), parts | declared, refusal, frozen
 
     def capture(self) -> tuple[str, dict[str, str], str | None, Caller]:

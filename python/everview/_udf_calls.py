@@ -42,6 +42,7 @@ class Caller:
     converters: Sequence[Convert]
     """One for each parameter. The last serves any further arguments."""
     classes: Classes = field(default_factory=dict)
+    is_deterministic: bool = True
 
     def __call__(self, arguments: Rows, results: Results, may_stop: bool) -> None:
         run = _Run(self, results)

@@ -44,6 +44,11 @@ pub trait Code: Send + Sync {
         may_stop: bool,
     ) -> Result<(ArrayRef, Vec<Failure>)>;
 
+    /// False if it is declared to give other results for the same arguments.
+    fn is_deterministic(&self) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Bytes from which a worker of a cluster can make the same code.
     fn shipped(&self) -> Result<Vec<u8>> {
         Err(Error::plan("it cannot be sent to the workers: its code does not implement `shipped`"))

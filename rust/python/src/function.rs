@@ -102,6 +102,10 @@ impl Code for Frozen {
         Ok((arrow_select::concat::concat(&chunks)?, failures))
     }
 
+    fn is_deterministic(&self) -> Result<bool> {
+        in_python(|py| self.0.getattr(py, "is_deterministic")?.extract(py))
+    }
+
     fn shipped(&self) -> Result<Vec<u8>> {
         in_python(|py| py.import(SHIPPING)?.call_method1("shipped", (&self.0,))?.extract())
     }

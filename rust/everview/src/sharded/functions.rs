@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use everview_circuit::{Callee, Functions, Results};
-use everview_expr::{External, Result};
-use everview_plan::Plan;
+use everview_expr::{Error, External, Result};
+use everview_plan::{Node, Plan};
 use everview_store::{Batch, Workers};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -89,6 +89,25 @@ impl Circuit {
         let shipped = || ShippedPlan::of(plan, self.functions()).map(Notice::Renew);
         self.tell_workers(|| plan.calls_external().then(shipped).transpose())?;
         self.functions().renew(plan);
+        Ok(())
+    }
+
+    /// Fails if a view of `plan` could give an argument another result than other views do. A
+    /// recursion calls its functions on worker 0, and not where each argument's result is kept.
+    pub fn require_shared_results(&self, plan: &Plan) -> Result<()> {
+        if self.there.is_none() {
+            return Ok(());
+        }
+        let is_recursion = |it: &&Plan| matches!(it.node(), Node::Fixpoint { .. });
+        for function in plan.subplans().into_iter().filter(is_recursion).flat_map(Plan::externals) {
+            if !function.code().map_or(Ok(true), |code| code.is_deterministic())? {
+                let what = "on a cluster, a function that is not deterministic in a recursion";
+                return Err(Error::unsupported(what).with_hint(format!(
+                    "Call \"{}\" in another view, and read that.",
+                    function.name
+                )));
+            }
+        }
         Ok(())
     }
 

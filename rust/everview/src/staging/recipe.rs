@@ -60,6 +60,7 @@ impl Recipe {
         for entry in members(sketch)? {
             let view = entry.as_view()?;
             let plan = draft.following_clock(sketch.catalog.inlined(&view.stored_query.plan)?)?;
+            draft.snapshot.circuit.require_shared_results(&plan)?;
             inputs.extend(plan.sources().into_iter().map(|(name, _)| Arc::from(name)));
             let quarantines = view.options.on_error == OnError::Quarantine;
             let existed = draft.snapshot.catalog.find(&entry.key).is_some();
