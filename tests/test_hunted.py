@@ -50,3 +50,16 @@ def test_calls_on_one_window_take_equal_rows_in_one_order():
 
 def test_rounding_a_whole_decimal_has_room_for_a_carry():
     assert_maintained("SELECT round((x + 90)::DECIMAL(2,0), -1) FROM t")
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "list_contains(if(k = 1, [5], []::INT[]), nullif(x, 5))",
+        "list_contains(range(k - 1), NULL)",
+        "x NOT IN range(k - 2)",
+        "map_contains(if(k = 1, MAP {5: 1}, MAP {}::MAP(INT, INT)), nullif(x, 5))",
+    ],
+)
+def test_what_is_empty_does_not_contain_null(test):
+    assert_maintained(f"SELECT k, x, {test} FROM t")

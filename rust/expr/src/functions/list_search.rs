@@ -11,9 +11,10 @@ use crate::{Error, Expr, Operand, Result, Type, Value};
 
 #[rustfmt::skip]
 pub(super) const FUNCTIONS: &[Function] = &[
-    total("list_contains list_has array_contains array_has", "list, any -> boolean", "Whether a value is an element.",
-        "list_contains([1, NULL], 2)", |call| call.map_values(|args| Ok(position(args).is_some())))
-        .bound_by(|function, args| bind_search(function, args, Type::Bool)),
+    total("list_contains list_has array_contains array_has", "list, any -> boolean",
+        "Whether a value is an element. For an empty list it is false, even of NULL.", "list_contains([1, NULL], 2)",
+        |call| call.map_values(|args| Ok(containment(args, || position(args).is_some()))))
+        .bound_by(|function, args| bind_search(function, args, Type::Bool)).seeing_nulls(),
     total("list_position list_indexof array_position array_indexof", "list, any -> int",
         "The position of the first element that equals a value, or NULL.", "list_position(['a', 'b'], 'b')",
         |call| call.map_values(|args| Ok(position(args))))
@@ -88,6 +89,12 @@ fn present(list: &Value) -> impl Iterator<Item = &Value> {
 
 fn position(args: &[Value]) -> Option<i64> {
     args[0].items().iter().position(|it| it.order(&args[1]).is_eq()).map(|at| at as i64 + 1)
+}
+
+/// Whether a list or map has a value. As with `IN`, what is empty lacks even an unknown value.
+pub(super) fn containment(args: &[Value], is_found: impl FnOnce() -> bool) -> Value {
+    let is_unknown = args[0].is_null() || (args[1].is_null() && !args[0].items().is_empty());
+    if is_unknown { Value::Null } else { Value::Bool(is_found()) }
 }
 
 fn member_of(list: &Value) -> impl Fn(&Value) -> bool {

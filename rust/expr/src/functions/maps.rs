@@ -2,6 +2,7 @@
 
 use arrow_array::ArrayRef;
 
+use super::list_search::containment;
 use super::lists::{bind_list, lengths, list, list_type};
 use super::{Function, partial, total};
 use crate::build::{common_type, comparison_type};
@@ -46,9 +47,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "map_extract(map(['a'], [1]), 'z')", |call| call.map_values(|args| {
             Ok(if args[0].is_null() { Value::Null } else { list(lookup(args)) })
         })).bound_by(|function, args| bind_lookup(function, args, Type::list)).seeing_nulls(),
-    total("map_contains", "map, any -> boolean", "Whether a map has a key.", "map_contains(map(['a'], [1]), 'a')",
-        |call| call.map_values(|args| Ok(lookup(args).is_some())))
-        .bound_by(|function, args| bind_lookup(function, args, |_| Type::Bool)),
+    total("map_contains", "map, any -> boolean", "Whether a map has a key. For an empty map it is false, even of NULL.",
+        "map_contains(map(['a'], [1]), 'a')", |call| call.map_values(|args| Ok(containment(args, || lookup(args).is_some()))))
+        .bound_by(|function, args| bind_lookup(function, args, |_| Type::Bool)).seeing_nulls(),
     total("map_concat", "map, ... -> map", "The entries of all the maps. For a repeated key, the last value wins.",
         "map_concat(map([1, 2], ['a', 'b']), map([1], ['c']))", concat).seeing_nulls()
         .bound_by(|function, args| match common_type(args)? {
