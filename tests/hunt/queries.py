@@ -104,7 +104,7 @@ class Queries:
         dice, listed = self.dice, ", ".join(keys)
         if not keys:
             return note("aggregate of all rows"), []
-        # A cast to a value's own type makes another key in DuckDB, but not here or in PostgreSQL.
+        # A cast to a value's own type makes another key in DuckDB, but not here.
         are_distinct = len({_CASTS.sub("", plain(key)) for key in keys}) == len(keys)
         if dice.chance(0.85) or not are_distinct:
             return f" {note('GROUP BY')}GROUP BY {listed}", []
