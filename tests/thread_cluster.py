@@ -66,18 +66,17 @@ class _Process:
 
     def __init__(self, cluster):
         self._cluster, self._answers, self._numbers = cluster, {}, itertools.count()
-        self.worker = self._body = Worker(self._post)
-        self._running = set()
+        self.worker, self._running = Worker(self._post), {}
 
     def handle(self, message, answer, is_last):
         def run():
             try:
-                reply = self._body.handle(message)
+                reply = worker.handle(message)
             except BaseException:
                 self.kill()
                 raise
             finally:
-                self._running.discard(number)
+                del self._running[number]
             if is_last:
                 self.kill()
             self._answer(number, reply)
@@ -86,8 +85,8 @@ class _Process:
         self._answers[number] = answer
         if self.worker is None:
             self._answer(number, None)
-        if self.worker or self._running:
-            self._running.add(number)
+        if worker := self.worker or next(iter(self._running.copy().values()), None):
+            self._running[number] = worker
             threading.Thread(target=run, name="worker", daemon=True).start()
 
     def kill(self):
