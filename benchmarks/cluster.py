@@ -45,9 +45,9 @@ def traffic(db: ev.Database, work: Callable[[], object]) -> Counter[str]:
 
 def load(db: ev.Database, folder: Path, query: str) -> None:
     """The tables that `query` reads, which the workers take from the files."""
-    for name, key in tpch_tables.KEYS.items():
-        if name in query.replace(",", " ").split() and name not in db:
-            db.create_table(name, db.read_parquet(folder / f"{name}.parquet"), primary_key=key)
+    for name in tpch_tables.read_by(query):
+        rows = db.read_parquet(folder / f"{name}.parquet")
+        db.create_table(name, rows, primary_key=tpch_tables.KEYS[name])
 
 
 def measure_state(folder: Path, scale: float) -> None:

@@ -30,8 +30,9 @@ def backfills(scale: float, limit: int) -> list[list[float]]:
             loading = seconds(lambda: tpch_tables.load(db, folder))
             runs = [[tpch_tables.backfill(db, it, rows) for _ in range(ROUNDS)] for it in queries]
         print(f"scale {scale:g}: loaded in {loading:.1f} s, peak {peak_megabytes():,.0f} MB")
+        duck = tpch_tables.in_duckdb(folder)
         for query, rounds in zip(queries, runs, strict=True):
-            check("the view", rounds[0][1], tpch_tables.in_duckdb(folder), query)
+            check("the view", rounds[0][1], duck, query)
     times = [[elapsed for elapsed, _ in rounds] for rounds in runs]
     for number, rounds in zip(NUMBERS, times, strict=True):
         print(f"  Q{number}, ms:" + "".join(f"{1e3 * each:10,.0f}" for each in rounds), flush=True)

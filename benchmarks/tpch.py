@@ -3,7 +3,6 @@
 Changes go to the largest table that the query reads. These are not TPC results.
 """
 
-import re
 import statistics
 import tempfile
 from dataclasses import dataclass
@@ -33,7 +32,7 @@ class Costs:
 def measure(
     query: str, tables: dict[str, pa.Table], duck: duckdb.DuckDBPyConnection, singles: int
 ) -> Costs:
-    tables = {name: tables[name] for name in set(re.findall(r"\w+", query)) & set(tables)}
+    tables = {name: tables[name] for name in tpch_tables.read_by(query)}
     keys, theirs = tpch_tables.KEYS, recomputation(duck, query)
     with ev.connect(threads=THREADS) as db:
         for name, rows in tables.items():

@@ -1,5 +1,6 @@
 """TPC-H's tables, which come from `tpcgen-cli` (pip install tpcgen-cli), and its queries."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -56,6 +57,12 @@ def query(number: int, scale: float = 1) -> str:
     text = queries.read_text(encoding="utf-8").split(";")[number - 1]
     text = text.replace("sum(l_quantity) > 200", "sum(l_quantity) > 300")
     return text.replace("ps_availqty) * 0.03", f"ps_availqty) * {0.0001 / max(scale, 0.01):f}")
+
+
+def read_by(query: str) -> list[str]:
+    """The names of the tables in `query`."""
+    words = set(re.findall(r"\w+", query))
+    return [name for name in KEYS if name in words]
 
 
 def in_duckdb(folder: Path) -> duckdb.DuckDBPyConnection:

@@ -25,8 +25,9 @@ def load(
     if isinstance(data, str | os.PathLike):
         from everview import _files
 
-        frame = _for_workers(sessions, os.fspath(data), columns()) if is_on_cluster else None
-        return _files.load(data, columns(), write) if frame is None else write(frame._query)
+        table = columns()
+        frame = _for_workers(sessions, os.fspath(data), table) if is_on_cluster else None
+        return _files.load(data, table, write) if frame is None else write(frame._query)
     if not isinstance(data, Frame):
         return write(readable(data))
     if is_on_cluster and data._sessions is sessions:
