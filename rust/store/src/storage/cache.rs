@@ -1,6 +1,8 @@
 //! The decoded pages that were read lately, up to a number of bytes.
 
 use std::any::Any;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::fast::RandomState;
@@ -27,13 +29,15 @@ impl Weighter<Key, Entry> for BySize {
 
 pub(crate) struct PageCache {
     capacity: usize,
+    /// The weight of all that it was ever given. Asking `pages` would take a lock for each core.
+    given: AtomicUsize,
     /// Made when first needed, as most databases never read a page.
     pages: OnceLock<Cache<Key, Entry, BySize, RandomState>>,
 }
 
 impl PageCache {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, pages: OnceLock::new() }
+        Self { capacity, given: 0.into(), pages: OnceLock::new() }
     }
 
     pub fn get<P: Any + Send + Sync>(&self, key: Key) -> Option<Arc<P>> {
@@ -45,13 +49,16 @@ impl PageCache {
         let (capacity, lifecycle) = (self.capacity as u64, DefaultLifecycle::default());
         let new = || Cache::with(pages, capacity, BySize, RandomState::default(), lifecycle);
         self.pages.get_or_init(new).insert(key, (page, bytes));
+        self.given.fetch_add(bytes + OVERHEAD_BYTES, Relaxed);
     }
 
+    /// A page leaves only to make room for another.
     pub fn bytes(&self) -> usize {
-        self.pages.get().map_or(0, |pages| pages.weight() as usize)
+        self.given.load(Relaxed).min(self.capacity)
     }
 
     pub fn clear(&self) {
         self.pages.get().map(Cache::clear);
+        self.given.store(0, Relaxed);
     }
 }

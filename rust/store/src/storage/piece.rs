@@ -194,7 +194,7 @@ impl<T: Paged> Slot<T> {
     }
 
     fn admit(self: &Arc<Self>) {
-        self.used_at.store(self.store.now(), Relaxed);
+        self.used_at.store(self.store.tick(), Relaxed);
         self.wanted_since.store(0, Relaxed);
         self.store.admit(self.rank, Arc::downgrade(self) as Weak<Self>);
     }
@@ -217,9 +217,9 @@ impl<T: Paged> Slot<T> {
         })
     }
 
-    /// Its pages and the whole are held together for a moment.
+    /// Its pages are held beside the whole for a moment, as far as they fit in the working memory.
     fn bytes_to_load(&self) -> usize {
-        2 * self.rank.bytes
+        self.rank.bytes.saturating_add(self.rank.bytes.saturating_sub(self.store.working_bytes()))
     }
 
     /// A failure is left for the reader to meet, if it needs the page that is at fault.

@@ -1,9 +1,9 @@
 //! One database's memory budget, and what it does to stay within it.
 //!
-//! Five eighths of the limit are for pieces held in memory, an eighth for the page cache, and the
-//! rest for the work in progress. When the pieces outgrow their share the largest go to files: a
-//! lookup visits a small piece as often as a large one, so its bytes are the better used. Long text
-//! counts as larger than it is.
+//! Three quarters of the limit are for pieces held in memory and the page cache, which may take an
+//! eighth, and the rest for the work in progress. When the pieces outgrow their share the largest go
+//! to files: a lookup visits a small piece as often as a large one, so its bytes are the better used.
+//! Long text counts as larger than it is, and of pieces that are about as large, the idle go first.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -22,6 +22,8 @@ const LEAST_LIMIT: usize = 16 << 10;
 const LARGEST_PAGE: usize = 8 << 10;
 /// Counting a piece costs a lock, which the pieces of a small write must not pay.
 const LARGEST_UNCOUNTED: usize = 16 << 10;
+/// How many of the largest pieces are compared, to spill the one that has been idle longest.
+const MOST_RIVALS: usize = 16;
 
 /// The way to a store from [`Workers`](crate::Workers), which are copied freely and so cannot count
 /// references. Each store leaves these few bytes behind.
@@ -137,7 +139,7 @@ impl Store {
         self.0.anchor.working_bytes
     }
 
-    /// The memory held by counted pieces and cached pages.
+    /// About the memory held by counted pieces and cached pages.
     pub fn resident_bytes(&self) -> usize {
         self.0.residents.lock().bytes + self.0.cache.bytes()
     }
@@ -194,7 +196,7 @@ impl Store {
     }
 
     fn share_of_pieces(&self) -> usize {
-        self.0.limit / 8 * 5
+        self.0.limit / 4 * 3 - self.0.cache.bytes()
     }
 
     pub(crate) fn admit(&self, rank: Rank, resident: Weak<dyn Resident>) {
@@ -210,12 +212,17 @@ impl Store {
 
     /// Spills pieces until the rest are within their share.
     pub(crate) fn make_room(&self) -> Result<()> {
-        while let Some((rank, resident)) = self.next_to_spill() {
-            if let Some(piece) = resident.upgrade() {
-                piece.spill().inspect_err(|_| self.admit(rank, resident))?;
-            }
+        while let Some(rank) = self.next_to_spill() {
+            self.evict(rank)?;
         }
         Ok(())
+    }
+
+    /// Spills the piece of this `rank`, unless it has gone.
+    fn evict(&self, rank: Rank) -> Result<()> {
+        let Some(resident) = self.0.residents.lock().remove(rank) else { return Ok(()) };
+        let spilled = resident.upgrade().map_or(Ok(()), |piece| piece.spill());
+        spilled.inspect_err(|_| self.admit(rank, resident))
     }
 
     /// A count that moves only by [`tick`](Self::tick), so that noting a use costs little.
@@ -238,29 +245,32 @@ impl Store {
         let (mut excess, mut idle) =
             ((held + bytes).saturating_sub(self.share_of_pieces()), vec![]);
         for (rank, resident) in ranked.into_iter().rev() {
-            if excess > 0
-                && let Some(piece) = resident.upgrade().filter(|piece| piece.used_at() < since)
-            {
+            if excess > 0 && resident.upgrade().is_some_and(|piece| piece.used_at() < since) {
                 excess = excess.saturating_sub(rank.bytes);
-                idle.push((rank, piece));
+                idle.push(rank);
             }
         }
         // The reader can go on by pages, so a full disk is left for a write to meet.
-        let spill = |(rank, piece): &(Rank, Arc<dyn Resident>)| {
-            let resident = self.0.residents.lock().remove(*rank);
-            resident.is_none_or(|it| piece.spill().inspect_err(|_| self.admit(*rank, it)).is_ok())
-        };
-        excess == 0 && idle.iter().all(spill)
+        excess == 0 && idle.into_iter().all(|rank| self.evict(rank).is_ok())
     }
 
-    fn next_to_spill(&self) -> Option<(Rank, Weak<dyn Resident>)> {
-        let mut residents = self.0.residents.lock();
+    fn next_to_spill(&self) -> Option<Rank> {
+        let residents = self.0.residents.lock();
         // Cold pieces lose least by going, and the work that makes them needs room.
         if residents.bytes <= self.share_of_pieces() && residents.cold_bytes <= self.0.limit / 4 {
             return None;
         }
-        let rank = *residents.ranked.last_key_value()?.0;
-        Some((rank, residents.remove(rank)?))
+        let largest = *residents.ranked.last_key_value()?.0;
+        if largest.is_cold {
+            return Some(largest);
+        }
+        let rivals = residents.ranked.iter().rev().take(MOST_RIVALS);
+        let rivals = rivals.take_while(|(rank, _)| rank.burden >= largest.burden / 2);
+        let rivals = Vec::from_iter(rivals.map(|(rank, resident)| (*rank, resident.clone())));
+        // A piece that is dropped here takes the lock.
+        drop(residents);
+        let used_at = |resident: &Weak<dyn Resident>| resident.upgrade().map(|it| it.used_at());
+        rivals.iter().min_by_key(|(_, resident)| used_at(resident)).map(|(rank, _)| *rank)
     }
 
     /// The pages that `write` makes, in a spill file.

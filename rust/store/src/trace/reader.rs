@@ -1,5 +1,6 @@
 //! Reads a trace by rank, in whichever form each of its runs is.
 
+use std::cell::Cell;
 use std::cmp::Ordering;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -19,14 +20,15 @@ pub struct TraceReader<'t> {
 }
 
 enum OpenRun<'t> {
-    Memory(Held<'t, Arc<Run>>),
+    /// With the end of the last range that was found, as groups tend to be read in order.
+    Memory(Held<'t, Arc<Run>>, Cell<usize>),
     Pages(Box<PagedRun>),
 }
 
 impl<'t> TraceReader<'t> {
     pub(crate) fn new(runs: &'t [Arc<StoredRun>]) -> Self {
         let open = |run: &'t Arc<StoredRun>| match run.piece.form() {
-            Form::Memory(held) => OpenRun::Memory(held),
+            Form::Memory(held) => OpenRun::Memory(held, Cell::new(0)),
             Form::Pages(extent) => {
                 OpenRun::Pages(PagedRun::new(extent, run.len, run.weight).into())
             }
@@ -40,7 +42,11 @@ impl<'t> TraceReader<'t> {
         let (mut spans, mut weight) = (Vec::with_capacity(self.runs.len()), 0_i64);
         for run in &self.runs {
             let (run, (start, end)) = match run {
-                OpenRun::Memory(run) => (Source::Memory(run), run.with_prefix(prefix)),
+                OpenRun::Memory(run, last_end) => {
+                    let (start, end) = run.with_prefix(prefix, last_end.get());
+                    last_end.set(end);
+                    (Source::Memory(run), (start, end))
+                }
                 OpenRun::Pages(run) => (Source::Pages(run), run.with_prefix(prefix)?),
             };
             if start < end {

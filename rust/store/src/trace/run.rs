@@ -141,12 +141,15 @@ impl Run {
         first_failing(start..end, |position| before(self.key(position)))
     }
 
-    /// The positions of the keys that start with `prefix`.
-    pub fn with_prefix(&self, prefix: &[u8]) -> (usize, usize) {
+    /// The positions of the keys that start with `prefix`, which may well begin at `guess`.
+    pub fn with_prefix(&self, prefix: &[u8], guess: usize) -> (usize, usize) {
         if prefix.is_empty() {
             return (0, self.len());
         }
-        let start = self.seek(0, self.len(), |key| key < prefix);
+        let is_right = (1..self.len()).contains(&guess)
+            && self.key(guess).starts_with(prefix)
+            && self.key(guess - 1) < prefix;
+        let start = if is_right { guess } else { self.seek(0, self.len(), |key| key < prefix) };
         (start, self.end_of_prefix(start, prefix))
     }
 
