@@ -123,7 +123,8 @@ def special_methods(cls: type, documented: Collection[type]) -> list[str]:
     """Its operators and protocols."""
     bodies = (_classes_in(it.__module__)[it.__name__].body for it in _owners(cls, documented))
     names = {getattr(node, "name", "") for body in bodies for node in body}
-    return sorted(name for name in names - {"__init__", "__repr__"} if name.startswith("__"))
+    inner = {"__init__", "__init_subclass__", "__repr__"}
+    return sorted(name for name in names - inner if name.startswith("__"))
 
 
 def _owners(cls: type, documented: Collection[type]) -> list[type]:

@@ -29,8 +29,9 @@ Where everview differs from DuckDB:
 - Lists, structs and maps nest at most 60 deep, and `range` makes at most 100,000,000 values.
 - `repeat`, padding and `regexp_replace` make at most 256 MiB of text for a row. For a batch of
   rows, a function that makes text or a sequence raises `LimitError` past 1 GiB beyond its input.
-- Dates and timestamps are finite: `'infinity'` is refused, as text and in Arrow data. Times are
-  kept to the microsecond, so there is no `TIMESTAMP_S`, `TIMESTAMP_MS` or `TIMESTAMP_NS`.
+- Dates and timestamps are finite: `'infinity'` is refused, as text and in Arrow data, and so is a
+  time outside 00:00 to 24:00. Times are kept to the microsecond, so there is no `TIMESTAMP_S`,
+  `TIMESTAMP_MS` or `TIMESTAMP_NS`.
 - `HUGEINT` is `DECIMAL(38,0)`, and there is no `UHUGEINT`, `COLLATE` or `GLOB`.
 - Before the year 1, `date_diff` and `time_bucket` can differ by one unit. `era` is not a unit.
 - Some calls that DuckDB refuses have a result, such as `substring` at a position past 2³².

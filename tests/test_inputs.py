@@ -183,3 +183,12 @@ def test_the_end_of_the_day_is_refused_where_it_cannot_be_held(db, value, method
 
 def test_a_memoryview_is_a_blob(db):
     assert db.sql("SELECT ?", [memoryview(b"abcd")[::2]]).rows() == [(b"ac",)]
+
+
+@pytest.mark.parametrize("unit", ["us", "ns"])
+@pytest.mark.parametrize("hours", [-1, 25])
+def test_a_time_of_no_day_is_refused(db, unit, hours):
+    per_hour = {"us": 3600 * 10**6, "ns": 3600 * 10**9}[unit]
+    times = pa.array([24 * per_hour, hours * per_hour]).view(pa.time64(unit))
+    with pytest.raises(ev.DataError, match=r"outside 00:00 to 24:00.*row 2"):
+        db.create_table("t", pa.table({"at": times}))

@@ -425,3 +425,33 @@ def test_files_of_other_names_are_left_alone(tmp_path):
         file.touch()
     ev.connect(tmp_path).close()
     assert all(file.exists() for file in own)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "ALTER TABLE t ADD COLUMN s TEXT",
+        "ALTER TABLE t DROP COLUMN unused",
+        "CREATE OR REPLACE TABLE t AS SELECT 'a' AS s, n FROM t",
+        "CREATE OR REPLACE MATERIALIZED VIEW now AS SELECT 'a' AS s, n FROM t",
+        "CREATE OR REPLACE MATERIALIZED VIEW late WITH (refresh = 'manual')"
+        " AS SELECT 'a' AS s, n FROM now",
+    ],
+)
+def test_changes_that_wait_while_columns_change_are_there_after_an_opening(tmp_path, edit):
+    with ev.connect(tmp_path / "db") as db:
+        db.sql(f"""
+            CREATE TABLE t (n INT, unused INT);
+            CREATE MATERIALIZED VIEW now AS SELECT n FROM t;
+            CREATE MATERIALIZED VIEW direct WITH (refresh = 'manual') AS SELECT n FROM t;
+            CREATE MATERIALIZED VIEW late WITH (refresh = 'manual') AS SELECT n FROM now;
+            CREATE MATERIALIZED VIEW later WITH (refresh = 'manual') AS SELECT n FROM late;
+            INSERT INTO t (n) VALUES (1);
+            REFRESH MATERIALIZED VIEW late;
+            INSERT INTO t (n) VALUES (2);
+            {edit};
+            INSERT INTO t (n) VALUES (3)""")
+    with ev.connect(tmp_path / "db") as db:
+        for name in ["direct", "later"]:
+            db[name].refresh()
+            assert sorted(db[name].stored().rows()) == [(1,), (2,), (3,)]

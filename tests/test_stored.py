@@ -10,7 +10,8 @@ from stored import make
 
 import everview as ev
 
-FOLDERS = sorted((Path(__file__).parent / "stored").glob("format_*"))
+STORED = Path(__file__).parent / "stored"
+FOLDERS = sorted(STORED.glob("format_*"))
 
 
 def as_another_release(path):
@@ -62,3 +63,10 @@ def test_a_stored_database_is_like_one_made_now(folder, is_stale, tmp_path):
 
 def test_there_is_a_stored_database():
     assert FOLDERS
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.glob("calls_*")), ids=lambda folder: folder.name)
+def test_stored_calls_of_every_function_still_run(folder, tmp_path):
+    with ev.connect(shutil.copytree(folder, tmp_path / "db")) as db:
+        assert len(db["calls"].columns) > 200
+        assert db.sql("SELECT to_json(calls) FROM calls").rows() == db["results"].rows()

@@ -39,6 +39,7 @@ pub use failures::describe;
 pub use functions::{Callee, Functions, Results};
 pub use index::{Index, IndexKind};
 pub use meter::Meter;
+pub use operators::direction;
 pub use quarantine::Quarantined;
 pub use query::SizeCheck;
 pub use saved::{Loading, SavedOperators, SavedRows, Saving, state_version};

@@ -27,7 +27,7 @@ use crate::shard::Survey;
 use crate::shard::post::cluster;
 
 /// Raise it whenever some operator's state, or the rows that some plan gives, mean something else.
-const ENCODING: u32 = 2;
+const ENCODING: u32 = 3;
 
 /// Saved operators are of use only to an engine that gives the same text.
 pub fn state_version() -> String {
@@ -114,6 +114,16 @@ pub(crate) fn not_saved() -> Error {
     Error::new(ErrorKind::Storage, "some state was not saved")
 }
 
+/// Whether a state with these `rows` and so many `traces` can have come from `initial`.
+fn is_like(initial: &State, rows: Option<&Relation>, traces: usize) -> bool {
+    let is_laid_out = |empty: &Relation| {
+        rows.is_some_and(|it| {
+            it.fields() == empty.fields() && it.unique_key() == empty.unique_key()
+        })
+    };
+    initial.traces.len() == traces && initial.rows.as_ref().is_none_or(is_laid_out)
+}
+
 /// The state of each node of a circuit that has any, by its id.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SavedOperators(BTreeMap<String, SavedState>);
@@ -128,6 +138,9 @@ pub(crate) struct SavedState {
     pub join: Option<JoinBasis>,
     /// A recursion's circuit, and why it is stalled.
     pub body: Option<(SavedOperators, Option<SavedError>)>,
+    /// The node that gave a view its rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    root: Option<Digest>,
     /// A view's, on a worker of a cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     survey: Option<Arc<Survey>>,
@@ -202,6 +215,11 @@ impl Circuit {
             };
             let State { rows, traces, summaries: _, paths, recursion, results } = state;
             let results = results.as_ref().map(|it| saving.relation(it.rows(), Role::Data));
+            let node = self.graph.node(id);
+            let (root, survey) = match &node.identity {
+                Identity::Named(name) => (node.inputs.first(), self.surveys.get(name)),
+                Identity::Subplan(_) => (None, None),
+            };
             let state = SavedState {
                 rows: rows.as_ref().map(|rows| saving.relation(rows, Role::Cache)).transpose()?,
                 traces: traces.iter().map(|it| it.save(saving.saver)).collect::<Result<_>>()?,
@@ -209,10 +227,8 @@ impl Circuit {
                 results: results.transpose()?,
                 join: paths.as_ref().map(|paths| paths.basis.clone()),
                 body: recursion.as_ref().map(|recursion| recursion.save(saving)).transpose()?,
-                survey: match &self.graph.node(id).identity {
-                    Identity::Named(name) => self.surveys.get(name).cloned(),
-                    Identity::Subplan(_) => None,
-                },
+                root: root.map(|root| root.0),
+                survey: survey.cloned(),
             };
             saved.insert(id.0.to_string(), state);
         }
@@ -237,7 +253,8 @@ impl Circuit {
         let (root, new_nodes) = instantiate(Arc::make_mut(&mut self.graph), plan, sharding)?;
         self.load_nodes(new_nodes, saved, loading)?;
         self.set_survey(name, view.survey.clone());
-        let rows = view.rows.as_ref().ok_or_else(not_saved)?;
+        let rows =
+            view.rows.as_ref().filter(|_| view.root == Some(root.0)).ok_or_else(not_saved)?;
         self.add_named(name, loading.relation(rows)?, vec![root]);
         Ok(())
     }
@@ -250,7 +267,8 @@ impl Circuit {
     ) -> Result<()> {
         for id in nodes {
             let operator = &self.graph.node(id).operator;
-            let keeps_state = operator.initial_state().is_some();
+            let initial = operator.initial_state();
+            let keeps_state = initial.is_some();
             let Some(saved) = saved.0.get(&id.0.to_string()) else {
                 if keeps_state {
                     return Err(not_saved());
@@ -260,6 +278,9 @@ impl Circuit {
             let failures = saved.failures.iter().map(|(it, weight)| (id, it.failed(), *weight));
             self.failures.add(Mutex::new(failures.collect()))?;
             let rows = saved.rows.as_ref().map(|rows| loading.relation(rows)).transpose()?;
+            if initial.is_some_and(|it| !is_like(&it, rows.as_ref(), saved.traces.len())) {
+                return Err(not_saved());
+            }
             if keeps_state || rows.is_some() {
                 let traces = saved.traces.iter().map(|trace| Trace::load(trace, loading.loader));
                 let mut state =

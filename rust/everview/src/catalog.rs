@@ -95,6 +95,8 @@ impl Entry {
         is_materialized: bool,
         options: &ViewOptions,
     ) -> Result<Self> {
+        // Also for a new one, so that nothing is ever stored that an opening would refuse.
+        written.require_well_formed()?;
         let written = written.captured()?;
         let definition = written.as_definition()?;
         let fields = definition.fields();

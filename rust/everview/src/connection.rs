@@ -178,37 +178,39 @@ impl Connection {
         data: impl Into<Input>,
         options: TableOptions,
     ) -> Result<()> {
-        self.writing_from(data, |draft, data| draft.create_table_from(name, data, &options))
+        self.writing_from(name, data, |draft, data| draft.create_table_from(name, data, &options))
     }
 
     /// Adds rows.
     pub fn insert(&mut self, table: &str, data: impl Into<Input>) -> Result<u64> {
-        self.writing_from(data, |draft, data| {
+        self.writing_from(table, data, |draft, data| {
             draft.write_rows(table, "insert into", data, Write::Insert)
         })
     }
 
     /// Adds rows, replacing those with the same primary key. Of two with one key, the last wins.
     pub fn upsert(&mut self, table: &str, data: impl Into<Input>) -> Result<u64> {
-        self.writing_from(data, |draft, data| {
+        self.writing_from(table, data, |draft, data| {
             draft.write_rows(table, "write to", data, Write::Upsert)
         })
     }
 
     /// Makes the table equal to `data`. Views receive only the difference.
     pub fn sync(&mut self, table: &str, data: impl Into<Input>) -> Result<u64> {
-        self.writing_from(data, |draft, data| draft.write_rows(table, "sync", data, Write::Sync))
+        self.writing_from(table, data, |draft, data| {
+            draft.write_rows(table, "sync", data, Write::Sync)
+        })
     }
 
     /// Removes the rows with these primary keys or, if the table has none, one copy of each whole
     /// row. Absent ones are ignored.
     pub fn delete(&mut self, table: &str, data: impl Into<Input>) -> Result<u64> {
-        self.writing_from(data, |draft, data| draft.delete(table, data))
+        self.writing_from(table, data, |draft, data| draft.delete(table, data))
     }
 
     /// Adds and removes whole rows according to their `_weight` column.
     pub fn apply(&mut self, table: &str, data: impl Into<Input>) -> Result<u64> {
-        self.writing_from(data, |draft, data| draft.apply(table, data))
+        self.writing_from(table, data, |draft, data| draft.apply(table, data))
     }
 
     /// Removes `rows`, a query for whole rows of the table.

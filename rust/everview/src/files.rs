@@ -79,7 +79,7 @@ pub(crate) fn rows(
     let columns = used.iter().cloned().map(column).collect();
     let table = Arc::new(TableDefinition { columns, primary_key: Vec::new(), retention: None });
     let input = host()?.read(source, share, table.clone(), Intake(workers))?;
-    let rows = input.whole_rows(&table.columns, &input.locate(&used)?, workers)?;
+    let rows = input.as_rows_of(&table, workers)?;
     drop(input);
     let mut relation = Relation::new(used, Vec::new());
     relation.extend(rows.gathered()?, workers).map(|()| relation)

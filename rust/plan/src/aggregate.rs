@@ -181,6 +181,43 @@ impl AggregateCall {
         Some(directions.keys(&self.args[2..]))
     }
 
+    /// Whether its function gives its type for its arguments, which are among the `input` columns.
+    pub(crate) fn is_well_typed(&self, input: &[&Type]) -> bool {
+        use AggregateFunction::*;
+        use Type::{Decimal, Float64, Int64, Interval, Time, Timestamp, TimestampTz};
+        let args: Option<Vec<&Type>> = self.args.iter().map(|&at| input.get(at).copied()).collect();
+        let (Some(args), ty) = (args, &self.ty) else { return false };
+        let is_instant = matches!(ty, Time | Timestamp | TimestampTz);
+        match (self.function, &args[..]) {
+            (CountRows, _) | (Count, [_, ..]) => *ty == Int64,
+            (Sum, [Decimal(_, scale), ..]) => *ty == Decimal(38, *scale),
+            (Sum, [value @ (Int64 | Float64), ..]) => ty == *value,
+            (Avg, [Int64 | Decimal(..) | Float64, ..])
+            | (Product | VarSamp | VarPop | Moment(3 | 4), [Float64, ..])
+            | (CovarPop, [Float64, Float64, ..])
+            | (Information, [_, _, ..]) => *ty == Float64,
+            (AvgInstant, [value, ..]) => ty == *value && is_instant,
+            (BitAnd | BitOr | BitXor, [value, ..]) => ty == *value && ty.is_integer(),
+            (Min | Max, [value, ..]) | (First(_) | Last(_) | Mode { .. }, [_, value, ..]) => {
+                ty == *value
+            }
+            (Quantile(quantile), [value, ..]) if (0.0..=1.0).contains(&quantile.fraction) => {
+                match quantile.between {
+                    Between::Interpolated if value.is_integer() => *ty == Float64,
+                    Between::Interpolated => {
+                        ty == *value && (ty.is_numeric() || is_instant || *ty == Interval)
+                    }
+                    _ => ty == *value,
+                }
+            }
+            (List(_, limit), [_, value, ..]) => {
+                *ty == Type::list(Type::clone(value)) && i64::try_from(limit.unwrap_or(0)).is_ok()
+            }
+            (Frequencies, [_, _, ..]) => *ty == Type::list(Int64),
+            _ => false,
+        }
+    }
+
     /// How plans print it, given the `names` of the input's columns.
     pub(crate) fn describe(&self, names: &[String]) -> String {
         use AggregateFunction::{CountRows, List, Mode, Moment};

@@ -1,7 +1,7 @@
 //! The [stored forms](everview_expr::stored) of plans, queries and tables' definitions.
 
 use everview_expr::stored::{Json, PartReader, PartWriter, Stored, unreadable};
-use everview_expr::{Error, ErrorKind, Expr, Result, Type, Value, stored_enum, stored_struct};
+use everview_expr::{Error, Expr, Result, Type, Value, stored_enum, stored_struct};
 
 use crate::canonical::fault;
 use crate::size::MOST_COLUMNS;
@@ -55,15 +55,22 @@ fn has_types(node: &Node) -> bool {
 
 #[doc(hidden)]
 impl Query {
-    /// Fails unless the builder could have given it, as far as its columns tell.
+    /// Fails unless the builder could have given it, as far as its columns and types tell.
     pub fn require_well_formed(&self) -> Result<()> {
         let width = self.plan.width();
         let has_columns = (1..=width).contains(&self.names.len())
             && self.order.iter().all(|key| key.column < width)
             && self.plan.outer_level() == 0;
+        let subplans = self.plan.subplans();
         let missing = (!has_columns).then_some("a column is missing");
-        match missing.or_else(|| self.plan.subplans().into_iter().find_map(fault)) {
-            Some(fault) => Err(malformed("query", fault)),
+        if let Some(fault) = missing.or_else(|| subplans.iter().copied().find_map(fault)) {
+            return Err(malformed("query", fault));
+        }
+        let mut exprs = subplans.iter().flat_map(|plan| plan.node().exprs());
+        match exprs.find_map(Expr::unbuildable_call) {
+            Some(call) => {
+                Err(malformed("query", &format!("{:.200} has the wrong types", call.display(&[]))))
+            }
             None => Ok(()),
         }
     }
@@ -84,7 +91,7 @@ impl TableDefinition {
 }
 
 fn malformed(what: &str, fault: &str) -> Error {
-    Error::new(ErrorKind::Storage, format!("a stored {what} is malformed: {fault}"))
+    Error::internal(format!("a {what} is malformed: {fault}"))
 }
 
 stored_enum!(Node {

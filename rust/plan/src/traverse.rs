@@ -38,15 +38,11 @@ impl Plan {
 
     /// The same plan with every expression of every subplan rewritten to one of the same type.
     pub(crate) fn map_exprs(&self, mut rewrite: impl FnMut(&Expr) -> Expr) -> Plan {
-        // Code is no part of a digest, so an input that has gained some may look unchanged.
-        let mut done: HashMap<Digest, Plan> = HashMap::new();
-        for plan in self.subplans() {
-            let inputs = plan.node().inputs().into_iter().map(|it| done[&it.digest()].clone());
-            let inputs = Vec::from_iter(inputs);
+        self.folded(|plan, inputs| {
             if inputs.is_empty() {
-                done.insert(plan.digest(), plan.clone());
-                continue;
+                return plan.clone();
             }
+            // Code is no part of a digest, so an input that has gained some may look unchanged.
             let mut node = plan.node_over(inputs);
             let (conditions, project): (&mut [Expr], &mut [Expr]) = match &mut node {
                 Node::Map { filter, project, .. } => (filter, project),
@@ -54,16 +50,27 @@ impl Plan {
                 _ => (&mut [], &mut []),
             };
             conditions.iter_mut().chain(project).for_each(|expr| *expr = rewrite(expr));
-            done.insert(plan.digest(), Plan::new(node));
+            Plan::new(node)
+        })
+    }
+
+    /// What `rule` makes of each distinct subplan in turn, given what it has made of the inputs.
+    fn folded(&self, mut rule: impl FnMut(&Plan, Vec<Plan>) -> Plan) -> Plan {
+        let mut done: HashMap<Digest, Plan> = HashMap::new();
+        for plan in self.subplans() {
+            let inputs = plan.node().inputs().into_iter().map(|it| done[&it.digest()].clone());
+            done.insert(plan.digest(), rule(plan, inputs.collect()));
         }
         done[&self.digest()].clone()
     }
 
     /// The same operation on other inputs of the same types.
-    pub fn map_inputs(&self, mut rewrite: impl FnMut(&Plan) -> Plan) -> Plan {
-        let old = self.node().inputs();
-        let new: Vec<Plan> = old.iter().map(|input| rewrite(input)).collect();
-        if old.iter().zip(&new).all(|(old, new)| old.digest() == new.digest()) {
+    pub fn map_inputs(&self, rewrite: impl FnMut(&Plan) -> Plan) -> Plan {
+        self.over(self.node().inputs().into_iter().map(rewrite).collect())
+    }
+
+    fn over(&self, new: Vec<Plan>) -> Plan {
+        if self.node().inputs().iter().zip(&new).all(|(old, new)| old.digest() == new.digest()) {
             return self.clone();
         }
         Plan::new(self.node_over(new))
@@ -92,10 +99,5 @@ impl Plan {
 
 /// Applies `rule` once to each distinct subplan, after its inputs.
 pub(crate) fn bottom_up(root: &Plan, mut rule: impl FnMut(Plan) -> Plan) -> Plan {
-    let mut done: HashMap<Digest, Plan> = HashMap::new();
-    for plan in root.subplans() {
-        let rewritten = rule(plan.map_inputs(|input| done[&input.digest()].clone()));
-        done.insert(plan.digest(), rewritten);
-    }
-    done[&root.digest()].clone()
+    root.folded(|plan, inputs| rule(plan.over(inputs)))
 }

@@ -2,7 +2,7 @@
 
 use everview_expr::{DigestWriter, Type};
 
-use crate::AggregateCall;
+use crate::{AggregateCall, SortKey};
 
 /// The window functions that the engine maintains; the builder writes all others in terms of these.
 #[derive(Clone, Debug, PartialEq)]
@@ -194,6 +194,32 @@ impl WindowCall {
         use WindowFunction::{Locate, Ntile, Pick, RowNumber};
         matches!(self.function, RowNumber | Ntile(_) | Pick { .. } | Locate { .. })
             || [self.frame.start, self.frame.end].iter().any(|edge| matches!(edge, Edge::Rows(_)))
+    }
+
+    /// Whether it gives its type for the `input` columns, which include all that it and `order` read.
+    pub(crate) fn is_well_typed(&self, input: &[&Type], order: &[SortKey]) -> bool {
+        use WindowFunction::*;
+        let is_count = |amount| !matches!(amount, Amount::Column(at) if *input[at] != Type::Int64);
+        let is_bound = |at: usize| matches!(order, [key] if input[key.column] == input[at]);
+        let is_sound = |edge| match edge {
+            Edge::Unbounded => true,
+            Edge::Rows(amount) | Edge::Groups(amount) => is_count(amount),
+            Edge::Value { column, reach } => is_bound(column) && reach.is_none_or(is_bound),
+        };
+        let gives_type = match self.function {
+            RowNumber | Rank | DenseRank => self.ty == Type::Int64,
+            PercentRank | CumeDist => self.ty == Type::Float64,
+            Ntile(buckets) => self.ty == Type::Int64 && is_count(buckets),
+            Pick { nth, .. } => {
+                let are_alike = self.args.iter().all(|&at| *input[at] == self.ty);
+                are_alike && matches!(self.args.len(), 1 | 2) && is_count(nth)
+            }
+            Locate { .. } => self.ty == Type::Blob,
+            Aggregate(_) => self.aggregate().is_some_and(|call| {
+                call.is_well_typed(input) && Self::of_aggregate(&call, self.frame).is_some()
+            }),
+        };
+        gives_type && is_sound(self.frame.start) && is_sound(self.frame.end)
     }
 
     /// How plans print it, given the `names` of the input's columns.

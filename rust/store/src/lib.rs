@@ -36,7 +36,7 @@ pub use relation::Relation;
 pub use relation::saved::SavedRelation;
 pub use spool::sorter::{Sorted, Sorter, Wave};
 pub use spool::{SavedSpool, Spool};
-pub use storage::checkpoint::{CACHE_VERSION, Loader, Role, Saved, SavedFile, Saver};
+pub use storage::checkpoint::{CACHE_VERSION, Loader, Role, Saved, SavedFile, Saver, malformed};
 pub use storage::folder::{DiskFolder, File, Folder, damaged, file_error};
 pub use storage::platform::{FolderId, FolderLock, folder_id};
 pub use storage::store::Store;

@@ -199,7 +199,7 @@ fn a_piece_that_keeps_being_read_displaces_idle_ones_but_no_busy_one() {
     let (store, _) = limited(1 << 20);
     let column = |rows| Piece::counted(numbers(0..rows), 8 * rows as usize, false, &store).unwrap();
     let is_in_memory = |piece: &Piece<ArrayRef>| matches!(piece.form_as_is(), Form::Memory(_));
-    let (large, crowd) = (column(10_000), Vec::from_iter((0..80).map(|_| column(1000))));
+    let (large, crowd) = (column(10_000), Vec::from_iter((0..92).map(|_| column(1000))));
     let read_beside = |busy: &[Piece<ArrayRef>]| {
         for row in 0..5000 {
             busy.iter().for_each(|piece| drop(piece.form()));
@@ -210,6 +210,17 @@ fn a_piece_that_keeps_being_read_displaces_idle_ones_but_no_busy_one() {
     assert!(!is_in_memory(&large) && crowd.iter().all(is_in_memory));
     read_beside(&crowd[40..]);
     assert!(is_in_memory(&large) && crowd[40..].iter().all(is_in_memory));
+}
+
+#[test]
+fn of_pieces_that_are_about_as_large_the_idle_one_spills() {
+    let (store, _) = limited(1 << 20);
+    let column = |rows| Piece::counted(numbers(0..rows), 8 * rows as usize, false, &store).unwrap();
+    let is_in_memory = |piece: &Piece<ArrayRef>| matches!(piece.form_as_is(), Form::Memory(_));
+    let [busy, idle, small] = [40_000, 30_000, 1000].map(column);
+    drop(busy.form());
+    let new = column(30_000);
+    assert_eq!([&busy, &idle, &small, &new].map(is_in_memory), [true, false, true, true]);
 }
 
 struct Checkpoints {
@@ -285,8 +296,10 @@ fn a_checkpoint_writes_only_what_is_new_and_is_read_on_demand() {
                 let (store, workers) = limited(limit);
                 let loader = &mut checkpoints.loader(&store);
                 let relation = empty().load(&saved.0, loader).unwrap();
-                let (loaded_trace, loaded_spool) =
-                    (Trace::load(&saved.1, loader), Spool::load(&saved.2, loader));
+                let (loaded_trace, loaded_spool) = (
+                    Trace::load(&saved.1, loader),
+                    Spool::load(&saved.2, relation.fields(), loader),
+                );
                 assert!(store.resident_bytes() < 4096 && relation.index_bytes(|_| true) > 0);
                 assert_searches(&relation, &model, step, workers);
                 assert_eq!(contents(&relation).unwrap(), model);

@@ -109,7 +109,10 @@ def _seconds(text: str) -> int:
 
 def _time(text: str) -> int:
     hours, minutes, seconds = text.split(":")
-    return (int(hours) * 60 + int(minutes)) * 60_000_000 + _seconds(seconds)
+    micros = (int(hours) * 60 + int(minutes)) * 60_000_000 + _seconds(seconds)
+    if not 0 <= micros <= DAY:
+        raise ValueError
+    return micros
 
 
 def _moment(text: str) -> int:

@@ -43,6 +43,7 @@ pub(crate) use unnest::Unnest;
 pub(crate) use values::Values;
 pub(crate) use window::{SummaryTree, Window};
 
-fn direction(key: &SortKey) -> Direction {
+/// How the store sorts by `key`.
+pub fn direction(key: &SortKey) -> Direction {
     Direction { descending: key.descending, nulls_first: key.nulls_first }
 }

@@ -4,20 +4,21 @@
 
 use std::sync::Arc;
 
-use everview_expr::{Error, ErrorKind, Result};
+use everview_expr::Result;
 use everview_plan::Plan;
+use everview_store::malformed;
 use foldhash::HashSet;
 
 use crate::catalog::{Catalog, first_missing};
 use crate::sharded::Circuit;
 use crate::snapshot::Snapshot;
+use crate::tables::table::unique_key_of;
 
 /// No counter gets this far, and none that starts here overflows.
 const MOST_COUNT: u64 = 1 << 62;
 
 fn require(holds: bool, fault: &str) -> Result<()> {
-    let error = || Error::new(ErrorKind::Storage, format!("the manifest is malformed: {fault}"));
-    if holds { Ok(()) } else { Err(error()) }
+    if holds { Ok(()) } else { Err(malformed(fault)) }
 }
 
 pub(super) fn require_sound_catalog(catalog: &Catalog) -> Result<()> {
@@ -51,8 +52,10 @@ pub(super) fn require_sound_snapshot(snapshot: &Snapshot) -> Result<()> {
     require(*version.max(last_id).max(&deferrals.last_mark) < MOST_COUNT, "a count is too high")?;
     for entry in catalog.entries().filter(|entry| catalog.stored_as(&entry.key).is_some()) {
         let rows = deferrals.circuit_of(&entry.key, circuit).rows_despite_failures(&entry.key);
-        let has_columns = rows.is_ok_and(|rows| rows.fields() == entry.stored);
-        require(has_columns, "a table or view has no rows with its columns")?;
+        let key = entry.source.table.as_deref().map(unique_key_of).unwrap_or_default();
+        let is_laid_out =
+            rows.is_ok_and(|it| it.fields() == entry.stored && it.unique_key() == key);
+        require(is_laid_out, "a table or view has no rows with its columns and key")?;
     }
     for (key, view) in &deferrals.views {
         let is_view = catalog.stored_as(key).is_some_and(|entry| entry.view.is_some());

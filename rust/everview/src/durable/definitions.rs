@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use everview_expr::Result;
 use everview_expr::stored::{Json, from_json, to_json, unreadable};
-use everview_plan::{Query, Source, TableDefinition};
+use everview_plan::{Source, TableDefinition};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -59,7 +59,7 @@ impl SavedReplacement {
 
     pub fn replacement(&self) -> Result<Replacement> {
         let options = ReplacementOptions { auto_apply: self.auto_apply, sql: self.sql.clone() };
-        Replacement::new(&self.name, &self.view, &query_in(&self.query)?, &options)
+        Replacement::new(&self.name, &self.view, &from_json(&self.query)?, &options)
     }
 }
 
@@ -78,10 +78,6 @@ impl Definitions {
             self.saved.len() - 1
         })
     }
-}
-
-fn query_in(document: &Json) -> Result<Query> {
-    from_json(document).and_then(|query: Query| query.require_well_formed().map(|()| query))
 }
 
 pub(super) fn entry_at(entries: &[Arc<Entry>], position: usize) -> Result<Arc<Entry>> {
@@ -129,7 +125,7 @@ impl SavedEntry {
             Some(SavedView { materialized, options, query, sql }) => {
                 let given = ViewOptions { sql: sql.clone(), ..Default::default() };
                 let options = given.with(&Vec::from_iter(options.clone()))?;
-                Entry::of_view(&self.name, &query_in(query)?, *materialized, &options)?
+                Entry::of_view(&self.name, &from_json(query)?, *materialized, &options)?
             }
         };
         if let Some(index) = self.indexes.iter().find(|index| index.columns.is_empty()) {

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use everview_circuit::SavedRows;
-use everview_expr::Result;
 use everview_expr::stored::{Json, deserialized, serialized};
+use everview_expr::{Field, Result};
 use everview_store::{Role, SavedSpool, Workers};
 use serde::{Deserialize, Serialize};
 
@@ -196,13 +196,14 @@ pub(super) fn load(
         last_id: image.last_id,
         offsets: image.offsets.into(),
     };
-    let Snapshot { deferrals, history, .. } = &mut snapshot;
+    let Snapshot { circuit, deferrals, history, .. } = &mut snapshot;
     deferrals.last_mark = image.last_mark;
     for (key, view) in image.deferred {
         deferrals.views.insert(key, Arc::new(view.load(opening)?));
     }
     for (key, stretches) in image.backlogs {
-        let stretches = stretches.iter().map(|stretch| stretch.load(&mut opening.loading));
+        let rows = deferrals.circuit_of(&key, circuit).rows_despite_failures(&key)?;
+        let stretches = stretches.iter().map(|it| it.load(rows.fields(), &mut opening.loading));
         deferrals.backlogs.insert(key, Backlog(stretches.collect::<Result<_>>()?));
     }
     for commit in &image.history {
@@ -265,11 +266,9 @@ impl SavedDeferred {
         let follower = self.follower.map(|SavedFollower { circuit, view, inputs, mark, aim }| {
             circuit.load(opening).map(|circuit| Follower { circuit, view, inputs, mark, aim })
         });
-        Ok(Deferred {
-            follower: follower.transpose()?,
-            stored: opening.loading.relation(&self.stored)?,
-            unstored: self.unstored.load(&mut opening.loading)?,
-        })
+        let (follower, stored) = (follower.transpose()?, opening.loading.relation(&self.stored)?);
+        let unstored = self.unstored.load(stored.fields(), &mut opening.loading)?;
+        Ok(Deferred { follower, stored, unstored })
     }
 }
 
@@ -282,8 +281,9 @@ impl SavedStretch {
         backlog.0.iter().map(stretch).collect()
     }
 
-    fn load(&self, loading: &mut Loading) -> Result<(Mark, Arc<Stretch>)> {
-        let stretch = Stretch { readers: self.readers, waiting: self.waiting.load(loading)? };
+    fn load(&self, fields: &[Field], loading: &mut Loading) -> Result<(Mark, Arc<Stretch>)> {
+        let stretch =
+            Stretch { readers: self.readers, waiting: self.waiting.load(fields, loading)? };
         Ok((self.mark, Arc::new(stretch)))
     }
 }
@@ -293,7 +293,7 @@ impl SavedWaiting {
         Ok(Self { changes: saving.spool(changes.entries())?, since: *since })
     }
 
-    fn load(&self, loading: &mut Loading) -> Result<Waiting> {
-        Ok(Waiting { changes: loading.spool(&self.changes)?.into(), since: self.since })
+    fn load(&self, fields: &[Field], loading: &mut Loading) -> Result<Waiting> {
+        Ok(Waiting { changes: loading.spool(&self.changes, fields)?.into(), since: self.since })
     }
 }

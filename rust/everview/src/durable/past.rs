@@ -87,7 +87,7 @@ impl SavedCommit {
                 Ok(Rows::Between(loading.relation(&old)?, loading.relation(&new)?))
             };
             let rows = match sum {
-                Some(sum) => loading.spool(sum).ok().map(Rows::Sum),
+                Some(sum) => loading.spool(sum, &entry.stored).ok().map(Rows::Sum),
                 None => (is_current || entry.view.is_none()).then(both).and_then(Result::ok),
             };
             match rows {

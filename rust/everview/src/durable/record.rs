@@ -14,7 +14,9 @@ use imbl::ordmap::DiffItem;
 
 use super::log::HEADER_BYTES;
 use crate::draft::Draft;
+use crate::sharded::Written;
 use crate::snapshot::Snapshot;
+use crate::tables::large_writes::Write;
 
 /// A larger change is written once, as data files, instead of there and in the log.
 const MOST_BYTES: u32 = 8 << 20;
@@ -131,9 +133,19 @@ impl Draft {
     fn write_again(&mut self, writes: imbl::OrdMap<Arc<str>, Vec<Batch>>) -> Result<()> {
         for (key, changes) in writes {
             let Some(change) = Batch::concat(changes)? else { continue };
-            let change = change.consolidated()?.into();
-            let rows = self.table_rows(&key)?.changed_by(&change, self.workers)?;
-            self.change_table(&key, rows, change)?;
+            let (table, change) = (self.table_rows(&key)?, change.consolidated()?.into());
+            match self.snapshot.catalog.stored_as(&key) {
+                // As a write, it must keep the table's constraints. What expired is in the record.
+                Some(entry) => {
+                    let (definition, workers) = (entry.as_table()?, self.workers);
+                    let Written { rows, difference, .. } =
+                        table.written(definition, Write::Apply, change, i64::MIN, workers)?;
+                    self.change_table(&key, rows, difference)?;
+                }
+                None => {
+                    self.change_table(&key, table.changed_by(&change, self.workers)?, change)?
+                }
+            }
         }
         self.step()
     }

@@ -8,10 +8,10 @@ pub(crate) mod reader;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use everview_circuit::{Explanation, SizeCheck};
+use everview_circuit::{Explanation, SizeCheck, direction};
 use everview_expr::{Result, Type};
 use everview_plan::{Plan, Query, SortKey, canonicalize};
-use everview_store::{self as store, Batch, Codec, Direction, Workers};
+use everview_store::{self as store, Batch, Codec, Workers};
 
 use crate::catalog::stored_view;
 use crate::data::schema_of;
@@ -143,8 +143,6 @@ fn sorted(
 ) -> Result<store::Spool> {
     let others = (0..types.len()).filter(|&column| order.iter().all(|key| key.column != column));
     let order: Vec<SortKey> = order.iter().copied().chain(others.map(SortKey::ascending)).collect();
-    let codec = Codec::new(order.iter().map(|&SortKey { column, descending, nulls_first }| {
-        (types[column].clone(), Direction { descending, nulls_first })
-    }));
+    let codec = Codec::new(order.iter().map(|key| (types[key.column].clone(), direction(key))));
     rows.sorted(&Vec::from_iter(order.iter().map(|key| key.column)), &codec, workers)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use everview_circuit::{self as local, Callee, SavedOperators, SavedRows, state_version};
 use everview_expr::stored::{Json, deserialized};
-use everview_expr::{Error, Result};
+use everview_expr::{Error, Field, Result};
 use everview_plan::Plan;
 use everview_store::{
     self as store, DiskFolder, Folder, SavedFile, SavedRelation, SavedSpool, Workers,
@@ -78,8 +78,8 @@ impl Loading<'_> {
         Ok(empty.kept(cluster, slot, sizes))
     }
 
-    pub fn spool(&mut self, saved: &SavedSpool) -> Result<Spool> {
-        store::Spool::load(saved, self.here.loader).map(Spool::from)
+    pub fn spool(&mut self, saved: &SavedSpool, fields: &[Field]) -> Result<Spool> {
+        store::Spool::load(saved, fields, self.here.loader).map(Spool::from)
     }
 
     /// Gives the functions of `circuit`, which are recovering, the `saved` results of `callee`.

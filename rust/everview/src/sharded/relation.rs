@@ -155,6 +155,10 @@ impl Relation {
         self.here.fields()
     }
 
+    pub fn unique_key(&self) -> &[Expr] {
+        self.here.unique_key()
+    }
+
     /// Whether the two are versions of one relation, and so have the same columns.
     pub fn has_layout_of(&self, other: &Self) -> bool {
         self.here.has_layout_of(&other.here)

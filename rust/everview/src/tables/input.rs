@@ -18,11 +18,18 @@ use crate::sharded::{self, Transform};
 use crate::{Connection, Data};
 
 /// Rows to write: made from a reference to some [`Data`].
-pub struct Input {
-    pub(crate) schema: SchemaRef,
+pub struct Input(Origin);
+
+enum Origin {
+    Rows(Incoming),
+    /// The write runs it itself, so that its rows stay with any workers.
+    Query(Box<Query>),
+}
+
+/// The rows of an [`Input`].
+pub(crate) struct Incoming {
+    pub schema: SchemaRef,
     rows: Rows,
-    /// What the write is to run for its rows, of which there are then none here.
-    query: Option<Box<Query>>,
 }
 
 enum Rows {
@@ -33,34 +40,56 @@ enum Rows {
 
 impl Input {
     fn new(schema: SchemaRef, rows: Rows) -> Self {
-        Self { schema, rows, query: None }
+        Self(Origin::Rows(Incoming { schema, rows }))
     }
 
-    /// The rows of a `query` that the write runs itself, so that they stay with any workers.
+    /// The rows that `query` gives when they are written.
     #[doc(hidden)]
     pub fn of_query(query: &Query) -> Self {
-        let empty = Self::new(schema_of(&query.fields()), Rows::Given(Vec::new()));
-        Self { query: Some(Box::new(query.clone())), ..empty }
+        Self(Origin::Query(Box::new(query.clone())))
+    }
+
+    /// Its rows, which are at hand, in the columns of `table`.
+    pub(crate) fn as_rows_of(
+        &self,
+        table: &TableDefinition,
+        workers: Workers,
+    ) -> Result<sharded::Spool> {
+        let Origin::Rows(rows) = &self.0 else {
+            return Err(Error::internal("a query has no rows until it is written"));
+        };
+        let fields = Vec::from_iter(table.columns.iter().map(|column| column.field.clone()));
+        rows.whole_rows(&table.columns, &rows.locate(&fields)?, workers)
     }
 }
 
 impl Connection {
-    /// Like [`writing`](Self::writing), with the rows of `data`.
+    /// Like [`writing`](Self::writing), with the rows of `data`, which are for `table`.
     pub(crate) fn writing_from<T>(
         &mut self,
+        table: &str,
         data: impl Into<Input>,
-        write: impl Fn(&mut Draft, &Input) -> Result<T>,
+        write: impl Fn(&mut Draft, &Incoming) -> Result<T>,
     ) -> Result<T> {
-        let data = data.into();
-        self.writing(|draft| match &data.query {
-            Some(query) => draft.input_of(query).and_then(|data| write(draft, &data)),
-            None => write(draft, &data),
-        })
+        let Input(origin) = data.into();
+        let written = self.writing(|draft| match &origin {
+            Origin::Rows(rows) => write(draft, rows),
+            Origin::Query(query) => draft.rows_to_write(query).and_then(|rows| write(draft, &rows)),
+        })?;
+        let workers = self.database.workers();
+        if matches!(&origin, Origin::Rows(Incoming { rows: Rows::Staged(rows, _), .. })
+            if rows.bytes() > workers.working_bytes())
+        {
+            // They took room that the table's columns can now have. The write stands even if not.
+            drop(origin);
+            _ = self.reading(|draft| draft.table_rows(&folded(table))?.recall_columns());
+        }
+        Ok(written)
     }
 }
 
 impl Draft {
-    fn input_of(&mut self, query: &Query) -> Result<Input> {
+    fn rows_to_write(&mut self, query: &Query) -> Result<Incoming> {
         let (fields, shown) = (query.fields(), Vec::from_iter(0..query.names.len()));
         let rows = match query.order.is_empty() {
             true => self.rows_of(&query.plan)?,
@@ -71,7 +100,7 @@ impl Draft {
             false => rows.transformed(Transform::Projected(shown), self.workers)?,
         };
         let types = fields.iter().map(|field| field.ty.clone()).collect();
-        Ok(Input::new(schema_of(&fields), Rows::Staged(rows, types)))
+        Ok(Incoming { schema: schema_of(&fields), rows: Rows::Staged(rows, types) })
     }
 }
 
@@ -133,7 +162,7 @@ impl Intake {
     /// `input` as whole rows of `table`, so that no value of it can be refused later.
     pub fn conform(&self, input: &Input, table: &TableDefinition) -> Result<Input> {
         let fields = Vec::from_iter(table.columns.iter().map(|column| column.field.clone()));
-        let rows = input.whole_rows(&table.columns, &input.locate(&fields)?, self.0)?;
+        let rows = input.as_rows_of(table, self.0)?;
         let types = fields.iter().map(|field| field.ty.clone()).collect();
         Ok(Input::new(schema_of(&fields), Rows::Staged(rows, types)))
     }
@@ -168,8 +197,8 @@ pub(crate) fn field_of(given: &arrow_schema::Field) -> Result<Field> {
     Ok(Field::new(given.name(), ty.map_err(|e| e.context(format!("column \"{}\"", given.name())))?))
 }
 
-impl Input {
-    pub(crate) fn is_empty(&self) -> bool {
+impl Incoming {
+    pub fn is_empty(&self) -> bool {
         match &self.rows {
             Rows::Given(batches) => batches.iter().all(|batch| batch.num_rows() == 0),
             Rows::Staged(rows, _) => rows.is_empty(),
@@ -177,7 +206,7 @@ impl Input {
     }
 
     /// What `convert` makes of each part.
-    pub(crate) fn converted(
+    pub fn converted(
         &self,
         workers: Workers,
         mut convert: impl FnMut(&Part) -> Result<Batch>,
@@ -192,7 +221,7 @@ impl Input {
     }
 
     /// Whole rows of a table with these `columns`, which are here at `positions`.
-    pub(crate) fn whole_rows(
+    pub fn whole_rows(
         &self,
         columns: &[ColumnDefinition],
         positions: &[Option<usize>],
@@ -212,7 +241,7 @@ impl Input {
     }
 
     /// Where each of `fields` is here, if anywhere. Any other column is an error.
-    pub(crate) fn locate(&self, fields: &[Field]) -> Result<Vec<Option<usize>>> {
+    pub fn locate(&self, fields: &[Field]) -> Result<Vec<Option<usize>>> {
         let given = self.schema.fields();
         let mut positions = vec![None; fields.len()];
         let mut by_name = None;
@@ -282,6 +311,10 @@ impl Part<'_> {
         };
         // So that the error is that of the first bad column, whichever thread meets one first.
         let all = workers.copy_columns(rows, columns.len(), |at| Ok(column(at)))?;
-        Ok(Batch::ones(all.into_iter().collect::<Result<_>>()?, rows))
+        let all = all.into_iter().collect::<Result<_>>()?;
+        Ok(match self {
+            Self::Given { .. } => Batch::ones(all, rows),
+            Self::Staged { rows, .. } => Batch::new(all, rows.weights.clone()),
+        })
     }
 }

@@ -12,17 +12,16 @@ use std::time::Duration;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use everview_expr::{Error, Field, Result, Type, interchange};
+use everview_expr::{Error, Field, Result, Type};
 use everview_plan::{ColumnDefinition, Query, TableDefinition, builder};
 use everview_store::{self as store, Batch};
 use foldhash::{HashMap, HashSet};
 
-use crate::Input;
 use crate::catalog::{Entry, folded, stored_fields};
-use crate::data::{WEIGHT, default_of};
+use crate::data::WEIGHT;
 use crate::draft::Draft;
 use crate::sharded::{Change, Relation, Spool, Written};
-use crate::tables::input::{Part, field_of};
+use crate::tables::input::{Incoming, Part, field_of};
 use crate::tables::large_writes::Write;
 use crate::tables::retention::retention_of;
 use crate::tables::table::Table;
@@ -75,7 +74,7 @@ impl Draft {
         &mut self,
         name: &str,
         action: &str,
-        data: &Input,
+        data: &Incoming,
         write: Write,
     ) -> Result<u64> {
         let (entry, workers) = (self.snapshot.catalog.get(name)?.clone(), self.workers);
@@ -85,7 +84,7 @@ impl Draft {
     }
 
     /// Deletes the rows whose identities `data` holds.
-    pub fn delete(&mut self, name: &str, data: &Input) -> Result<u64> {
+    pub fn delete(&mut self, name: &str, data: &Incoming) -> Result<u64> {
         let (entry, workers) = (self.snapshot.catalog.get(name)?.clone(), self.workers);
         self.write_with(name, "delete from", Write::Delete, |table| {
             let (fields, identity) = (&entry.source.fields, identity_of(table));
@@ -109,7 +108,7 @@ impl Draft {
     }
 
     /// Applies the weighted rows of `data`.
-    pub fn apply(&mut self, name: &str, data: &Input) -> Result<u64> {
+    pub fn apply(&mut self, name: &str, data: &Incoming) -> Result<u64> {
         let weight = Field::new(WEIGHT, Type::Int64);
         let fields =
             [&self.snapshot.catalog.get(name)?.source.fields[..], std::slice::from_ref(&weight)]
@@ -167,7 +166,7 @@ impl Draft {
     pub fn create_table_from(
         &mut self,
         name: &str,
-        data: &Input,
+        data: &Incoming,
         options: &TableOptions,
     ) -> Result<()> {
         if !self.snapshot.catalog.should_define(name, options.replace, options.if_not_exists)? {
@@ -201,17 +200,16 @@ impl Draft {
         entry.as_table()?;
         let stored = self.table_rows(&entry.key)?;
         let known: HashMap<_, _> =
-            stored.fields().iter().zip(0..).map(|(it, at)| (&it.name, (at, &it.ty))).collect();
-        let column = |rows: &Batch, column: &ColumnDefinition| {
-            let Field { name, ty } = &column.field;
-            match known.get(&folded(name)) {
-                Some(&(at, from)) => interchange::reimport(&rows.columns[at], from, ty, name),
-                None => default_of(column, rows.len()),
-            }
-        };
+            stored.fields().iter().map(|field| &field.name).zip(0..).collect();
+        let position = |column: &ColumnDefinition| known.get(&folded(&column.field.name)).copied();
+        let positions = Vec::from_iter(definition.columns.iter().map(position));
+        let types = &Vec::from_iter(stored.fields().iter().map(|field| field.ty.clone()));
         let convert = |rows: Batch| {
-            let columns = definition.columns.iter().map(|it| column(&rows, it));
-            Ok(Batch::new(columns.collect::<Result<_>>()?, rows.weights))
+            Part::Staged { rows: &rows, types }.whole_rows(
+                &definition.columns,
+                &positions,
+                self.workers,
+            )
         };
         store::Spool::of(stored.batches().map(|rows| convert(rows?)), self.workers)
     }
@@ -312,7 +310,7 @@ fn keep_constraints(old: &TableDefinition, new: &mut TableDefinition) {
     }
 }
 
-fn definition_of(data: &Input, primary_key: &[String]) -> Result<TableDefinition> {
+fn definition_of(data: &Incoming, primary_key: &[String]) -> Result<TableDefinition> {
     let mut names = HashSet::default();
     let mut columns = Vec::new();
     for given in data.schema.fields() {

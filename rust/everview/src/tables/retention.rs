@@ -76,7 +76,7 @@ impl Expiry {
 
     /// The least value that is kept at `time`.
     fn cutoff(&self, time: i64) -> i64 {
-        let micros = time - self.micros;
+        let micros = time.saturating_sub(self.micros);
         if self.field.ty == Type::Date { (micros + DAY - 1).div_euclid(DAY) } else { micros }
     }
 

@@ -29,12 +29,7 @@ pub(crate) struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn empty(definition: &'a TableDefinition, workers: Workers) -> Self {
         let fields = stored_fields(definition.columns.iter().map(|column| &column.field));
-        let key = definition
-            .primary_key
-            .iter()
-            .map(|&c| Expr::column(c, fields[c].ty.clone()).normalized());
-        let rows = Relation::new(fields.clone(), key.collect());
-        Self::new(definition, rows, workers)
+        Self::new(definition, Relation::new(fields, unique_key_of(definition)), workers)
     }
 
     pub fn new(definition: &'a TableDefinition, rows: Relation, workers: Workers) -> Self {
@@ -311,6 +306,12 @@ impl<'a> Table<'a> {
         };
         columns.iter().map(value).collect::<Vec<_>>().join(", ")
     }
+}
+
+/// What no two rows of `table` agree on, bit for bit.
+pub(crate) fn unique_key_of(table: &TableDefinition) -> Vec<Expr> {
+    let part = |&at: &usize| Expr::column(at, table.columns[at].field.ty.clone()).normalized();
+    table.primary_key.iter().map(part).collect()
 }
 
 /// Rows are matched by their bits, and users cannot tell one NaN from another.

@@ -203,14 +203,15 @@ fn sum_can_fail(args: &[Expr], ty: &Type) -> bool {
 }
 
 fn product_can_fail(args: &[Expr], ty: &Type) -> bool {
-    match (args[0].ty(), args[1].ty(), ty) {
+    let [a, b] = args else { return true };
+    match (a.ty(), b.ty(), ty) {
         (Type::Decimal(a, _), Type::Decimal(b, _), Type::Decimal(digits, _)) => a + b > *digits,
         _ => !ty.is_float(),
     }
 }
 
 fn divisor_can_fail(args: &[Expr], _: &Type) -> bool {
-    match args[1].as_literal() {
+    match args.get(1).and_then(Expr::as_literal) {
         Some(Value::Int(divisor)) => matches!(divisor, 0 | -1),
         Some(Value::Float(divisor)) => *divisor == 0.0,
         _ => true,

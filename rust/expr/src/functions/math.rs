@@ -173,7 +173,7 @@ fn bind_rounding(function: &'static Function, args: &[Operand]) -> Result<Option
 
 /// Only rounding to tens or more can carry into a digit that the type lacks.
 fn rounding_can_fail(args: &[Expr], ty: &Type) -> bool {
-    !ty.is_float() && !matches!(args[1].as_literal(), Some(Value::Int(0..)))
+    !ty.is_float() && !matches!(args.get(1).and_then(Expr::as_literal), Some(Value::Int(0..)))
 }
 
 fn divide_to_even(value: i128, unit: i128) -> i128 {

@@ -16,6 +16,7 @@ mod lists;
 mod maps;
 mod math;
 mod printf;
+mod rebinding;
 mod regexp;
 mod sequences;
 mod similarity;

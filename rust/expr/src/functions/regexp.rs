@@ -140,7 +140,7 @@ fn test_can_fail(args: &[Expr], _: &Type) -> bool {
 }
 
 fn constant_regex(args: &[Expr], options: usize, whole: bool) -> Option<Outcome<Regex>> {
-    Some(compile(text_of(&args[1])?, args.get(options).map_or(Some(""), text_of)?, whole))
+    Some(compile(text_of(args.get(1)?)?, args.get(options).map_or(Some(""), text_of)?, whole))
 }
 
 fn each_row<'a, R: Output>(

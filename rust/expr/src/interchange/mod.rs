@@ -121,7 +121,7 @@ fn import_chunk(chunk: &ArrayRef, ty: &Type) -> Result<ArrayRef, Refusal> {
         _ => *arrow == ty.arrow(),
     };
     if copied_as_it_is {
-        return require_finite(chunk, ty).map(|()| chunk.clone());
+        return require_in_range(chunk, ty).map(|()| chunk.clone());
     }
     if chunk.logical_null_count() == chunk.len() {
         return Ok(new_null_array(&ty.arrow(), chunk.len()));
@@ -132,12 +132,13 @@ fn import_chunk(chunk: &ArrayRef, ty: &Type) -> Result<ArrayRef, Refusal> {
     let from = type_of(arrow)?;
     let decoded =
         if from.is_nested() { nested::import(chunk, &from)? } else { decode(chunk, &from)? };
-    require_finite(&decoded, &from)?;
+    require_in_range(&decoded, &from)?;
     if from == *ty { Ok(decoded) } else { convert(&decoded, &from, ty) }
 }
 
-/// Refuses the extremes of dates and timestamps, which are how DuckDB exports its infinities.
-fn require_finite(array: &ArrayRef, ty: &Type) -> Result<(), Refusal> {
+/// Refuses the extremes of dates and timestamps, which are how DuckDB exports its infinities, and
+/// times that are of no day.
+fn require_in_range(array: &ArrayRef, ty: &Type) -> Result<(), Refusal> {
     fn first<T: Copy>(array: &ArrayRef, all: &[T], is_bad: impl Fn(T) -> bool) -> Option<usize> {
         // With no early exit, the usual pass that finds nothing is vectorised.
         all.iter().fold(false, |any, &value| any | is_bad(value)).then_some(())?;
@@ -148,9 +149,14 @@ fn require_finite(array: &ArrayRef, ty: &Type) -> Result<(), Refusal> {
         Type::Timestamp | Type::TimestampTz => {
             first(array, values(array), |micros: i64| micros == i64::MAX || micros <= -i64::MAX)
         }
+        Type::Time => first(array, values(array), |micros: i64| !(0..=DAY).contains(&micros)),
         _ => None,
     };
-    row.map_or(Ok(()), |row| Err(Refusal::Value { row, value: format!("an infinite {ty}") }))
+    let value = || match ty {
+        Type::Time => "a time outside 00:00 to 24:00".into(),
+        _ => format!("an infinite {ty}"),
+    };
+    row.map_or(Ok(()), |row| Err(Refusal::Value { row, value: value() }))
 }
 
 /// Runs a kernel from `array` to `ty`, and refuses the first row on which it fails.

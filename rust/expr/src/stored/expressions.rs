@@ -133,8 +133,7 @@ impl Stored for Expr {
     }
 }
 
-/// Whether `op` gives `ty` for `args`. A function's own rules are not checked, since an earlier
-/// release may have had others.
+/// Whether `op` gives `ty` for `args`, but for the [rules of functions](Expr::unbuildable_call).
 fn is_well_typed(op: &Op, args: &[Expr], ty: &Type) -> bool {
     let is_boolean = |arg: &Expr| *arg.ty() == Type::Bool;
     let is_alike = |arg: &Expr| arg.ty() == ty;

@@ -1,5 +1,6 @@
 //! Tests through the public interface, on expressions in a prefix notation: `(+ a '1.5'::double)`.
 
+mod calls;
 mod evaluation;
 mod interchange;
 mod semantics;

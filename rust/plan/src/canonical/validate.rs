@@ -1,4 +1,4 @@
-//! Checks, in debug builds, that a rewrite has left a well-formed plan.
+//! Checks that a plan is well formed: one that is stored and, in debug builds, each rewrite's.
 
 use std::collections::BTreeSet;
 
@@ -50,8 +50,8 @@ pub(crate) fn fault(plan: &Plan) -> Option<&'static str> {
             (holds, "a join has one input, or a condition that it cannot test")
         }
         Node::Aggregate { calls, .. } => {
-            let mut args = calls.iter().flat_map(|call| &call.args);
-            (args.all(|&arg| arg < types.len()), "an aggregate's argument is missing")
+            let holds = calls.iter().all(|call| call.is_well_typed(&types));
+            (holds, "an aggregate's argument is missing or has another type")
         }
         Node::TopK { partition, order, .. } => {
             let mut named =
@@ -71,9 +71,13 @@ pub(crate) fn fault(plan: &Plan) -> Option<&'static str> {
             others.retain(|_| calls.iter().any(WindowCall::tells_peers_apart));
             let mut read = calls.iter().flat_map(WindowCall::columns).chain(keys);
             let holds = read.all(|column| column < types.len())
+                && calls.iter().all(|call| call.is_well_typed(&types, order))
                 && ties.len() == others.len()
                 && BTreeSet::from_iter(ties).into_iter().eq(&others);
-            (holds, "a window reads a missing column, or breaks ties on the wrong ones")
+            (
+                holds,
+                "a window's column is missing or has another type, or it breaks ties on the wrong ones",
+            )
         }
         Node::Fixpoint { seed, step, .. } => {
             (seed.types() == step.types(), "a recursion's seed and step differ")

@@ -165,7 +165,9 @@ impl Index {
             false => {
                 Self::Hash(Arc::new(Piece::load(&saved.piece, false, loader)?.promising(promise)?))
             }
-            true => Self::Ordered(Arc::new(Piece::load(&saved.piece, false, loader)?)),
+            true => Self::Ordered(Arc::new(
+                Piece::load(&saved.piece, false, loader)?.promising(promise)?,
+            )),
         })
     }
 }

@@ -15,7 +15,6 @@ use crate::trace::paged_run::{self, PagedRun, RunWriter};
 use crate::{Keys, Run, Trace, Workers};
 
 const BLOCK_RECORDS: usize = 256;
-const NUMBER_BYTES: usize = size_of::<u32>();
 
 /// No key is the start of another, so records sort by key and then by row.
 fn record(entries: &Entries, at: usize) -> Vec<u8> {
@@ -25,15 +24,18 @@ fn record(entries: &Entries, at: usize) -> Vec<u8> {
 }
 
 /// The key, row and reach of a record.
-fn fields(record: &[u8]) -> (&[u8], u32, &[u8]) {
-    let split_number = |bytes: &[u8]| {
-        let number = bytes.last_chunk().map_or(0, |number| u32::from_be_bytes(*number));
-        (bytes.len() - NUMBER_BYTES, number)
-    };
-    let (reach_end, reach_len) = split_number(record);
-    let (rest, reach) = record[..reach_end].split_at(reach_end - reach_len as usize);
-    let (key_end, row) = split_number(rest);
-    (&rest[..key_end], row, reach)
+fn fields(record: &[u8]) -> Option<(&[u8], u32, &[u8])> {
+    let (rest, reach_len) = record.split_last_chunk()?;
+    let (rest, reach) = rest.split_at(rest.len().checked_sub(u32::from_be_bytes(*reach_len) as _)?);
+    let (key, row) = rest.split_last_chunk()?;
+    Some((key, u32::from_be_bytes(*row), reach))
+}
+
+/// Those of a record that was read from `extent`.
+fn sound_fields<'r>(record: &'r [u8], extent: &Extent) -> Result<(&'r [u8], u32, &'r [u8])> {
+    let is_there = |row| extent.promised.get().is_none_or(|promise| (row as usize) < promise.rows);
+    let fields = fields(record).filter(|&(_, row, _)| is_there(row));
+    fields.ok_or_else(|| extent.damage("an index has a malformed entry"))
 }
 
 /// Writes the records that `each` passes on in order, and gives about the index's size in memory.
@@ -43,8 +45,7 @@ fn write(
 ) -> Result<usize> {
     let (mut writer, mut farthest) = (RunWriter::new(output), Vec::<Vec<u8>>::new());
     each(&mut |record| {
-        let (.., reach) = fields(record);
-        if !reach.is_empty() {
+        if let Some((.., reach @ [_, ..])) = fields(record) {
             let block = writer.len / BLOCK_RECORDS;
             farthest.resize(block + 1, Vec::new());
             if *farthest[block] < *reach {
@@ -90,13 +91,17 @@ impl Paged for OrderedIndex {
     fn read(extent: &Extent) -> Result<Self> {
         let mut entries = Entries::default();
         for leaf in paged_run::leaves(extent)? {
-            for (key, row, reach) in leaf?.keys.iter().map(fields) {
+            for record in leaf?.keys.iter() {
+                let (key, row, reach) = sound_fields(record, extent)?;
                 entries.keys.push(key);
                 entries.rows.push(row);
                 if !reach.is_empty() {
                     entries.reaches.push(reach);
                 }
             }
+        }
+        if !entries.reaches.is_empty() && entries.reaches.len() != entries.rows.len() {
+            return Err(extent.damage("an index has entries of two kinds"));
         }
         Ok(Self::new(entries))
     }
@@ -106,6 +111,7 @@ impl Paged for OrderedIndex {
 struct Blocks(Keys, Farthest);
 
 pub(crate) struct PagedOrderedIndex<'a> {
+    extent: &'a Extent,
     records: PagedRun,
     blocks: &'a Blocks,
 }
@@ -123,7 +129,7 @@ impl<'a> PagedOrderedIndex<'a> {
         };
         let blocks =
             blocks.downcast_ref().ok_or_else(|| Error::internal("a piece of two kinds"))?;
-        Ok(Self { records: PagedRun::new(extent.clone(), len, len as i64), blocks })
+        Ok(Self { extent, records: PagedRun::new(extent.clone(), len, len as i64), blocks })
     }
 
     /// As [`OrderedIndex::each`].
@@ -132,15 +138,17 @@ impl<'a> PagedOrderedIndex<'a> {
         [start, end, reach]: [&[u8]; 3],
         visit: &mut dyn FnMut(u32) -> Result<()>,
     ) -> Result<()> {
-        let position =
-            |from, cut: &[u8]| self.records.seek(from, self.records.len, &|it| fields(it).0 < cut);
+        let position = |from, cut: &[u8]| {
+            self.records
+                .seek(from, self.records.len, &|it| fields(it).is_some_and(|(key, ..)| key < cut))
+        };
         let start = position(0, start)?;
         let end = position(start, end)?;
         let Blocks(reaches, farthest) = self.blocks;
         farthest.each(reaches, start / BLOCK_RECORDS..end.div_ceil(BLOCK_RECORDS), reach, |block| {
             for position in start.max(block * BLOCK_RECORDS)..end.min((block + 1) * BLOCK_RECORDS) {
                 let (leaf, at) = self.records.leaf(position)?;
-                let (_, row, own_reach) = fields(leaf.key(at));
+                let (_, row, own_reach) = sound_fields(leaf.key(at), self.extent)?;
                 if own_reach >= reach {
                     visit(row)?;
                 }

@@ -11,7 +11,7 @@ use arrow_array::{ArrayRef, make_array};
 use arrow_buffer::{BooleanBuffer, MutableBuffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
-use everview_expr::{Result, Type, cancel};
+use everview_expr::{Error, Result, Type, cancel};
 
 use crate::Keys;
 use crate::batch::column::{Column, ColumnBuilder, Values, with_width};
@@ -184,20 +184,20 @@ impl Codec {
     /// The start of `key` that this codec wrote.
     #[inline]
     pub fn prefix<'k>(&self, key: &'k [u8]) -> &'k [u8] {
-        &key[..self.width.unwrap_or_else(|| self.prefix_len(key))]
+        let len = self.width.or_else(|| self.prefix_len(key));
+        len.and_then(|len| key.get(..len)).unwrap_or(key)
     }
 
-    fn prefix_len(&self, key: &[u8]) -> usize {
+    fn prefix_len(&self, key: &[u8]) -> Option<usize> {
         let (mut rest, mut suffix) = (key, 0);
         for part in &self.parts {
-            let is_valid = rest[0] == VALID;
-            rest = &rest[1 + part.width..];
+            let is_valid = rest.split_off(..1 + part.width)?[0] == VALID;
             if part.form == Form::Escaped && is_valid {
-                while next_piece(part, &mut rest).1 {}
+                while next_piece(part, &mut rest)?.1 {}
             }
             suffix += part.width * usize::from(part.has_exact_suffix());
         }
-        key.len() - rest.len() + suffix
+        Some(key.len() - rest.len() + suffix)
     }
 
     /// Decodes the start of each of `keys`, and leaves in its place what follows.
@@ -205,6 +205,7 @@ impl Codec {
         let (mut columns, mut suffixed) = (Vec::with_capacity(self.parts.len()), Vec::new());
         for (position, part) in self.parts.iter().enumerate() {
             cancel::check_after(keys.len())?;
+            require_bytes(keys, 1 + part.width)?;
             if part.form == Form::Escaped || matches!(part.ty, Type::Null | Type::Bool) {
                 columns.push(read_one_by_one(part, keys)?);
                 continue;
@@ -220,6 +221,7 @@ impl Codec {
             }
         }
         for (position, part, nulls) in suffixed {
+            require_bytes(keys, part.width)?;
             columns.insert(position, read_numbers(part, keys, nulls)?);
         }
         let packed = columns.split_off(columns.len() - self.nested.len());
@@ -228,6 +230,14 @@ impl Codec {
         }
         Ok(columns)
     }
+}
+
+fn cut_short() -> Error {
+    Error::internal("a stored key is cut short")
+}
+
+fn require_bytes(keys: &[&[u8]], bytes: usize) -> Result<()> {
+    if keys.iter().all(|key| key.len() >= bytes) { Ok(()) } else { Err(cut_short()) }
 }
 
 pub(crate) fn escaped(value: &[u8]) -> impl Iterator<Item = u8> {
@@ -363,7 +373,7 @@ fn read_one_by_one(part: &Part, keys: &mut [&[u8]]) -> Result<ArrayRef> {
         let mut goes_on = is_valid && part.form == Form::Escaped;
         while goes_on {
             let piece;
-            (piece, goes_on) = next_piece(part, key);
+            (piece, goes_on) = next_piece(part, key).ok_or_else(cut_short)?;
             value.extend(piece.iter().map(|byte| byte ^ part.mask));
         }
         builder.push(is_valid.then_some(&value));
@@ -373,12 +383,12 @@ fn read_one_by_one(part: &Part, keys: &mut [&[u8]]) -> Result<ArrayRef> {
 
 /// Takes an escaped value's bytes up to its end or through its next zero, and says if more follow.
 #[inline]
-fn next_piece<'k>(part: &Part, key: &mut &'k [u8]) -> (&'k [u8], bool) {
-    let zero = memchr::memchr(part.mask, key).expect("an escaped value ends with zeros");
-    let goes_on = key[zero + 1] != part.mask;
+fn next_piece<'k>(part: &Part, key: &mut &'k [u8]) -> Option<(&'k [u8], bool)> {
+    let zero = memchr::memchr(part.mask, key)?;
+    let goes_on = *key.get(zero + 1)? != part.mask;
     let piece = &key[..zero + usize::from(goes_on)];
     *key = &key[zero + 2..];
-    (piece, goes_on)
+    Some((piece, goes_on))
 }
 
 #[cfg(test)]

@@ -272,7 +272,7 @@ impl Segment {
         with_indexes: bool,
         loader: &mut Loader,
     ) -> Result<Self> {
-        let mut segment = Self::of(Rows::load(&saved.rows, Some(fields), loader)?);
+        let mut segment = Self::of(Rows::load(&saved.rows, fields, true, loader)?);
         if let Some(deleted) = &saved.deleted {
             let extent = loader.extent(deleted)?;
             let (rows, data_type) = (segment.len(), Some(DataType::Boolean));

@@ -8,7 +8,7 @@ pub(crate) mod sorter;
 
 use std::sync::{Arc, LazyLock};
 
-use everview_expr::{Result, cancel};
+use everview_expr::{Field, Result, cancel};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::require_addressable;
@@ -193,11 +193,11 @@ impl Spool {
         pieces.map(|piece| piece.save(saver, role)).collect::<Result<_>>().map(SavedSpool)
     }
 
-    /// The `saved` entries, which are read when they are needed.
-    pub fn load(saved: &SavedSpool, loader: &mut Loader) -> Result<Self> {
+    /// The `saved` entries, which have these `fields` and are read when they are needed.
+    pub fn load(saved: &SavedSpool, fields: &[Field], loader: &mut Loader) -> Result<Self> {
         let mut spool = Self::default();
         for piece in &saved.0 {
-            spool.own().add_piece(Arc::new(Rows::load(piece, None, loader)?));
+            spool.own().add_piece(Arc::new(Rows::load(piece, fields, false, loader)?));
         }
         Ok(spool)
     }

@@ -26,8 +26,8 @@ const FEW_FILES: usize = 12;
 /// More than any memory, and so little that sizes can be added up.
 const MOST_PIECE_BYTES: u64 = 1 << 44;
 
-/// The error for a description of saved rows that no checkpoint gives.
-pub(crate) fn malformed(fault: impl std::fmt::Display) -> Error {
+/// The error for a manifest that no checkpoint gives.
+pub fn malformed(fault: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Storage, format!("the manifest is malformed: {fault}"))
 }
 

@@ -155,26 +155,29 @@ impl Rows {
         })
     }
 
-    /// Those of a relation with these `fields`, or else those of a change, which are cold.
-    pub fn load(saved: &SavedRows, fields: Option<&[Field]>, loader: &mut Loader) -> Result<Self> {
-        let (rows, is_bag) = (saved.len, fields.is_some());
-        if require_addressable(rows).is_err()
-            || fields.is_some_and(|fields| fields.len() != saved.columns.len())
-        {
+    /// Rows with these `fields`: those of a bag, or else those of a change, which are cold.
+    pub fn load(
+        saved: &SavedRows,
+        fields: &[Field],
+        is_bag: bool,
+        loader: &mut Loader,
+    ) -> Result<Self> {
+        let rows = saved.len;
+        if require_addressable(rows).is_err() || fields.len() != saved.columns.len() {
             return Err(malformed("a segment has the wrong size"));
         }
-        let mut load = |piece: &SavedPiece, ty: Option<&Type>, is_positive| {
+        let mut load = |piece: &SavedPiece, ty: &Type, is_positive| {
             // Before anything of that length is allocated. NULLs alone take no room.
-            let takes_room = ty.is_some_and(|ty| !matches!(ty, Type::Null | Type::Struct(_)));
+            let takes_room = !matches!(ty, Type::Null | Type::Struct(_));
             if takes_room && !piece.has_room_for(rows) {
                 return Err(malformed("a segment has more rows than its pieces"));
             }
-            let promise = Promise { rows, data_type: ty.map(Type::arrow), is_positive };
+            let promise = Promise { rows, data_type: Some(ty.arrow()), is_positive };
             Piece::load(piece, !is_bag, loader)?.promising(promise)
         };
-        let column = |(at, piece): (usize, _)| load(piece, fields.map(|it| &it[at].ty), false);
+        let column = |(at, piece): (usize, _)| load(piece, &fields[at].ty, false);
         let columns = saved.columns.iter().enumerate().map(column).collect::<Result<_>>()?;
-        let weights = saved.weights.as_ref().map(|piece| load(piece, Some(&Type::Int64), is_bag));
+        let weights = saved.weights.as_ref().map(|piece| load(piece, &Type::Int64, is_bag));
         Ok(Self::of(columns, weights.transpose()?, rows, loader.store()))
     }
 }

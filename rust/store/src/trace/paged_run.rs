@@ -161,7 +161,12 @@ impl PagedRun {
     }
 
     fn page(&self, page: usize) -> Result<Arc<Run>> {
-        self.extent.page(page, |bytes| decode(&self.extent, &bytes))
+        self.extent.page(page, |bytes| {
+            let (run, footer) = (decode(&self.extent, &bytes)?, self.extent.footer()?);
+            let len = footer.first_item(page + 1) - footer.first_item(page);
+            let run = Some(run).filter(|run| len > 0 && run.len() == len);
+            run.ok_or_else(|| self.extent.damage("a page has the wrong number of keys"))
+        })
     }
 
     /// The leaf that has the key at `position`, and where it is in that.

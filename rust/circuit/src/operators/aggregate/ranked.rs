@@ -137,7 +137,7 @@ impl Ranked {
     ) -> Result<ArrayRef> {
         let (mut elements, mut lengths) = (Vec::new(), Vec::new());
         for &(ref range, start) in groups {
-            let length = range.weight().min(limit.map_or(i64::MAX, |limit| limit as i64));
+            let length = range.weight().clamp(0, limit.map_or(i64::MAX, |limit| limit as i64));
             if length > MOST_ELEMENTS {
                 return Err(Error::limit(format!(
                     "cannot gather more than {MOST_ELEMENTS} values of a group"

@@ -197,14 +197,14 @@ pub static AGGREGATES: &[Aggregate] = &[
     Aggregate {
         name: "any_value",
         aliases: &[],
-        description: "The first value that is not NULL; with no ORDER BY, the least.",
+        description: "The first value that is not NULL; with no order of its own or its input's, the least.",
         example: "any_value(x ORDER BY x DESC)",
         lower: ordered::any_value,
     },
     Aggregate {
         name: "list",
         aliases: &["array_agg"],
-        description: "All the values, NULLs too; ascending with no ORDER BY. A change rewrites the whole list.",
+        description: "All the values, NULLs too; ascending with no order of its own or its input's. A change rewrites the whole list.",
         example: "list(x ORDER BY x DESC)",
         lower: ordered::list,
     },
