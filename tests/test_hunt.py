@@ -2,6 +2,7 @@
 
 import pytest
 from hunt.cases import QUERIES_PER_CASE, case
+from hunt.columns import differences
 from hunt.findings import examine
 from hunt.marks import dialects, optional, ours, part
 from hunt.shrinking import shrunk
@@ -14,6 +15,10 @@ def test_random_views_are_right(seed):
     outcomes, tests = examine(seed, shrink_seconds=5)
     assert not tests, "\n".join(tests)
     assert sum(it.result == "compared" for it in outcomes) > QUERIES_PER_CASE / 3
+
+
+def test_random_columns_are_duckdbs():
+    assert list(differences(seed=0)) == []
 
 
 def test_a_seed_always_gives_the_same_case():

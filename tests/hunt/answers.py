@@ -40,6 +40,12 @@ class Answer:
             unmatched.remove(match)
         return True
 
+    def first_unlike(self, other):
+        """The position of the first row that does not agree with the other's, if there is one."""
+        pairs = enumerate(zip(self.rows, other.rows, strict=True))
+        unequal = (it for it in pairs if it[1][0] != it[1][1])
+        return next((at for at, pair in unequal if not _is_close(*map(_canonical, pair))), None)
+
     def has_types_of(self, other):
         return list(map(_sql_type, self.schema.types)) == list(map(_sql_type, other.schema.types))
 

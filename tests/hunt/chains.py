@@ -34,7 +34,7 @@ _SCALARS = {
         ($int > 0) | ~($int < 2) → $1 > 0 OR NOT $2 < 2; $text.str.starts_with('a') → $1 ^@ 'a'
     """),
     "T": _pairs("""
-        $T.fill_null($T) → coalesce($1, $2); ev.max_horizontal($T, $T) → greatest($1, $2)
+        $T.fill_null($T) → coalesce($1, $2); ev.max_horizontal($T, $T) → list_max([$1, $2])
         ev.when($int > 1).then($T).otherwise($T) → if($1 > 1, $2, $3)
     """),
 }

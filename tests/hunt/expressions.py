@@ -3,7 +3,7 @@
 import functools
 import re
 
-from .functions import ANY_KIND, BY_KIND, WORDS
+from .functions import ANY_KIND, BY_KIND, FOR_INTERVALS, WORDS
 from .marks import MAY_FAIL, note, optional, part
 from .values import KINDS, MOMENTS, NESTED, NUMBERS, OF_KIND, comparable_with
 
@@ -155,7 +155,8 @@ class Expressions:
                 return self._leaf("int", scope._replace(columns=names, outer=[]))
             return self.of(bound.get(hole[1], hole[1]), scope, self.dice.randint(0, max(size, 0)))
 
-        text = _HOLE.sub(fill, form.removeprefix("!"))
+        written = FOR_INTERVALS.get(form, form) if kind == "interval" else form
+        text = _HOLE.sub(fill, written.removeprefix("!"))
         if form[0] == "!":
             can_guard = not _BEYOND_TRY.search(text) and self.dice.chance(0.9)
             text = f"try({text})" if can_guard else note(MAY_FAIL) + text

@@ -7,6 +7,9 @@ Equal values can differ, as `-0.0` and `0.0` or a month and 30 days do, and Duck
 for a group. So a form that tells them apart takes `<span>`, a new interval, or adds 0 to its float.
 
 DuckDB's `date_part` is a BIGINT, but a DOUBLE if the moment is a constant NULL, so its text casts.
+It prints the sign of a NaN, and reads `inf` as a date, so the text of a float has neither.
+Its `greatest` and `least` put 60 days before a month and a day, against its own `<`, so for
+intervals it is asked for the extreme of a list.
 """
 
 import re
@@ -58,6 +61,11 @@ ANY_KIND = forms("""
     CASE <U> WHEN <U> THEN <T> WHEN <U> THEN <T> END; greatest(<T>, <T>); least(<T>, <T>, <T>)
     [<T>, <T>][<int>]; struct_pack(a := <T>, b := <U>).a; list_min([<T>, <T>])
 """)
+
+FOR_INTERVALS = {
+    "greatest(<T>, <T>)": "⟪greatest(¦list_max([⟫<T>, <T>⟪)¦])⟫",
+    "least(<T>, <T>, <T>)": "⟪least(¦list_min([⟫<T>, <T>, <T>⟪)¦])⟫",
+}
 
 _BY_KIND = {
     "int": """
@@ -122,7 +130,8 @@ _BY_KIND = {
         split_part(<text>, <text>, <int>)
         regexp_replace(<text>, <regex>, '-'); regexp_replace(<text>, <regex>, '', 'g')
         regexp_extract(<text>, <regex>); hex(<blob>); base64(<blob>); url_encode(<text>)
-        CAST(<printable> AS VARCHAR); CAST(<printable> AS VARCHAR); CAST(<float> + 0 AS VARCHAR)
+        CAST(<printable> AS VARCHAR); CAST(<printable> AS VARCHAR)
+        replace(⟪¦replace(⟫CAST(<float> + 0 AS VARCHAR)⟪¦, '-nan', 'nan')⟫, 'inf', 'big')
         CAST(<span> AS VARCHAR); strftime(<timestamp>, <format>); dayname(<date>); <texts>[<int>]
         monthname(<moment>); array_to_string(<texts>, ','); (<struct>).s; <json> ->> <path>
         json_type(<json>); printf('%d:%s', <int>, <text>); format('{}/{}', <int>, <text>)
