@@ -112,6 +112,10 @@ def test_table_functions_keep_their_order(db):
         ("FROM t LIMIT 10%", "LIMIT with a percentage"),
         ("SELECT #2 FROM t", "no column #2"),
         ("FROM t POSITIONAL JOIN t u", "POSITIONAL JOIN"),
+        ("COMMENT ON TABLE t IS 'x'", "COMMENT ON is not"),
+        ("SELECT * LIKE 'x%' FROM t", "LIKE is not"),
+        ("SELECT [1, 2, 3][:-:2]", "the end of a slice"),
+        ("SELECT COLUMNS(lambda c: c = 'x') FROM t", "COLUMNS with a lambda"),
     ],
 )
 def test_errors_name_the_cause(db, query, message):
@@ -130,3 +134,9 @@ def test_a_pivot_needs_a_clause(db, query):
 def test_a_column_may_be_called_pivot(db):
     query = "SELECT 2 AS pivot UNION ALL SELECT 1 AS unpivot ORDER BY 1"
     assert db.sql(query).rows() == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("test", ["= ANY", "<= ALL", "IN"])
+def test_a_compared_query_may_begin_with_nested_set_operations(db, test):
+    query = "((SELECT 1) UNION (SELECT 2)) INTERSECT (SELECT 2)"
+    assert db.sql(f"SELECT 2 {test} ({query}), 3 {test} ({query})").rows() == [(True, False)]

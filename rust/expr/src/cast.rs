@@ -58,6 +58,7 @@ pub(crate) fn cast(call: &mut Call) -> ArrayRef {
         (Text, Bool) => convert(call, parse::boolean),
         (Text, Float32 | Float64) => convert(call, |text| parse::float(text, to)),
         (Text, Decimal(_, scale)) => bounded(call, |text| Some(parse::decimal(text, *scale)?.0)),
+        (Text, UInt8 | UInt16 | UInt32 | UInt64) => bounded(call, parse::unsigned),
         (Text, _) if to.is_integer() => bounded(call, parse::integer),
         (Text, Blob) => convert(call, parse::blob),
         (Text, Interval) => convert(call, parse::interval),

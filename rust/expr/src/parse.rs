@@ -39,6 +39,12 @@ pub(crate) fn integer(text: &str) -> Option<i128> {
     i128::from_str_radix(&without_separators(&text.trim_ascii()[2..], radix)?, radix).ok()
 }
 
+/// A minus sign may only stand before plain zeros, even if what follows it would round to zero.
+pub(crate) fn unsigned(text: &str) -> Option<i128> {
+    let negated = text.trim_ascii_start().strip_prefix('-');
+    integer(text).filter(|_| negated.is_none_or(|digits| digits.bytes().all(|it| it == b'0')))
+}
+
 /// A number times ten to the `scale`, rounded half away from zero, and whether that is exact.
 pub(crate) fn decimal(text: &str, scale: u8) -> Option<(i128, bool)> {
     let text = without_separators(text.trim_ascii(), 10)?;

@@ -97,6 +97,9 @@ impl Binder<'_> {
             FunctionArgExpr::QualifiedWildcard(table) => self.wildcard(Some(table), &plain)?,
             FunctionArgExpr::WildcardWithOptions(options) => self.wildcard(None, options)?,
             FunctionArgExpr::Expr(ast::Expr::Array(names)) => self.listed_columns(&names.elem)?,
+            FunctionArgExpr::Expr(ast::Expr::Lambda(_)) => {
+                return Err(Error::unsupported("COLUMNS with a lambda"));
+            }
             FunctionArgExpr::Expr(expr) => {
                 let value = self.constant(expr, "COLUMNS")?;
                 if *value.expr.ty() != Type::Text {

@@ -168,13 +168,13 @@ impl Dialect for Syntax {
                 pivot => parse_clauses(parser, pivot),
             });
         }
+        if follows_quantifier(parser) && starts_unnoticed_query(parser, 0) {
+            return Some(parser.parse_query().map(Expr::Subquery));
+        }
         if parser.peek_token_ref().token == Token::LParen && starts_unnoticed_query(parser, 1) {
             parser.advance_token();
             let query = parser.parse_query().map(Expr::Subquery);
             return Some(query.and_then(|it| parser.expect_token(&Token::RParen).map(|_| it)));
-        }
-        if follows_quantifier(parser) && starts_unnoticed_query(parser, 0) {
-            return Some(parser.parse_query().map(Expr::Subquery));
         }
         let (op, precedence) = match &parser.peek_token_ref().token {
             Token::Minus => (UnaryOperator::Minus, SIGN),

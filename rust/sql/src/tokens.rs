@@ -235,6 +235,15 @@ fn refuse_misread(tokens: &[TokenWithSpan]) -> Result<()> {
         let construct = match &token.token {
             _ if is_first && is_word(token, "checkpoint") => "CHECKPOINT",
             _ if is_first && is_word(token, "summarize") => "SUMMARIZE",
+            _ if is_first && is_word(token, "comment") && before("on") => "COMMENT ON",
+            Token::Mul if before("like") || before("ilike") => "* LIKE",
+            Token::Minus
+                if opened.last() == Some(&&Token::LBracket)
+                    && tokens[index - 1].token == Token::Colon
+                    && tokens.get(index + 1).is_some_and(|next| next.token == Token::Colon) =>
+            {
+                "- for the end of a slice"
+            }
             Token::HexStringLiteral(digits)
                 if token.span.end.column == token.span.start.column + digits.len() as u64 + 2 =>
             {

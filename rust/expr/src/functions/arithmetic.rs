@@ -12,7 +12,7 @@ use crate::cast::widens;
 use crate::coerce::{decimal_digits, pair_type};
 use crate::kernel::{Call, Outcome, zip};
 use crate::types::MAX_PRECISION;
-use crate::{Error, Expr, Operand, Result, Type, Value};
+use crate::{Comparison, Error, Expr, Operand, Result, Type, Value, build};
 
 #[rustfmt::skip]
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -123,9 +123,7 @@ fn uniform(function: &'static Function, args: &[Operand], ty: Type) -> Result<Op
 fn bind_sum(function: &'static Function, args: &[Operand]) -> Result<Option<Expr>> {
     let Some(ty) = number_type(args) else { return Ok(None) };
     match (args, &ty) {
-        ([only], _) if function.name() == "+" => {
-            crate::build::cast(only.expr.clone(), &ty).map(Some)
-        }
+        ([only], _) if function.name() == "+" => build::cast(only.expr.clone(), &ty).map(Some),
         ([_, _], Type::Decimal(..)) if args.iter().any(|arg| !arg.ty().is_integer()) => {
             let [a, b] = operand_types(args, &ty);
             let (whole, scale) = decimal_digits(a, b).unwrap_or_default();
@@ -168,8 +166,16 @@ fn bind_quotient(function: &'static Function, args: &[Operand]) -> Result<Option
 fn bind_remainder(function: &'static Function, args: &[Operand]) -> Result<Option<Expr>> {
     let Some(ty) = number_type(args).filter(|_| args.len() == 2) else { return Ok(None) };
     let holds_both = operand_types(args, &ty).iter().all(|operand| widens(operand, &ty));
-    let too_wide = matches!(ty, Type::Decimal(..)) && !holds_both;
-    uniform(function, args, if too_wide { Type::Float64 } else { ty })
+    if holds_both || !matches!(ty, Type::Decimal(..)) {
+        return uniform(function, args, ty);
+    }
+    // No decimal is wide enough, but zero is no more a divisor than it is for others.
+    let is_zero = build::compare(Comparison::Eq, args[1].clone(), Expr::bigint(0).into())?;
+    let has_dividend = build::not(build::is_null(args[0].clone())?.into())?;
+    let fails = build::and(vec![is_zero.into(), has_dividend.into()])?;
+    let failure = build::fail(BY_ZERO, Type::Float64);
+    let rounded = uniform(function, args, Type::Float64)?.map(Operand::from);
+    build::case(vec![(fails.into(), failure.into())], rounded).map(Some)
 }
 
 fn bind_bitwise(function: &'static Function, args: &[Operand]) -> Result<Option<Expr>> {

@@ -23,8 +23,9 @@ fn the_builder_makes_no_call_that_it_would_not_make_again() {
     let (operands, mut wrong) = (operands(), Vec::new());
     let pairs = operands.iter().flat_map(|a| operands.iter().map(|b| vec![a.clone(), b.clone()]));
     let mut lists = Vec::from_iter(operands.iter().map(|it| vec![it.clone()]).chain(pairs));
-    let longer =
-        lists.iter().flat_map(|list| operands.iter().map(|it| [&list[..], &[it.clone()]].concat()));
+    let longer = lists
+        .iter()
+        .flat_map(|list| operands.iter().map(|it| [list, std::slice::from_ref(it)].concat()));
     // Every single operand and pair, and a sample of longer lists.
     lists.extend(Vec::from_iter(longer.step_by(41)));
     for (_, function) in functions() {
