@@ -95,6 +95,8 @@ def python():
     yield f"extras: {', '.join(project['optional-dependencies'])}"
     modules = (it.stem for it in Path(ev.__file__).parent.iterdir() if it.suffix in ("", ".py"))
     yield f"modules: {', '.join(sorted(it for it in modules if it[0] != '_'))}"
+    logs = (ROOT / "docs" / "ecosystem.md").read_text("utf-8")
+    yield "loggers: " + ", ".join(re.findall(r"(?m)^\| `(everview\.\w+)` \|", logs))
     classes = {cls: title for title, cls in REFERENCE.unnamed_classes().items()}
     for prefix, module in [("ev", ev), ("testing", testing), ("dbapi", dbapi)]:
         for name in sorted(module.__all__):
@@ -113,7 +115,9 @@ def python():
             yield f"{title} has: {', '.join(special)}"
         for name, (owner, _) in REFERENCE.members(cls, classes).items():
             yield from _member(f"{title}.{name}", vars(owner).get(name), skip=1)
-            yield from _choices(f"{title}.{name} gives", owner.__annotations__.get(name), owner)
+            getter = getattr(vars(owner).get(name), "fget", None)
+            gives = getter.__annotations__["return"] if getter else owner.__annotations__.get(name)
+            yield from _choices(f"{title}.{name} gives", gives, owner)
 
 
 def _member(name, value, skip):

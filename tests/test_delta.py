@@ -288,3 +288,15 @@ def test_a_type_that_delta_lacks_is_refused(db, lake):
     with pytest.raises(ev.PlanError, match='no type for .* the column "spans"'):
         db.publish(view, ev.delta(lake)).wait(30)
     assert not lake.exists()
+
+
+def test_what_is_stored_has_the_documented_form(db, lake):
+    view = db.create_view("v", db.create_table("t", {"id": [1]}))
+    assert db.publish(view, ev.delta(lake)).wait(30)
+    assert db.follow(ev.delta(lake), into="back").wait(30)
+    assert DeltaTable(lake).metadata().description == "Kept equal to a view by everview."
+    sent = json.loads(db.offsets[f"publish delta {lake}"])
+    assert set(sent) == {"view", "columns", "positions"}
+    assert next(iter(DeltaTable(lake).history()))["everview.position"] in sent["positions"]
+    read = json.loads(db.offsets[f"follow delta {lake} into back"])
+    assert set(read) == {"table", "schema", "key", "version", "rows"}

@@ -1,5 +1,6 @@
 """A table of a real PostgreSQL is kept equal to a view."""
 
+import json
 import random
 from collections import Counter
 
@@ -141,3 +142,15 @@ def test_two_databases_do_not_mix_their_rows(db, upstream):
         with pytest.raises(ev.PlanError, match="another job has taken over"):
             first.wait(30)
         assert_equal(second, other, upstream)
+
+
+def test_what_is_stored_has_the_documented_form(db, upstream):
+    define(db)
+    publish(db, upstream).stop()
+    comment = upstream.sql("SELECT obj_description('out'::regclass)")
+    assert comment == [("Kept equal to a view by everview.",)]
+    [(position,)] = upstream.sql(
+        "SELECT position FROM everview_sinks WHERE target = 'out'::regclass"
+    )
+    [sent] = db.offsets.values()
+    assert position in json.loads(sent)["positions"]

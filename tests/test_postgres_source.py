@@ -264,6 +264,8 @@ def test_it_resumes_from_its_slot(tmp_path, upstream, caplog):
             job = follow(db, upstream)
             assert_equal(job, db, upstream)
             assert job.status.rows == (1 if round else 2)
+            [position] = db.offsets.values()
+            assert set(json.loads(position)) == {"slot", "tables", "history", "stamp", "lsn"}
         upstream.sql(f"INSERT INTO t VALUES ({round + 3}, 0)")
     assert snapshots(caplog) == []
 

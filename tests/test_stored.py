@@ -6,9 +6,11 @@ import zlib
 from pathlib import Path
 
 import pytest
-from stored import make
+from function_edits import COSMETIC, SEMANTIC, run
+from stored import make, plans
 
 import everview as ev
+from everview._fingerprint import capture
 
 STORED = Path(__file__).parent / "stored"
 FOLDERS = sorted(STORED.glob("format_*"))
@@ -65,8 +67,17 @@ def test_there_is_a_stored_database():
     assert FOLDERS
 
 
-@pytest.mark.parametrize("folder", sorted(STORED.glob("calls_*")), ids=lambda folder: folder.name)
-def test_stored_calls_of_every_function_still_run(folder, tmp_path):
-    with ev.connect(shutil.copytree(folder, tmp_path / "db")) as db:
-        assert len(db["calls"].columns) > 200
-        assert db.sql("SELECT to_json(calls) FROM calls").rows() == db["results"].rows()
+@pytest.mark.parametrize("archive", sorted(STORED.glob("plans_*")), ids=lambda it: it.name)
+def test_stored_plans_run_and_are_those_built_now(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    with ev.connect(tmp_path) as db:
+        written = db["written"].rows()
+        assert len(written) > 400
+        assert [it for it in written if plans.define(db, *it).outcome != "unchanged"] == []
+        assert db.sql("SELECT to_json(v0) FROM v0").rows() == db["results"].rows()
+
+
+def test_functions_keep_the_fingerprints_that_their_results_are_stored_under():
+    stored, edits = json.loads((STORED / "fingerprints.json").read_text()), COSMETIC | SEMANTIC
+    assert len(stored) > 50
+    assert {name: capture(run(edits[name])["f"]).fingerprint for name in stored} == stored

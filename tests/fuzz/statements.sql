@@ -18,9 +18,9 @@ FROM edge UNPIVOT INCLUDE NULLS (v FOR n IN (a, b))
 SELECT unnest(q), unnest([p, p], recursive := true), q.k, r['k'], p[1:2], s -> '$.a', s ->> 'a' FROM kinds, unnest(p) WITH ORDINALITY u(v, w)
 (SELECT a, b FROM edge UNION ALL BY NAME SELECT id AS b FROM item) INTERSECT SELECT 1, 2 ORDER BY 1 FETCH FIRST 2 ROWS ONLY
 WITH RECURSIVE c(n) AS MATERIALIZED (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < 5), d AS (FROM c, c e) FROM d
-SELECT extract(year FROM k), substring(s FROM 1 FOR 2), trim(BOTH 'a' FROM s), position('a' IN s), CAST(i AS DECIMAL(9, 2)), INTERVAL (c) DAY, -c ** 2 // 3 % 2 << 1, CASE c WHEN 1 THEN 2 ELSE 3 END FROM kinds
+SELECT extract(year FROM k), substring(s FROM 1 FOR 2), trim(BOTH 'a' FROM s), position('a' IN s), CAST(i AS DECIMAL(9, 2)), INTERVAL (c) DAY, -c ** 2, c // 3 % 2 << 1, CASE c WHEN 1 THEN 2 ELSE 3 END FROM kinds
 SELECT time_bucket(INTERVAL 5 MINUTE, m), date_trunc('week', n), strftime(k, '%Y-%j'), date_diff('day', k, m), l + o, round(i, -1), lpad('a', 5, 'b') FROM kinds
-SELECT list_filter(p, v -> v > 0), {'a': [1]}::STRUCT(a DOUBLE[]), s.upper(), b IS NOT TRUE, s SIMILAR TO 'a.*', y: 1e3 FROM kinds
+SELECT list_filter(p, lambda v: v > 0), {'a': [1]}::STRUCT(a DOUBLE[]), s.upper(), b IS NOT TRUE, s SIMILAR TO 'a.*', y: 1e3 FROM kinds
 FROM generate_series(DATE '2024-01-01', DATE '2024-01-03', INTERVAL 1 DAY), stored(late)
 INSERT INTO item (id, s) VALUES (50, 'a'), (1, DEFAULT) ON CONFLICT (id) DO UPDATE SET s = excluded.s || item.s WHERE g > 0
 INSERT OR REPLACE INTO item BY NAME SELECT a AS id, 1 AS g FROM edge GROUP BY a

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from everview._database import Database
 
 MADE_HERE = "Kept equal to a view by everview."
-"""The description of a sink's table that is ours, and whose columns may change with the view's."""
+"""Marks a sink's table as ours, so that its columns may follow the view's. Never reword it."""
 
 
 def client_library(module: str, extra: str) -> ModuleType:

@@ -93,7 +93,6 @@ class Publish(Job):
             try:
                 missed = self._view.changes(since=version)
                 stored = self._view.stored()
-                # A view that was dropped and defined again has a history that begins from no rows.
                 if rows + _weight(missed) != stored.select(length()).rows()[0][0]:
                     return False
                 if not self._has_our_columns(missed):

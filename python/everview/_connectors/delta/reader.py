@@ -27,6 +27,8 @@ _log = logging.getLogger("everview.connectors")
 
 @dataclass(frozen=True)
 class Position:
+    """Stored by the names of its fields."""
+
     table: str
     """The identifier that it was created with."""
     schema: str

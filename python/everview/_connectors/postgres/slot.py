@@ -28,7 +28,7 @@ _ORPHANS = """
 
 @dataclass(frozen=True)
 class Position:
-    """What the database stores. The slot's name is committed before the slot is made."""
+    """Stored by the names of its fields. The slot's name is committed before the slot is made."""
 
     slot: str
     tables: list[str]
