@@ -7,6 +7,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -433,3 +434,13 @@ def test_arguments_of_everviews_own_are_no_options(db, tmp_path, option):
         db.read_csv(path, **{option: 5})
     with pytest.raises(ev.PlanError, match=f"there is no option {option}"):
         db.sql(f'FROM read_csv(?, "{option}" = 5)', [str(path)])
+
+
+@pytest.mark.parametrize("ids", [pd.Index([10, 11, 13]), pd.RangeIndex(14, 8, -2)])
+def test_a_named_pandas_index_is_a_column_however_it_is_saved(db, ids):
+    frame = pd.DataFrame({"x": [1, 2, 3]}, index=ids.rename("ID"))
+    frame.to_parquet("f.parquet", row_group_size=2)
+    db.sql("CREATE TABLE t (id INT, x INT)")
+    db["t"].insert("f.parquet")
+    assert db["t"].sort("x").rows() == list(frame.itertuples(name=None))
+    assert db.sql("SELECT id FROM 'f.parquet' ORDER BY id").rows() == [(n,) for n in sorted(ids)]

@@ -120,6 +120,7 @@ SCALARS = lines(
 
 AGGREGATES = lines("""
     a.mean(); a.min(); s.max(); a.median(); a.count(); a.len(); a.null_count(); a.has_nulls()
+    f.mean()
     n.n_unique(); x.std(); x.var(0); (n > 9).any(); (n > 9).all(); m.len(); n.sum() / m.len()
     (n / 7).product(); n.bitwise_or(); n.bitwise_and(); n.bitwise_xor(); n.skew()
     n.skew(bias=False); n.kurtosis(); n.kurtosis(fisher=False, bias=False); m.corr("id", "n")

@@ -186,3 +186,31 @@ def test_a_feed_begun_in_a_read_only_transaction_follows_its_snapshot(db):
         pool.submit(t.insert, {"a": [2]}).result()
         feed = v.subscribe(snapshot=False)
     assert feed.poll().to_pylist() == [{"a": 2, "_weight": 1}]
+
+
+@pytest.mark.parametrize("is_reopened", [False, True])
+def test_a_reader_of_a_dropped_view_cannot_resume_on_its_namesake(tmp_path, is_reopened):
+    db = ev.connect(tmp_path)
+    db.sql("CREATE TABLE t AS SELECT 1 AS a; CREATE MATERIALIZED VIEW v AS FROM t")
+    seen = db.version
+    db.drop("v")
+    db.create_view("v", "FROM t")
+    if is_reopened:
+        db.close()
+        db = ev.connect(tmp_path)
+    with db:
+        for resume in (db["v"].changes, db["v"].subscribe):
+            with pytest.raises(ev.LimitError, match="dropped and defined again"):
+                resume(since=seen)
+        assert tuples(db["v"].changes(since=seen + 1)) == [(1, 1)]
+
+
+def test_the_old_values_of_a_retyped_column_are_cast(db):
+    t = db.create_table("t", {"id": [1, 2], "s": ["7", "x"]})
+    feed = db.create_view("v", "SELECT id::INT AS id, s FROM t").subscribe(snapshot=False)
+    db.create_view("v", t.filter(ev.col("id") == 1))
+    assert drained(feed) == [[(2, "x", -1)]]
+    db.create_view("v", "SELECT id, length(s) AS s FROM t WHERE id = 1")
+    assert drained(feed) == [[(1, 1, 1), (1, 7, -1)]]
+    db.create_view("v", "SELECT id, DATE '2000-01-01' AS s FROM t WHERE false")
+    assert drained(feed) == [[(1, None, -1)]]

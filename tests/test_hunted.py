@@ -68,4 +68,6 @@ def test_what_is_empty_does_not_contain_null(test):
 def test_a_call_whose_columns_decorrelation_makes_constant_can_be_a_view():
     inner = "SELECT 1 AS c, 'year' AS part, x FROM t WHERE k = o.k"
     order = "[c, c][x], date_part(part, DATE '2024-01-01' + x), x"
-    assert_maintained(f"SELECT k, s.x FROM t o, LATERAL (FROM ({inner}) ORDER BY {order} LIMIT 1) s")
+    assert_maintained(
+        f"SELECT k, s.x FROM t o, LATERAL (FROM ({inner}) ORDER BY {order} LIMIT 1) s"
+    )

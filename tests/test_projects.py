@@ -452,3 +452,14 @@ def test_files_that_cannot_be_planned(db, tmp_path, name, contents, message):
     (tmp_path / name).write_bytes(contents)
     with pytest.raises(ev.PlanError, match=message):
         db.plan(tmp_path)
+
+
+def test_a_declaration_cannot_cascade_as_only_pruning_drops_views():
+    with pytest.raises(ev.PlanError, match='no view option named "cascade"'):
+        ev.materialized_view(cascade=True)
+
+
+def test_a_plan_is_not_made_inside_a_transaction(db, tmp_path):
+    (tmp_path / "v.sql").write_text("SELECT 1 AS a")
+    with db.transaction(), pytest.raises(ev.TransactionError, match="a plan inside a transaction"):
+        db.plan(tmp_path)

@@ -256,3 +256,12 @@ def test_bad_rows_follow_the_clock():
         db.advance_clock(start + timedelta(minutes=5))
         assert (view.rows(), [row["text"] for row in left_out(view)]) == ([(1,)], ["x"])
         db.verify()
+
+
+def test_verify_counts_failed_rows_that_only_the_clock_tells_apart():
+    with ev.connect(clock="manual") as db:
+        db.sql("CREATE TABLE u (b INT, ts TIMESTAMP)")
+        db.sql("INSERT INTO u VALUES (0, '2030-01-01'), (0, '2030-01-02')")
+        view = db.create_view("v", "SELECT 10 // b FROM u WHERE ts > now()", on_error="quarantine")
+        assert len(view.errors()) == 2
+        db.verify()

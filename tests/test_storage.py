@@ -455,3 +455,10 @@ def test_changes_that_wait_while_columns_change_are_there_after_an_opening(tmp_p
         for name in ["direct", "later"]:
             db[name].refresh()
             assert sorted(db[name].stored().rows()) == [(1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize("is_in_files", [False, True])
+def test_the_version_can_be_read_after_closing(tmp_path, is_in_files):
+    with ev.connect(tmp_path if is_in_files else None) as db:
+        db.create_table("t", {"a": [1]}).insert({"a": [2]})
+    assert db.version == 2

@@ -220,3 +220,26 @@ def test_a_closed_database_ends_its_feeds_and_refuses_calls(db, t, total):
     for call in (total.rows, lambda: t.insert({"n": [1]}), lambda: db.sql("SELECT 1")):
         with pytest.raises(ev.Error, match="closed"):
             call()
+
+
+@pytest.mark.parametrize("ending", ["COMMIT", "ROLLBACK"])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_sql_cannot_end_the_transaction_of_a_block(db, ending, is_nested):
+    rows = db.create_table("rows", {"a": [0]})
+    if is_nested:
+        db.sql("BEGIN")
+    with pytest.raises(ev.TransactionError, match="of a with block"), db.transaction():
+        rows.insert({"a": [1]})
+        db.sql(ending)
+    if is_nested:
+        db.sql(ending)
+    assert rows.rows() == [(0,)]
+
+
+def test_a_query_in_the_middle_of_a_script_can_stop_it(db):
+    account = db.create_table("account", {"n": [10]})
+    guard = "SELECT CASE WHEN min(n) < 0 THEN error('overdrawn') END FROM account"
+    with pytest.raises(ev.DataError, match="overdrawn"):
+        db.sql(f"BEGIN; UPDATE account SET n = n - 100; {guard}; COMMIT")
+    db.sql(f"ROLLBACK; {guard}; UPDATE account SET n = 0")
+    assert account.rows() == [(0,)]

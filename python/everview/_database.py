@@ -312,7 +312,7 @@ class Database:
 
     @property
     def version(self) -> int:
-        """The number of the last commit."""
+        """The number of the last commit. It can be read after closing."""
         return self._sessions.engine.version()
 
     def revert(self, version: int) -> None:

@@ -70,6 +70,7 @@ class Sessions(threading.local):
             return
         try:
             connection.begin(read_only, timeout)
+            connection.set_in_block(True)
             self.track(connection)
             _set_offsets(connection, offsets)
             yield
@@ -116,6 +117,7 @@ def _set_offsets(connection: Connection, offsets: Offsets) -> None:
 def _savepoint(connection: Connection, offsets: Offsets) -> Iterator[None]:
     name = "everview.transaction"  # of several savepoints with one name, the latest is meant
     connection.savepoint(name)
+    was_in_block = connection.set_in_block(True)
     try:
         _set_offsets(connection, offsets)
         yield
@@ -124,6 +126,8 @@ def _savepoint(connection: Connection, offsets: Offsets) -> Iterator[None]:
             connection.rollback_to(name)
             connection.release(name)
         raise
+    finally:
+        connection.set_in_block(was_in_block)
     connection.release(name)
 
 

@@ -22,11 +22,16 @@ if TYPE_CHECKING:
 Outcome: TypeAlias = Literal["created", "unchanged", "replaced"]
 
 
-class ViewOptions(TypedDict, total=False):
-    """The options of `Database.create_view`."""
+class LastingOptions(TypedDict, total=False):
+    """The options that are part of a view's definition."""
 
     refresh: str | timedelta
     on_error: Literal["reject", "quarantine"]
+
+
+class ViewOptions(LastingOptions, total=False):
+    """The options of `Database.create_view`."""
+
     cascade: bool
 
 

@@ -28,10 +28,12 @@ class ParquetScan(Scan):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.declared = {}
-        schemas, self._group_rows = [], []
+        schemas, self._group_rows, self._ranges = [], [], []
         for path in request.paths:
             with reading(path), _opened(path) as file:
-                schemas.append(file.schema_arrow)
+                self._ranges.append(ranges := _named_ranges(file))
+                fields = [*file.schema_arrow, *(pa.field(name, pa.int64()) for name in ranges)]
+                schemas.append(pa.schema(fields))
                 self._group_rows.append([group.num_rows for group in _groups(file)])
         headers = [distinct(schema.names) for schema in schemas]
         self._names = self._aligned(list(zip(request.paths, headers, strict=True)))
@@ -115,13 +117,16 @@ class ParquetScan(Scan):
                 # PyArrow finds columns by name, and takes a dot for a step into a struct.
                 is_plain = len(set(stored)) == len(stored) and "." not in "".join(stored)
                 read = [
-                    at for at, name in enumerate(names) if name in self._unified or not is_plain
+                    at for at in range(len(stored)) if names[at] in self._unified or not is_plain
                 ]
+                ranges = dict(zip(names[len(stored) :], self._ranges[number].values(), strict=True))
                 columns = [stored[at] for at in read] if is_plain else None
                 for batch in file.iter_batches(_batch_rows(file), groups, columns):
                     found = dict(zip((names[at] for at in read), batch.columns, strict=True))
                     for name, values in self._partitions.items():
                         found[name] = pa.repeat(values[number], len(batch))
+                    for name, whole in ranges.items():
+                        found[name] = pa.array(whole[before : before + len(batch)], pa.int64())
                     place = partial(_place, path, before)
                     arrays = [
                         self._as(field, found[field.name], place)
@@ -159,6 +164,19 @@ def _opened(path: str) -> pq.ParquetFile:
         page_checksum_verification=True,
         coerce_int96_timestamp_unit="us",  # as nanoseconds, Spark's 9999-12-31 wraps around
     )
+
+
+def _named_ranges(file: pq.ParquetFile) -> dict[str, range]:
+    """A named index of evenly spaced integers, for which pandas saves a note and no column."""
+    schema, found = file.schema_arrow, {}
+    # The note may be another program's, or have outlived the rows that it was about.
+    with suppress(ValueError, TypeError, KeyError):
+        for note in schema.pandas_metadata["index_columns"]:
+            if isinstance(note, dict) and note["name"] not in (None, *schema.names):
+                values = range(note["start"], note["stop"], note["step"])
+                if len(values) == file.metadata.num_rows:
+                    found[str(note["name"])] = values
+    return found
 
 
 def _groups(file: pq.ParquetFile) -> Iterator[pq.RowGroupMetaData]:

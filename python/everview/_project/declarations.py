@@ -12,7 +12,7 @@ from typing import TypeVar, Unpack, overload
 
 from everview._errors import PlanError
 from everview._project.places import Place
-from everview._view import ViewOptions
+from everview._view import LastingOptions
 from everview._view_functions import ViewFunction, view_name
 
 Decorated = TypeVar("Decorated", bound=ViewFunction)
@@ -33,7 +33,7 @@ class Declaration:
     place: Place
     #: Text is a query.
     body: CreateView | str | ViewFunction
-    options: ViewOptions = field(default_factory=ViewOptions)
+    options: LastingOptions = field(default_factory=LastingOptions)
 
 
 _collecting: ContextVar[tuple[dict[str, Path], list[Declaration]]] = ContextVar("collecting")
@@ -56,7 +56,7 @@ def materialized_view(function: Decorated, /) -> Decorated: ...
 
 @overload
 def materialized_view(
-    *, name: str | None = None, **options: Unpack[ViewOptions]
+    *, name: str | None = None, **options: Unpack[LastingOptions]
 ) -> Callable[[Decorated], Decorated]: ...
 
 
@@ -65,15 +65,15 @@ def materialized_view(
     /,
     *,
     name: str | None = None,
-    **options: Unpack[ViewOptions],
+    **options: Unpack[LastingOptions],
 ) -> ViewFunction | Callable[[ViewFunction], ViewFunction]:
     """Declares a view in a file of the folder that `Database.plan` reads.
 
     The function returns a frame or the text of a query, and its parameters name the tables and
     views that it reads. It stays an ordinary function, so a test can call it on any frames. The
-    options are those of `Database.create_view`.
+    options are `refresh` and `on_error`, as in `Database.create_view`.
     """
-    for option in options.keys() - ViewOptions.__optional_keys__:
+    for option in options.keys() - LastingOptions.__optional_keys__:
         raise PlanError(f'no view option named "{option}"')
     if function is None:
         return partial(materialized_view, name=name, **options)

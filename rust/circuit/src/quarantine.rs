@@ -120,11 +120,18 @@ impl Circuit {
         Ok(())
     }
 
-    /// Fails unless the view `name` leaves out just the `expected` rows.
+    /// Fails unless the view `name` leaves out as many rows, for each cause, as are `expected`.
     pub(crate) fn require_quarantined(&self, name: &str, expected: &[Quarantined]) -> Result<()> {
+        // Two plans for one query may carry different columns to the operator that fails.
+        let by_message = |rows: &[Quarantined]| {
+            let mut copies = BTreeMap::<_, i128>::new();
+            for row in rows {
+                *copies.entry(row.message.clone()).or_default() += i128::from(row.copies);
+            }
+            copies
+        };
         let kept = &self.quarantined(name)?[..];
-        let essence = |row: &Quarantined| (row.message.clone(), row.copies);
-        if kept.iter().map(essence).eq(expected.iter().map(essence)) {
+        if by_message(kept) == by_message(expected) {
             return Ok(());
         }
         let [kept, expected] =

@@ -1,11 +1,13 @@
 //! The tables and views by name.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_schema::SchemaRef;
 use everview_expr::{Digest, Error, Field, Result, Type, UserFunction};
 use everview_plan::{FILES, Node, Plan, Query, Source, TableDefinition, builder, canonicalize};
 use foldhash::{HashMap, HashSet};
+use imbl::ordmap::DiffItem;
 use parking_lot::Mutex;
 use recursive::recursive;
 
@@ -15,7 +17,7 @@ use crate::functions::Registered;
 use crate::indexes::Indexes;
 use crate::read::listings::{Listing, show_create};
 use crate::staging::{Replacements, diffed_replacement};
-use crate::{Defined, ViewOptions};
+use crate::{Defined, Refresh, ViewOptions};
 
 const MOST_ENTRIES: usize = 50_000;
 
@@ -97,6 +99,9 @@ impl Entry {
     ) -> Result<Self> {
         // Also for a new one, so that nothing is ever stored that an opening would refuse.
         written.require_well_formed()?;
+        if options.refresh == Refresh::Every(Duration::ZERO) {
+            return Err(Error::plan("the interval of a refresh cannot be zero"));
+        }
         let written = written.captured()?;
         let definition = written.as_definition()?;
         let fields = definition.fields();
@@ -219,6 +224,14 @@ impl Catalog {
         let is_it = |other: &&Arc<Entry>| other.id == entry.id;
         let renamed = || self.entries.get(self.keys_by_id.get(&entry.id)?);
         self.entries.get(&entry.key).filter(is_it).or_else(renamed)
+    }
+
+    /// Its tables and materialized views that `later` no longer has.
+    pub fn dropped_in<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = &'a Arc<Entry>> {
+        self.keys_by_id.diff(&later.keys_by_id).filter_map(|difference| match difference {
+            DiffItem::Remove(_, key) => self.stored_as(key),
+            _ => None,
+        })
     }
 
     pub fn get(&self, name: &str) -> Result<&Arc<Entry>> {

@@ -26,6 +26,16 @@ impl Data {
         self.batches.iter().map(RecordBatch::num_rows).sum()
     }
 
+    /// Fails unless each batch has the columns of `schema`, in its order.
+    pub(crate) fn require_own_columns(&self) -> Result<()> {
+        fn names(schema: &Schema) -> impl Iterator<Item = &String> {
+            schema.fields().iter().map(|field| field.name())
+        }
+        let is_other = |batch: &RecordBatch| !names(batch.schema_ref()).eq(names(&self.schema));
+        let Some(at) = self.batches.iter().position(is_other) else { return Ok(()) };
+        Err(Error::data(format!("batch {at} has other columns than the data's schema")))
+    }
+
     /// Each batch as record batches of `schema`, without any columns past those.
     pub(crate) fn export(
         schema: SchemaRef,

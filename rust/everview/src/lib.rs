@@ -7,10 +7,12 @@
 //! nothing. What happens in the background is reported through the `log` crate.
 //!
 //! What these pages show is kept from release to release. Hidden items serve the Python package, and
-//! may change at any time. `examples/totals.rs` shows Arrow input, a transaction and a feed.
+//! may change at any time. Take Arrow's types from [`arrow_array`] and [`arrow_schema`] as they are
+//! exported here, since their version may rise. `examples/totals.rs` shows Arrow input, a transaction
+//! and a feed.
 //!
 //! ```
-//! use arrow_array::{cast::AsArray, types::Int64Type};
+//! use everview::arrow_array::{cast::AsArray, types::Int64Type};
 //! use everview::{Database, Options, Parameters};
 //!
 //! let mut connection = Database::open(Options::default())?.connect();
@@ -55,6 +57,8 @@ mod statement;
 mod tables;
 mod transaction;
 mod views;
+
+pub use {arrow_array, arrow_schema};
 
 pub use clock::Clock;
 pub use connection::Connection;

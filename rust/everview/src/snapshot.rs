@@ -69,9 +69,8 @@ impl Snapshot {
             });
         }
         if !self.catalog.is_same_as(&previous.catalog) {
-            // So that reverting the commit does not pass over them in silence.
-            let tables = previous.catalog.tables();
-            let dropped = tables.filter(|table| self.catalog.same_as(table).is_none());
+            // So that neither a revert nor a resumed feed passes over them in silence.
+            let dropped = previous.catalog.dropped_in(&self.catalog);
             deltas.extend(
                 dropped.map(|it| Delta::new(self.version, it, Rows::Sum(Spool::default()))),
             );

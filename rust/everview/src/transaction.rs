@@ -18,6 +18,8 @@ pub(crate) struct Transaction {
     savepoints: Vec<(String, Draft)>,
     begun_in: Generation,
     pub planning: Option<Planning>,
+    /// Whether a block of the host language is to end it, and so SQL must not.
+    pub is_in_block: bool,
 }
 
 pub(crate) fn misuse(message: impl Into<String>) -> Error {
@@ -53,6 +55,7 @@ impl Transaction {
             savepoints: Vec::new(),
             begun_in: Generation::current(),
             planning: None,
+            is_in_block: false,
         })
     }
 

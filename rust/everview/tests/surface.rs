@@ -13,8 +13,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::RecordBatch;
-use arrow_schema::{ArrowError, SchemaRef};
+use everview::arrow_array::RecordBatch;
+use everview::arrow_schema::{ArrowError, SchemaRef};
 use everview::{
     Clock, Connection, Data, Database, Defined, Error, ErrorKind, Feed, FeedOptions, Field, Impact,
     Input, Interval, OnError, Options, Outcome, Parameters, Position, Query, Reader, Refresh,

@@ -8,7 +8,7 @@ use crate::{stored_enum, stored_struct};
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong, as far as a program needs to tell. Python has one exception class for each.
+/// What went wrong, as far as a program needs to tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -45,11 +45,19 @@ pub enum Cause {
 
 /// A place in SQL text, counted in characters from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Position {
     /// The line.
     pub line: usize,
     /// The column within the line.
     pub column: usize,
+}
+
+impl Position {
+    #[doc(hidden)]
+    pub fn new(line: usize, column: usize) -> Self {
+        Self { line, column }
+    }
 }
 
 /// A short lowercase message that names the object, with optional detail and a hint.

@@ -426,6 +426,7 @@ pub(crate) fn power_of_ten(exponent: u8) -> i128 {
 
 /// A named column, or a field of a struct.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Field {
     /// The name as the user spelled it. Lookups ignore case.
     pub name: String,

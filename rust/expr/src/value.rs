@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use crate::calendar::DAY;
-use crate::{DigestWriter, Type};
+use crate::{DigestWriter, Error, Result, Type};
 
 /// One value. Its [`Type`] is kept beside it and says how to read it, so
 /// the two must agree.
@@ -64,15 +64,29 @@ impl Value {
         matches!(self, Self::Null)
     }
 
-    /// Whether it is in the form that values of `ty` have.
+    /// Fails unless it is a value of `ty`, as one from outside the engine may not be.
+    #[doc(hidden)]
+    pub fn require_of(&self, ty: &Type) -> Result<()> {
+        if !ty.is_possible() {
+            return Err(Error::plan("its type is nested too deeply, or has impossible digits"));
+        }
+        let misfit = || Error::plan(format!("it is not a value of its type, {ty}"));
+        self.is_of(ty).then_some(()).ok_or_else(misfit)
+    }
+
+    /// Whether it has the form of values of `ty`, and lies in their range.
+    #[doc(hidden)]
     pub fn is_of(&self, ty: &Type) -> bool {
         use Type as T;
         match (self, ty) {
             (Self::Null, _) | (Self::Bool(_), T::Bool) | (Self::Blob(_), T::Blob) => true,
             (Self::Text(_), T::Text | T::Json) | (Self::Interval(_), T::Interval) => true,
             (Self::Float(_), _) => ty.is_float(),
-            (Self::Int(_), T::Date | T::Time | T::Timestamp | T::TimestampTz | T::Uuid) => true,
-            (Self::Int(_), _) => ty.is_numeric() && !ty.is_float(),
+            (Self::Int(_), T::Uuid) => true,
+            (Self::Int(days), T::Date) => i32::try_from(*days).is_ok(),
+            (Self::Int(micros), T::Time) => (0..=DAY.into()).contains(micros),
+            (Self::Int(micros), T::Timestamp | T::TimestampTz) => i64::try_from(*micros).is_ok(),
+            (Self::Int(number), _) => ty.range().is_some_and(|it| (it.0..=it.1).contains(number)),
             (Self::List(items), _) => {
                 ty.element().is_some_and(|element| items.iter().all(|item| item.is_of(&element)))
             }

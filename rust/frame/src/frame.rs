@@ -198,7 +198,7 @@ fn assigned_value(value: &Operand, column: &Field) -> Result<Expr> {
         let back = build::cast(converted.clone(), value.ty())?;
         let changed = build::compare(Comparison::Distinct, back.into(), value.clone())?;
         if constant(&changed)? == Value::Bool(true) {
-            let (Field { name, ty }, value) = (column, value.expr.display(&[]));
+            let (Field { name, ty, .. }, value) = (column, value.expr.display(&[]));
             return Err(Error::data(format!(
                 "{value} does not fit column \"{name}\", which is {ty}"
             )));

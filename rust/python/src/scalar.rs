@@ -119,13 +119,14 @@ fn alike(items: &Bound<'_, PyAny>, levels: usize) -> PyResult<(Vec<Value>, Type)
 /// A struct if the keys can be the names of fields, and otherwise a map.
 fn dictionary(dict: &Bound<'_, PyDict>, levels: usize) -> PyResult<(Value, Type)> {
     let (keys, key_type) = alike(&dict.keys(), levels)?;
-    let name = |key: &Value| Field::new(key.display(&key_type), Type::Null);
+    let name = |key: &Value| key.display(&key_type);
+    let untyped = |key| Field::new(name(key), Type::Null);
     if keys.iter().any(Value::is_null) {
         return Err(refusal("a map's key cannot be NULL"));
     }
-    if key_type == Type::Text && Type::structure(keys.iter().map(name).collect()).is_ok() {
+    if key_type == Type::Text && Type::structure(keys.iter().map(untyped).collect()).is_ok() {
         let (values, types): (Vec<_>, Vec<_>) = cells(&dict.values(), levels)?.into_iter().unzip();
-        let fields = keys.iter().zip(types).map(|(key, ty)| Field { ty, ..name(key) });
+        let fields = keys.iter().zip(types).map(|(key, ty)| Field::new(name(key), ty));
         return Ok((Value::Struct(values.into()), Type::Struct(fields.collect())));
     }
     let mut sorted: Vec<&Value> = keys.iter().collect();

@@ -26,6 +26,9 @@ pub(crate) fn parameter_values(
             values.iter().map(|(name, value)| (key(name), value.clone())).collect()
         }
     };
+    for (name, (value, ty)) in &given {
+        value.require_of(ty).map_err(|error| error.context(format!("parameter ${name}")))?;
+    }
     let surplus = given.iter().find(|(name, _)| !placeholders.contains_key(name));
     let surplus = surplus
         .map(|(name, _)| Error::plan(format!("parameter ${name} was given but is not used")));

@@ -168,7 +168,7 @@ fn convert(error: ParserError, parser: &Parser) -> Error {
     };
     let located = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
         let (line, column) = place.split_once(", Column: ")?;
-        Some((message, Position { line: line.parse().ok()?, column: column.parse().ok()? }))
+        Some((message, Position::new(line.parse().ok()?, column.parse().ok()?)))
     });
     let (message, at) = located.unwrap_or((&text, position(parser.get_current_token().span.start)));
     let message = message

@@ -124,6 +124,7 @@ pub enum Conflict {
 
 /// The values of a statement's placeholders.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub enum Parameters {
     /// There are none.
     #[default]

@@ -7,7 +7,7 @@ use sqlparser::ast::{self, BinaryOperator, Ident, ObjectName, Visit, Visitor};
 use sqlparser::tokenizer::{Location, Span};
 
 pub(crate) fn position(location: Location) -> Position {
-    Position { line: location.line as usize, column: location.column as usize }
+    Position::new(location.line as usize, location.column as usize)
 }
 
 /// Places `error` at the first name or literal of `node`, unless it already has a position.

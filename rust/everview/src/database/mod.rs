@@ -3,8 +3,9 @@
 mod options;
 mod writer;
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use everview_expr::cancel::Cancellation;
 use everview_expr::{Error, ErrorKind, Result};
@@ -71,6 +72,8 @@ struct Shared {
     is_copied_by_fork: bool,
     /// `None` once closed. Feeds share the lock so that each sees a commit wholly or not at all.
     published: Mutex<Option<(Snapshot, Subscriptions)>>,
+    /// That of the last commit, which outlasts the closing. It is set while `published` is held.
+    version: AtomicU64,
     writing: Mutex<Option<Holder>>,
     writer_left: Condvar,
 }
@@ -86,6 +89,9 @@ impl Database {
     /// Opens the database at `options.path`, or an empty one in memory.
     pub fn open(options: Options) -> Result<Self> {
         let opened = match &options.path {
+            _ if options.clock == Some(Clock::Every(Duration::ZERO)) => {
+                Err(Error::plan("the interval of the clock cannot be zero"))
+            }
             Some(path) => Self::open_path(path, &options),
             None if options.read_only => Err(Error::plan("read_only needs a path")),
             None => Self::empty(&options, None),
@@ -118,6 +124,7 @@ impl Database {
             is_copied_by_fork: options.path.is_none() && link.is_none(),
             link,
             published: Mutex::new(Some((first, Subscriptions::default()))),
+            version: AtomicU64::new(0),
             writing: Mutex::new(None),
             writer_left: Condvar::new(),
         });
@@ -126,7 +133,9 @@ impl Database {
 
     /// Makes `snapshot`, which was read from `files` if they are to be written, the last commit.
     pub(crate) fn start_from(&self, snapshot: Snapshot, files: Option<Files>) {
-        *self.shared.published.lock() = Some((snapshot, Subscriptions::default()));
+        let mut published = self.shared.published.lock();
+        self.shared.version.store(snapshot.version, Ordering::Release);
+        *published = Some((snapshot, Subscriptions::default()));
         files.into_iter().for_each(|files| _ = self.shared.files.set(files));
     }
 
@@ -182,12 +191,9 @@ impl Database {
         Connection::new(self.clone())
     }
 
-    /// The number of the last commit, or 0 if there is none or the database is closed.
+    /// The number of the last commit, or 0 if there is none. It can be read after closing.
     pub fn version(&self) -> u64 {
-        if self.require_open().is_err() {
-            return 0;
-        }
-        self.shared.published.lock().as_ref().map_or(0, |(snapshot, _)| snapshot.version)
+        self.shared.version.load(Ordering::Acquire)
     }
 
     /// Frees the data and ends the feeds. Open transactions can no longer commit. A database in

@@ -1,6 +1,7 @@
 //! The right to write, which one transaction has at a time, and the commit that ends it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -132,6 +133,7 @@ impl Writer {
         let mut published = database.shared.published.lock();
         let (current, subscriptions) = published.as_mut().ok_or_else(closed)?;
         redefined.iter().for_each(|next| subscriptions.retain(&next.catalog));
+        database.shared.version.store(next.version, Ordering::Release);
         let overfull = subscriptions.publish(&deltas);
         // `previous` keeps what only the old version held, so readers need not wait for its freeing.
         *current = next;

@@ -35,7 +35,6 @@ struct Image {
     /// Those of the catalog, and former ones that the history refers to.
     definitions: Vec<SavedEntry>,
     catalog: Vec<usize>,
-    #[serde(default)]
     replacements: Vec<SavedReplacement>,
     layouts: Vec<Json>,
     circuit: SavedCircuit,
@@ -43,7 +42,6 @@ struct Image {
     backlogs: BTreeMap<Arc<str>, Vec<SavedStretch>>,
     last_mark: Mark,
     history: Vec<SavedCommit>,
-    #[serde(default)]
     results: Vec<SavedResults>,
     state_version: String,
 }

@@ -71,7 +71,7 @@ impl Delta {
         self.entries_in(self.fields(), workers)
     }
 
-    /// The same in other columns, of which one that it lacks is NULL.
+    /// The same, [converted](crate::difference::conversion) to other columns.
     pub fn entries_in(&self, fields: &[Field], workers: Workers) -> Result<Spool> {
         match &self.rows {
             Rows::Sum(changes) if self.entry.stored == fields => Ok(changes.clone()),

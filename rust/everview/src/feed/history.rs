@@ -93,6 +93,16 @@ impl Snapshot {
             if commit.forgotten.iter().any(|other| is_it(other)) {
                 return Err(forgotten(commit.version));
             }
+            let mut changed = commit.deltas.iter().map(|it| &it.entry).chain(&commit.forgotten);
+            if entry.view.is_some()
+                && changed.any(|it| it.key == entry.key && it.view.is_some() && !is_it(it))
+            {
+                return Err(Error::limit(format!(
+                    "view \"{}\" has been dropped and defined again since commit {version}",
+                    entry.source.name
+                ))
+                .with_hint("Subscribe with a snapshot."));
+            }
             deltas.extend(commit.deltas.iter().filter(|delta| is_it(&delta.entry)).cloned());
         }
         Ok(deltas)

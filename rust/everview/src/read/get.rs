@@ -15,7 +15,10 @@ type Wanted = (String, (Value, Type));
 impl Connection {
     /// The rows of the table or view `name` whose columns have these `values`, NULL matching NULL.
     pub fn get(&mut self, name: &str, values: &[(String, (Value, Type))]) -> Result<Data> {
-        self.require_rows(|| vec![(crate::catalog::folded(name), Vec::new())])?;
+        for (column, (value, ty)) in values {
+            value.require_of(ty).map_err(|it| it.context(format!("the value for \"{column}\"")))?;
+        }
+        self.require_rows(|| vec![(folded(name), Vec::new())])?;
         self.reading(|draft| {
             let entry = draft.snapshot.catalog.get(name)?.clone();
             match draft.search(&entry, values)? {

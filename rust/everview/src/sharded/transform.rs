@@ -55,10 +55,7 @@ impl Transform {
             Self::Negated => rows.map(Batch::negated, workers),
             Self::Expanded => rows.expanded(workers),
             Self::Projected(columns) => rows.map(|rows| Ok(rows.project(columns)), workers),
-            Self::Converted(from, to) => {
-                let convert = conversion(from, to);
-                rows.map(|rows| Ok(convert(rows)), workers)
-            }
+            Self::Converted(from, to) => rows.map(conversion(from, to), workers),
             Self::Conformed(types, columns, positions) => rows.map(
                 |rows| Part::Staged { rows: &rows, types }.whole_rows(columns, positions, workers),
                 workers,

@@ -72,6 +72,9 @@ impl Connection {
     /// Functions that are registered in it last only as long as it does.
     #[doc(hidden)]
     pub fn begin_plan(&mut self) -> Result<()> {
+        if self.in_transaction() {
+            return Err(misuse("cannot make a plan inside a transaction"));
+        }
         self.begin(true, None)?;
         let open = self.transaction.as_mut().ok_or_else(|| misuse("no transaction is open"))?;
         let registered = &mut open.draft.snapshot.catalog.registered;

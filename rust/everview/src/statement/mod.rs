@@ -12,28 +12,37 @@ use crate::sharded::Spool;
 use crate::staging::Proposed;
 use crate::statement::cache::Unbound;
 use crate::tables::large_writes::Write;
+use crate::transaction::misuse;
 use crate::{Connection, ReplacementOptions, ViewOptions, files};
 
 impl Connection {
-    /// Runs the statements in `text`, and gives the result of the last. A query is not run until
-    /// it is [`read`](Self::read); a write gives one row, `count`.
+    /// Runs the statements in `text`, and gives the result of the last. If that is a query, it is
+    /// not run until it is [`read`](Self::read); a write gives one row, `count`.
     ///
     /// Outside a transaction each statement commits by itself, so a failure leaves earlier ones.
     pub fn sql(&mut self, text: &str, parameters: &Parameters) -> Result<Query> {
         let mut run = || {
             let mut result = counted(None);
-            for statement in self.database.statements()?.parse(text)? {
-                result = self.run(&statement, parameters)?;
+            let statements = self.database.statements()?.parse(text)?;
+            for (number, statement) in (1..).zip(&statements) {
+                result = self.run(statement, parameters, number == statements.len())?;
             }
             Ok(result)
         };
         run().map_err(|error: Error| error.in_source(text))
     }
 
-    fn run(&mut self, statement: &Unbound, parameters: &Parameters) -> Result<Query> {
+    fn run(
+        &mut self,
+        statement: &Unbound,
+        parameters: &Parameters,
+        is_last: bool,
+    ) -> Result<Query> {
         let (catalog, parsed) = (self.catalog()?, statement.parsed());
         match self.database.statements()?.bind(statement, &catalog, parameters)? {
-            Statement::Query(query) => return Ok(query),
+            Statement::Query(query) if is_last => return Ok(query),
+            // Nobody can read it, but it may be there to fail.
+            Statement::Query(query) => _ = self.stream(&query)?,
             Statement::Explain { query, analyze } => {
                 let text = self.explain(&query, analyze)?;
                 return Ok(one_column("plan", Type::Text, Some(Value::Text(text.into()))));
@@ -67,6 +76,10 @@ impl Connection {
             }
             Statement::Begin { read_only } => self.begin(read_only, None)?,
             Statement::Refresh { name } => self.refresh(&name)?,
+            Statement::Commit | Statement::Rollback if self.is_in_block() => {
+                return Err(misuse("cannot end the transaction of a with block in SQL")
+                    .with_hint("The block commits at its end, and rolls back on an exception."));
+            }
             Statement::Commit => self.commit()?,
             Statement::Rollback => self.rollback()?,
             Statement::Savepoint(name) => self.savepoint(&name)?,

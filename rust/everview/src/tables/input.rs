@@ -24,6 +24,8 @@ enum Origin {
     Rows(Incoming),
     /// The write runs it itself, so that its rows stay with any workers.
     Query(Box<Query>),
+    /// Why the write must fail.
+    Malformed(Error),
 }
 
 /// The rows of an [`Input`].
@@ -55,8 +57,10 @@ impl Input {
         table: &TableDefinition,
         workers: Workers,
     ) -> Result<sharded::Spool> {
-        let Origin::Rows(rows) = &self.0 else {
-            return Err(Error::internal("a query has no rows until it is written"));
+        let rows = match &self.0 {
+            Origin::Rows(rows) => rows,
+            Origin::Query(_) => return Err(Error::internal("a query has no rows yet")),
+            Origin::Malformed(error) => return Err(error.clone()),
         };
         let fields = Vec::from_iter(table.columns.iter().map(|column| column.field.clone()));
         rows.whole_rows(&table.columns, &rows.locate(&fields)?, workers)
@@ -75,6 +79,7 @@ impl Connection {
         let written = self.writing(|draft| match &origin {
             Origin::Rows(rows) => write(draft, rows),
             Origin::Query(query) => draft.rows_to_write(query).and_then(|rows| write(draft, &rows)),
+            Origin::Malformed(error) => Err(error.clone()),
         })?;
         let workers = self.database.workers();
         if matches!(&origin, Origin::Rows(Incoming { rows: Rows::Staged(rows, _), .. })
@@ -106,7 +111,10 @@ impl Draft {
 
 impl From<&Data> for Input {
     fn from(data: &Data) -> Self {
-        Self::new(data.schema.clone(), Rows::Given(data.batches.clone()))
+        match data.require_own_columns() {
+            Ok(()) => Self::new(data.schema.clone(), Rows::Given(data.batches.clone())),
+            Err(error) => Self(Origin::Malformed(error)),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 //! `x.sum()` is a group's aggregate at the top of `agg`. Under `over`, or inside another aggregate,
 //! it is a window over the same partition; with no partition, a total that is joined to every row.
 
-use everview_expr::{Error, Expr, Result, build};
+use everview_expr::{Error, Expr, Result, Type, build};
 use everview_plan::builder::{
     self, Aggregation, Bound, Exclude, FrameSpec, Ordering, Units, Windowing,
 };
@@ -103,6 +103,12 @@ impl Resolver<'_> {
             return Err(Error::unsupported("len after unique").with_hint("Use n_unique."));
         }
         let mut call = context.windowing(function, args);
+        if let ("avg", [truth]) = (function, &mut call.args[..])
+            && *truth.ty() == Type::Bool
+        {
+            // In Polars, though not in SQL, it is the share that is true.
+            *truth = build::cast(truth.expr.clone(), &Type::Int32)?.into();
+        }
         (call.distinct, call.filter) = (rows.distinct, rows.filter()?);
         let ordered = ORDERED.contains(&function);
         let mut order = if ordered { rows.order } else { Vec::new() };
