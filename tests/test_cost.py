@@ -82,3 +82,33 @@ def test_a_rollback_leaves_nothing_to_rebuild(db, big):
 def test_sync_costs_views_only_the_difference(db, big):
     view = db.create_view("v", "SELECT sum(x) FROM big")
     assert cost(view, lambda: big.sync(big.filter(ev.col("id") != 7))) < SMALL
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT at.t, id FROM at ASOF JOIN rows ON at.k = rows.k AND at.t >= rows.id",
+        "SELECT id FROM rows WHERE k = -1 AND id < (SELECT max(t) FROM at)",
+    ],
+)
+def test_a_join_comes_to_seek_once_its_groups_are_no_longer_small(db, query):
+    db.sql(f"CREATE TABLE rows AS SELECT range AS id, range // 5 AS k FROM range({ROWS})")
+    db.sql("CREATE TABLE at AS SELECT -1 AS k, 0 AS t")
+    view = db.create_view("v", query)
+    db.sql(f"INSERT INTO rows SELECT range, -1 FROM range({ROWS}, {3 * ROWS})")
+    db.sql(f"UPDATE at SET t = {ROWS}")
+    costs = [cost(view, lambda: db.sql("UPDATE at SET t = t + 1")) for _ in range(6)]
+    assert max(costs[3:]) < SMALL
+    db.verify()
+
+
+def test_a_large_write_beneath_a_window_costs_no_more_for_spilling():
+    def work(**options):
+        with ev.connect(**options) as db:
+            db.sql("CREATE TABLE t AS SELECT 2 * range AS id, 1 AS x FROM range(30000)")
+            view = db.create_view("v", "SELECT id, sum(x) OVER (ORDER BY id) FROM t")
+            done = cost(view, lambda: db.sql("INSERT INTO t SELECT id + 1, x FROM t"))
+            db.verify()
+            return done
+
+    assert work(memory_limit="2MB") < 1.5 * work()

@@ -305,3 +305,19 @@ def test_one_row_costs_about_the_rows_that_move(call, writes):
     for write in writes:
         assert cost(view, lambda write=write: db.sql(write)) < 400, write
     db.verify()
+
+
+@pytest.mark.parametrize(
+    ("call", "rereads"),
+    [
+        ("max(x) OVER (ORDER BY x ROWS 1000 PRECEDING)", True),
+        ("first_value(x) OVER (ORDER BY x RANGE 5 PRECEDING)", True),
+        ("max(x) OVER (ORDER BY x)", False),
+        ("lag(x) OVER (ORDER BY x)", False),
+    ],
+)
+def test_explain_marks_a_long_frame_whose_value_may_not_move(db, call, rereads):
+    db.sql("CREATE TABLE numbers (x INT)")
+    assert (
+        "every frame that holds it" in db.sql(f"SELECT {call} FROM numbers").explain()
+    ) == rereads

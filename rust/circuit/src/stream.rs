@@ -19,7 +19,7 @@ type Produce<'a> = Box<dyn Fn(usize, Sink) -> Result<()> + Send + Sync + 'a>;
 /// Weighted rows, in batches that are not empty.
 pub(crate) enum Stream<'a> {
     Ready(Vec<Batch>),
-    /// More than fits in memory.
+    /// In memory as far as they fit, and otherwise in files.
     Spooled(Spool),
     Deferred {
         parts: usize,
@@ -251,15 +251,14 @@ impl<'a> Stream<'a> {
     }
 
     /// The sum of the outputs of consecutive `steps`, each computed before the next begins.
-    pub fn sum(
-        mut steps: impl ExactSizeIterator<Item = Result<Self>>,
-        workers: Workers,
-    ) -> Result<Self> {
-        if steps.len() <= 1 {
-            return steps.next().unwrap_or_else(|| Ok(Self::default()));
-        }
-        let mut sum = Spool::default();
-        steps.try_for_each(|output| sum.append(output?.spooled(workers)?, workers))?;
+    pub fn sum(mut steps: impl Iterator<Item = Result<Self>>, workers: Workers) -> Result<Self> {
+        let first = steps.next().unwrap_or_else(|| Ok(Self::default()))?;
+        let Some(second) = steps.next() else { return Ok(first) };
+        let mut sum = first.spooled(workers)?;
+        [second]
+            .into_iter()
+            .chain(steps)
+            .try_for_each(|output| sum.append(output?.spooled(workers)?, workers))?;
         Self::of_spool(sum.consolidated(workers)?, workers)
     }
 

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::planner::Planner;
 use super::statistics::Statistics;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -10,6 +11,7 @@ pub(crate) struct JoinBasis {
     /// The entries of each input.
     pub(super) sizes: Vec<usize>,
     estimates: Vec<Estimates>,
+    pub(super) always_seeks: bool,
 }
 
 /// Floats are kept as their bits, since a last digit could tip a tie.
@@ -22,14 +24,14 @@ struct Estimates {
 }
 
 impl JoinBasis {
-    pub(super) fn new(sizes: Vec<usize>, statistics: &[Statistics]) -> Self {
-        let estimates = statistics.iter().map(|input| Estimates {
+    pub(super) fn new(sizes: Vec<usize>, planner: &Planner) -> Self {
+        let estimates = planner.statistics.iter().map(|input| Estimates {
             stored: input.stored.to_bits(),
             rows: input.rows.to_bits(),
             unique: input.unique.clone(),
             distinct: input.distinct.iter().map(|(of, n)| (of.clone(), n.to_bits())).collect(),
         });
-        Self { sizes, estimates: estimates.collect() }
+        Self { sizes, estimates: estimates.collect(), always_seeks: planner.always_seeks }
     }
 
     pub(super) fn statistics(&self) -> Vec<Statistics> {

@@ -56,6 +56,10 @@ impl JoinPaths {
             .all(|(size, rows)| rows.entries() <= 10 * size.max(&10))
     }
 
+    fn should_seek(&self, relations: &[Relation]) -> bool {
+        self.paths.iter().any(|path| path.should_seek(relations))
+    }
+
     fn build_indexes(&self, relations: &[Relation], workers: Workers) -> Result<()> {
         let mut probes: Vec<_> = self.paths.iter().flat_map(Path::probes).collect();
         probes.sort_by_key(|(_, probe)| (probe.store, probe.index.id()));
@@ -83,7 +87,7 @@ impl Join {
         workers: Workers,
     ) -> Result<Arc<JoinPaths>> {
         let (paths, sizes) = (planner.paths()?, relations.iter().map(Relation::entries).collect());
-        let paths = JoinPaths { paths, basis: JoinBasis::new(sizes, &planner.statistics) };
+        let paths = JoinPaths { paths, basis: JoinBasis::new(sizes, planner) };
         paths.build_indexes(relations, workers)?;
         Ok(Arc::new(paths))
     }
@@ -103,9 +107,12 @@ impl Operator for Join {
         let current = self.inputs.iter().map(|input| step.current(input.store).cloned());
         let current = current.collect::<Result<Vec<_>>>()?;
         let plan = match &state.paths {
-            Some(plan) if plan.suits(&current) => plan,
-            _ => {
+            Some(plan) if plan.suits(&current) && !plan.should_seek(&current) => plan,
+            former => {
                 let mut planner = Planner::new(&self.inputs, &self.conditions, &current)?;
+                planner.always_seeks = former
+                    .as_ref()
+                    .is_some_and(|plan| plan.basis.always_seeks || plan.should_seek(&current));
                 state.paths.insert(self.plan_all(&mut planner, &current, step.workers)?)
             }
         };
@@ -146,7 +153,9 @@ impl Operator for Join {
 
     fn load(&self, state: &mut State, saved: &SavedState, _: &mut Loading) -> Result<()> {
         let basis = saved.join.clone().ok_or_else(not_saved)?;
-        let paths = Planner::knowing(&self.inputs, &self.conditions, basis.statistics()).paths()?;
+        let mut planner = Planner::knowing(&self.inputs, &self.conditions, basis.statistics());
+        planner.always_seeks = basis.always_seeks;
+        let paths = planner.paths()?;
         state.paths = Some(Arc::new(JoinPaths { paths, basis }));
         Ok(())
     }

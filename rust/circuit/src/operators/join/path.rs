@@ -1,12 +1,14 @@
 //! The way by which rows of one input meet the others, one input at a time.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use everview_expr::{Comparison, Expr, Op, Result, Type, select};
 use everview_store::{Batch, Relation, Workers};
 
 use super::conditions::Conditions;
 use super::paired;
+use super::planner::SMALL_GROUP;
 use super::seek::{Limits, Seek};
 use crate::failures::Reporter;
 use crate::probe::Probe;
@@ -27,6 +29,8 @@ struct Stage {
     /// The columns so far that the probe's key is made of.
     key: Vec<usize>,
     seek: Option<Seek>,
+    /// If it could seek but counts on small groups: the rows that it has read beyond such.
+    overread: Option<AtomicUsize>,
     /// The columns so far that are needed afterwards.
     carried: Vec<usize>,
     /// The conditions that can be checked once the input's columns are there.
@@ -37,6 +41,15 @@ struct Stage {
 impl Path {
     pub fn probes(&self) -> impl Iterator<Item = (usize, &Arc<Probe>)> {
         self.stages.iter().map(|stage| (stage.input, &stage.probe))
+    }
+
+    /// Whether it has read more rows of some input for want of an ordered index than building one
+    /// would.
+    pub fn should_seek(&self, relations: &[Relation]) -> bool {
+        self.stages.iter().any(|stage| {
+            let overread = stage.overread.as_ref();
+            overread.is_some_and(|rows| rows.load(Relaxed) > relations[stage.input].entries())
+        })
     }
 
     /// Joins `rows` of the first input with the `version` of each other one.
@@ -82,11 +95,21 @@ impl Stage {
             let search = self.probe.open(probed, keep_index, workers)?;
             return rows.flat_map(self.fanout, workers, move |rows, sink| {
                 reporter.count(rows.len());
-                let carried = rows.project(&self.carried);
-                search.each(&rows.project(&self.key).columns, rows.len(), &mut |probes, found| {
-                    reporter.count(found.len());
-                    sink(filtered(paired(&carried, &probes, found)?, &self.filter)?)
-                })
+                let (carried, mut read) = (rows.project(&self.carried), 0);
+                search.each(
+                    &rows.project(&self.key).columns,
+                    rows.len(),
+                    &mut |probes, found| {
+                        reporter.count(found.len());
+                        read += found.len();
+                        sink(filtered(paired(&carried, &probes, found)?, &self.filter)?)
+                    },
+                )?;
+                if let Some(overread) = &self.overread {
+                    let expected = SMALL_GROUP as usize * rows.len();
+                    overread.fetch_add(read.saturating_sub(expected), Relaxed);
+                }
+                Ok(())
             });
         };
         let nets = seek.nets();
@@ -154,6 +177,7 @@ impl<'a> PathBuilder<'a> {
         probe: Arc<Probe>,
         links: &[(usize, usize)],
         limits: Option<Limits>,
+        could_seek: bool,
         fanout: f64,
     ) {
         let value = |&(_, class): &(usize, usize)| self.class_values[class];
@@ -178,7 +202,17 @@ impl<'a> PathBuilder<'a> {
         for position in self.positions.iter_mut().chain(values).chain([&mut self.width]) {
             *position = moved(*position);
         }
-        self.stages.push(Arc::new(Stage { input, probe, key, seek, carried, filter, fanout }));
+        let overread = could_seek.then(AtomicUsize::default);
+        self.stages.push(Arc::new(Stage {
+            input,
+            probe,
+            key,
+            seek,
+            overread,
+            carried,
+            filter,
+            fanout,
+        }));
     }
 
     pub fn finish(self) -> Path {

@@ -13,12 +13,14 @@ use super::statistics::Statistics;
 use crate::probe::{Indexed, KeyColumn, OrderedBy, Probe};
 
 /// Up to this many rows for a key, reading them all costs less than keeping them in order.
-const SMALL_GROUP: f64 = 64.0;
+pub(super) const SMALL_GROUP: f64 = 64.0;
 
 pub(super) struct Planner<'a> {
     inputs: &'a [Indexed],
     conditions: &'a Conditions,
     pub statistics: Vec<Statistics>,
+    /// Whether groups that looked small have turned out not to be.
+    pub always_seeks: bool,
     probes: HashMap<(usize, Vec<KeyColumn>, Option<OrderedBy>), Arc<Probe>>,
 }
 
@@ -28,6 +30,8 @@ struct Turn {
     /// Its columns that equal an earlier input's, each with its class.
     links: Vec<(usize, usize)>,
     limits: Option<Limits>,
+    /// Whether it has limits that did not seem worth an index.
+    could_seek: bool,
     fanout: f64,
 }
 
@@ -47,7 +51,7 @@ impl<'a> Planner<'a> {
         conditions: &'a Conditions,
         statistics: Vec<Statistics>,
     ) -> Self {
-        Self { inputs, conditions, statistics, probes: HashMap::default() }
+        Self { inputs, conditions, statistics, always_seeks: false, probes: HashMap::default() }
     }
 
     /// The path of each input.
@@ -59,7 +63,7 @@ impl<'a> Planner<'a> {
         let mut path = PathBuilder::new(self.conditions, first);
         for turn in self.order_from(first)? {
             let (probe, links) = self.probe(&turn);
-            path.then(turn.input, probe, &links, turn.limits, turn.fanout);
+            path.then(turn.input, probe, &links, turn.limits, turn.could_seek, turn.fanout);
         }
         Ok(path.finish())
     }
@@ -137,15 +141,16 @@ impl<'a> Planner<'a> {
         let columns: Vec<usize> = links.iter().map(|&(column, _)| column).collect();
         let own = if links.is_empty() { 1.0 } else { statistics.distinct(&columns)? };
         let values = links.iter().filter_map(|&(_, class)| domains[class]).fold(own, f64::max);
-        let is_worth_seeking =
-            statistics.rows / own > if links.is_empty() { 1.0 } else { SMALL_GROUP };
-        let limits =
-            Limits::choose(self.conditions, input, joined, first).filter(|_| is_worth_seeking);
+        let is_worth_seeking = (self.always_seeks && statistics.key_within(&columns).is_none())
+            || statistics.rows / own > if links.is_empty() { 1.0 } else { SMALL_GROUP };
+        let possible = Limits::choose(self.conditions, input, joined, first);
+        let limits = possible.filter(|_| is_worth_seeking);
         let fanout = statistics.rows / values;
         Ok(Turn {
             input,
             links,
             limits,
+            could_seek: possible.is_some() && !is_worth_seeking,
             fanout: limits.map_or(fanout, |limits| limits.passing(fanout)),
         })
     }

@@ -109,6 +109,17 @@ impl Call {
         Ok(Self { function, frame, varies: binder.varies })
     }
 
+    /// Whether its value can stay as it is in each of many frames that hold a changed row.
+    pub fn rereads_long_frames(&self) -> bool {
+        let is_long = |limit: &Limit| match *limit {
+            Limit::Rows(Offset::Constant(rows)) => !(-LEAF_ROWS..=LEAF_ROWS).contains(&rows),
+            Limit::Groups(..) | Limit::Value { .. } => true,
+            _ => false,
+        };
+        matches!(self.function, Function::Pick(_) | Function::Aggregate(_, Total::Extreme(_)))
+            && [self.frame.start, self.frame.end].iter().any(is_long)
+    }
+
     /// The trees that it may ask about more rows than are simply read.
     pub fn trees(&self) -> impl Iterator<Item = (usize, Reach)> {
         let is_short = match (self.frame.start, self.frame.end) {

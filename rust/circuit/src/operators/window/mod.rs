@@ -28,6 +28,7 @@ use everview_plan::{SortKey, WindowCall};
 use everview_store::{BATCH_ROWS, Batch, Run, Sorted, Trace, TraceReader, Workers};
 
 use self::call::Call;
+use self::edits::Edits;
 use self::evaluate::Output;
 use self::layout::Layout;
 use self::rows::Rows;
@@ -39,6 +40,8 @@ use crate::stream::{Sink, Stream};
 
 /// A step is large if it changes one row in so many.
 const ROWS_PER_LARGE_CHANGE: i64 = 256;
+/// Once the edits of so many partitions are at hand, they are evaluated, which frees their memory.
+const MOST_PARTITIONS: usize = 256;
 
 pub(crate) struct Window {
     fields: Vec<Field>,
@@ -107,14 +110,30 @@ impl Window {
         Ok(())
     }
 
-    /// Adds `change` to `state`, and gives the change of the output.
-    fn take_in(&self, step: &Step, state: &mut State, change: Arc<Run>) -> Result<Stream<'static>> {
+    /// Adds the next `parts` of a change to `state`, and gives the change of the output.
+    ///
+    /// Each part retracts only rows that are there, so it is a change in its own right. But the parts
+    /// of one partition go together, or each would move the same rows again.
+    fn take_in(
+        &self,
+        step: &Step,
+        state: &mut State,
+        parts: impl Iterator<Item = Result<Arc<Run>>>,
+    ) -> Result<Stream<'static>> {
         let Step { reporter, workers, .. } = *step;
         let old = self.version(state);
-        let locates = self.calls.iter().any(Call::locates);
-        let partitions = edits::of_change(&change, &old.trace, &self.layout, locates)?;
+        let mut gathered =
+            Edits::new(&old.trace, &self.layout, self.calls.iter().any(Call::locates));
+        for part in parts {
+            let part = part?;
+            gathered.add(&part)?;
+            state.traces[0].add(part, workers)?;
+            if gathered.partitions.len() > MOST_PARTITIONS {
+                break;
+            }
+        }
+        let partitions = gathered.partitions;
         let edits: Vec<_> = partitions.iter().flat_map(|partition| &partition.edits).collect();
-        state.traces[0].add(change, workers)?;
         state.summaries = old.trees.iter().map(|tree| tree.edited(&edits)).collect();
         let new = self.version(state);
         let changed = edits.iter().map(|it| it.removed.end - it.removed.start + it.inserted);
@@ -208,9 +227,9 @@ impl Operator for Window {
         mut changes: Vec<Stream<'a>>,
     ) -> Result<Stream<'a>> {
         let change = self.sorted(changes.remove(0), step.reporter, step.workers)?;
-        // Each part retracts only rows that are there, so it is a change in its own right.
-        let take_in = |part| self.take_in(step, state, change.part(part)?);
-        Stream::sum((0..change.parts()).map(take_in), step.workers)
+        let mut parts = (0..change.parts()).map(|part| change.part(part));
+        let take_in = || (parts.len() > 0).then(|| self.take_in(step, state, &mut parts));
+        Stream::sum(std::iter::from_fn(take_in), step.workers)
     }
 
     fn fill<'a>(&'a self, fill: &mut dyn Fill<'a>, state: &mut State) -> Result<Stream<'a>> {
@@ -251,6 +270,8 @@ impl Operator for Window {
                 "each frame is joined with its rows: a change rereads every frame that it moves"
                     .into(),
             );
+        } else if self.calls.iter().any(Call::rereads_long_frames) {
+            notes.push("a change rereads every frame that holds it".into());
         }
         notes
     }
