@@ -97,3 +97,30 @@ def test_csv_keeps_text_from_running_as_a_formula(db, tmp_path):
     assert lines == ["'=name,n", "'=1+1,-1", "'@x,2", "a=b,3"]
     table.write_csv(path, escape_formulas=False)
     assert path.read_text().split()[1] == '"=1+1",-1'
+
+
+TOKYO = pl.Datetime("us", "Asia/Tokyo")
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        lambda m: m.col("s").str.strptime(TOKYO, "%Y-%m-%d %H:%M").dt.epoch("s"),
+        lambda m: m.col("s").str.strptime(TOKYO, "%Y-%m-%d %H:%M").dt.hour(),
+        lambda m: m.col("ts").cast(TOKYO).dt.hour(),
+        lambda m: m.col("ts").cast(pl.Datetime("ms")),
+        lambda m: m.col("r") == 0.1,
+        lambda m: m.col("r") > 0.1,
+        lambda m: m.col("r") < 1e300,
+        lambda m: m.col("r").is_between(0.1, 0.1),
+        lambda m: m.col("r").replace(0.1, 0),
+        lambda m: m.col("j").str.json_path_match("$.a[*]"),
+        lambda m: m.col("l").list.concat(["s", "j"]),
+    ],
+)
+def test_arguments_that_carry_more_than_a_sql_type_or_value(db, expression):
+    columns = {"s": "2024-01-01 09:00", "j": '{"a": [10, 20]}', "l": ["x"], "r": 0.1}
+    moment = dt.datetime(2024, 1, 1, 0, 0, 0, 123456)
+    frame = pl.DataFrame([columns | {"ts": moment}], schema_overrides={"r": pl.Float32})
+    view = db.create_view("v", db.create_table("t", frame).select(expression(ev)))
+    assert view.rows() == frame.select(expression(pl)).rows()

@@ -59,6 +59,8 @@ def assert_agree(engines, query):
             db.sql(query).rows()
     else:
         assert_same_rows(comparable(db.sql(query).rows()), comparable(expected))
+        # A definition's calls are checked as an opening would check them.
+        db.sql(f"CREATE OR REPLACE VIEW defined AS SELECT count(*) FROM ({query})")
 
 
 def name_and_arguments(example):

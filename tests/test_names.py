@@ -11,3 +11,11 @@ def test_sql_writes_to_columns_with_capitals(db, key):
     assert (table.columns, table.rows(), view.rows()) == (["Id", "Größe"], [(2, 21)], [(21,)])
     db.sql("TRUNCATE stock")
     assert view.rows() == [(None,)]
+
+
+@pytest.mark.parametrize("name", ["localtime", "current_date", "current_timestamp"])
+def test_a_column_hides_the_clock_of_its_name(db, name):
+    db.create_table("stamped", {name: ["noon", "dusk"]})
+    query = f"SELECT {name} FROM stamped WHERE {name} <> 'dusk' GROUP BY {name} ORDER BY {name}"
+    assert db.sql(query).rows() == [("noon",)]
+    assert len(db.sql(f"SELECT {name} AS {name} WHERE {name} IS NOT NULL").rows()) == 1

@@ -6,7 +6,7 @@ the same throughout, and `<word>` for one of `WORDS`. A form that begins with `!
 Equal values can differ, as `-0.0` and `0.0` or a month and 30 days do, and DuckDB may keep either
 for a group. So a form that tells them apart takes `<span>`, a new interval, or adds 0 to its float.
 
-DuckDB's `date_part` is a BIGINT, but a DOUBLE if the moment is a constant NULL, so its text casts.
+DuckDB's `date_part` and wildcard paths have another type on a constant NULL, so its text casts.
 It prints the sign of a NaN, and reads `inf` as a date, so the text of a float has neither.
 Its `greatest` and `least` put 60 days before a month and a day, against its own `<`, so for
 intervals it is asked for the extreme of a list.
@@ -177,6 +177,8 @@ _BY_KIND = {
         [<text>, <text>]; string_split(left(<text>, 6), <text>); list_sort(<texts>); map_keys(<map>)
         regexp_extract_all(left(<text>, 6), <regex>); CAST(<ints> AS VARCHAR[]); json_keys(<json>)
         list_transform(<texts>, lambda e, i: e || i); <texts> || <texts>
+        ⟪¦CAST(⟫<json> ->> '$.a[*]'⟪¦ AS VARCHAR[])⟫
+        ⟪¦CAST(⟫json_type(<json>, '$.*')⟪¦ AS VARCHAR[])⟫
     """,
     "lists": "[<ints>]; [<ints>, <ints>]; list_reverse(<lists>); list_sort(<lists>)",
     "struct": "{'n': <int>, 's': <text>}; struct_pack(n := <int>, s := <text>)",

@@ -10,7 +10,7 @@ from .sources import Sources
 
 ORDERED = "⟦query:ORDER BY⁞"
 _ORDER_OR_NAMED_QUERY = re.compile(r"ORDER BY|\b[vw]\d")
-_CASTS = re.compile(r"(TRY_)?CAST\(| AS \w+(\([\d,]+\))?|\btry\(|[()]")
+_SPELLING = re.compile(r"(TRY_)?CAST\(| AS \w+(\([\d,]+\))?|\btry\(|[()]|\bt\d+\.")
 
 
 class Queries:
@@ -104,8 +104,8 @@ class Queries:
         dice, listed = self.dice, ", ".join(keys)
         if not keys:
             return note("aggregate of all rows"), []
-        # A cast to a value's own type makes another key in DuckDB, but not here.
-        are_distinct = len({_CASTS.sub("", plain(key)) for key in keys}) == len(keys)
+        # In DuckDB, a cast to a value's own type makes another key, as does a USING column's table.
+        are_distinct = len({_SPELLING.sub("", plain(key)) for key in keys}) == len(keys)
         if dice.chance(0.85) or not are_distinct:
             return f" {note('GROUP BY')}GROUP BY {listed}", []
         sets = ", ".join(f"({', '.join(dice.some(keys, 0, 2))})" for _ in range(2))

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias, get_args
 
+import pyarrow as pa
+
 from everview._arguments import TypeLike, column_type, flattened, one_each, require_choice
 from everview._errors import PlanError
 from everview._everview import Term
@@ -172,7 +174,9 @@ class Expr(Rolling):
 
     def cast(self, dtype: TypeLike, *, strict: bool = True) -> Expr:
         """Converts to a type, truncating to an integer. Unless `strict`, a failure gives NULL."""
-        return Expr(self._term.cast(column_type(dtype), strict))
+        ty = column_type(dtype)
+        cast = Expr(self._term.cast(ty, strict))
+        return cast.dt._like(ty) if isinstance(ty, pa.TimestampType) else cast
 
     def is_null(self) -> Expr:
         """Whether the value is NULL."""

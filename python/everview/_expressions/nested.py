@@ -64,7 +64,9 @@ class Lists:
         return call("list_contains", self._list, item)
 
     def concat(self, other: IntoExpr) -> Expr:
-        """Its elements, then those of another list, or one more value."""
+        """Its elements, then those of other lists or single values. A string is a column's name."""
+        if isinstance(other, list | tuple) and any(isinstance(it, str | Expr) for it in other):
+            return call("list of", self._list, *map(column, other))
         return call("list of", self._list, column(other) if isinstance(other, str) else other)
 
     def join(self, separator: str) -> Expr:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from everview._arguments import TypeLike, flattened
+from everview._arguments import TypeLike, column_type, flattened
 from everview._errors import PlanError
 from everview._expressions.expr import Expr, aggregate, call, column
 from everview._expressions.temporal import Zoned
@@ -162,8 +162,10 @@ class Strings:
         return aggregate("string_agg", self._text, delimiter)
 
     def json_path_match(self, json_path: str) -> Expr:
-        """The text at a path such as `"$.a[0]"`; NULL if there is none, or this is not JSON."""
-        return call("json_extract_string", self._text.cast("JSON", strict=False), json_path)
+        """The first text at a path like `"$.a[0]"`; NULL if there is none, or it is no JSON."""
+        found = call("json_extract_string", self._text.cast("JSON", strict=False), json_path)
+        has_wildcard = "*" in re.sub(r'"[^"]*"', "", json_path) and json_path.startswith("$")
+        return found.list.first() if has_wildcard else found
 
     def json_decode(self, dtype: TypeLike) -> Expr:
         """Reads JSON as a value of the given type."""
@@ -178,6 +180,8 @@ class Strings:
 
         Unless `strict`, other text gives NULL.
         """
+        if zone := getattr(column_type(dtype), "tz", None):
+            return self.to_datetime(format, time_zone=zone, strict=strict).cast(dtype)
         moment = self._text if format is None else parsed(self._text, format, strict)
         return moment.cast(dtype, strict=strict)
 

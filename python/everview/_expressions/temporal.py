@@ -5,6 +5,8 @@ from __future__ import annotations
 import datetime
 from typing import Literal
 
+import pyarrow as pa
+
 from everview._arguments import require_choice
 from everview._errors import PlanError
 from everview._everview import Term
@@ -41,6 +43,11 @@ class Temporal:
     def __init__(self, expr: Expr, zone: str | None = None) -> None:
         self._instant, self._zone = expr, zone
         self._moment = expr if zone is None else call("timezone", zone, expr)._named_like(expr)
+
+    def _like(self, ty: pa.TimestampType) -> Expr:
+        """With the unit and the zone of `ty`, which a column's type does not have."""
+        moment = self.truncate(f"1{ty.unit}") if ty.unit in ("s", "ms") else self._instant
+        return moment if ty.tz in (None, "UTC") else Zoned(moment, ty.tz)
 
     def year(self) -> Expr:
         """The calendar year."""

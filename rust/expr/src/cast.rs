@@ -101,12 +101,17 @@ pub(crate) fn impossible(call: &mut Call) -> ArrayRef {
     arrow_array::new_null_array(&to.arrow(), call.rows)
 }
 
-/// The values of `array` cast to `to`, with NULL for those that fail.
+/// The values of `array` cast to `to`, with NULL for those that fail. Of a nested value, that is
+/// just the items that fail.
 pub(crate) fn cast_array(array: &ArrayRef, from: &Type, to: &Type) -> (ArrayRef, Vec<Failure>) {
     if from == to {
         return (array.clone(), Vec::new());
     }
     let cast = Expr::new(Op::Cast, vec![Expr::column(0, from.clone())], to.clone());
+    if to.is_nested() && array.logical_null_count() < array.len() {
+        let mut call = Call::new(&cast, std::slice::from_ref(array));
+        return (self::cast(&mut call), call.failures);
+    }
     let (mut arrays, failures) =
         crate::project(&[cast], std::slice::from_ref(array), array.len()).expect(IN_RANGE);
     (arrays.remove(0), failures)

@@ -1,6 +1,7 @@
 //! Values from text, as DuckDB's casts from `VARCHAR` read them. `None` is text that is not valid.
 
 use crate::calendar::{Civil, DAY, HOUR, Length, MINUTE, Part, SECOND, join};
+use crate::cast::divide_rounding;
 use crate::zone::Zone;
 use crate::{Interval, Type};
 
@@ -258,7 +259,7 @@ pub(crate) fn interval(text: &str) -> Option<Interval> {
         match part.length()? {
             Length::Months(unit) => {
                 let count = millionths * i128::from(unit);
-                months += count / MILLION;
+                months += if unit < 12 { count / MILLION } else { divide_rounding(count, MILLION) };
                 let carried = if unit < 12 { count % MILLION * 30 } else { 0 };
                 days += carried / MILLION;
                 micros += if unit == 1 { carried % MILLION * i128::from(DAY) / MILLION } else { 0 };

@@ -8,6 +8,7 @@ const COMPARISONS: [Comparison; 8] = {
 };
 
 pub(crate) fn call(function: &str, mut args: Vec<Operand>) -> Result<Expr> {
+    narrow_floats(&mut args);
     let all_are = |ty: Type| args.iter().all(|arg| [&ty, &Type::Null].contains(&arg.expr.ty()));
     let logical = all_are(Type::Bool);
     let textual = all_are(Type::Text) && !all_are(Type::Null);
@@ -58,6 +59,21 @@ pub(crate) fn call(function: &str, mut args: Vec<Operand>) -> Result<Expr> {
             build::case(branches.collect(), otherwise.first().cloned())
         }
         _ => build::call(function, args),
+    }
+}
+
+/// Beside a `FLOAT`, a Python float is one too, as SQL's `0.1` is. Else no row would equal it.
+fn narrow_floats(args: &mut [Operand]) {
+    let has = |ty: Type| args.iter().any(|arg| !arg.literal && *arg.ty() == ty);
+    if !has(Type::Float32) || has(Type::Float64) {
+        return;
+    }
+    for arg in args.iter_mut().filter(|arg| arg.literal) {
+        if let Some(&Value::Float(value)) = arg.expr.as_literal()
+            && (value as f32).is_finite() == value.is_finite()
+        {
+            arg.expr = Expr::literal(Value::Float((value as f32).into()), Type::Float32);
+        }
     }
 }
 

@@ -113,6 +113,10 @@ impl Binder<'_> {
         }
         let is_plain = receiver.is_none() && is_plain(function);
         match (key(&name.value).as_str(), &function.args) {
+            // A column may be called `localtime` or the like.
+            (_, FunctionArguments::None) if let Ok(column) = self.column(&path) => {
+                return Ok(column.expr);
+            }
             ("array", FunctionArguments::Subquery(query)) => return self.array_subquery(query),
             ("columns", FunctionArguments::List(list)) if is_plain => {
                 return self.selected_column(&list.args);

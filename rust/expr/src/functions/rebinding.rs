@@ -31,7 +31,7 @@ fn is_buildable(function: &'static Function, args: &[Expr], ty: &Type) -> bool {
         })
     };
     let operands = Vec::from_iter(args.iter().cloned().map(Operand::from));
-    // The builder makes these itself, adds to their arguments, or may give another node for them.
+    // The builder makes these itself, or may give another node for them.
     match (function.name(), args) {
         ("struct_pack", _) => {
             let fields = ty.fields().iter().map(|field| &field.ty);
@@ -45,17 +45,23 @@ fn is_buildable(function: &'static Function, args: &[Expr], ty: &Type) -> bool {
         }
         ("try_cast", [_]) => true,
         ("error", [message]) => *message.ty() == Type::Text,
-        ("floor" | "ceil" | "list_sort", [_, ..]) => is_the_call(function.bind(&operands[..1])),
         ("starts_with" | "ends_with" | "contains" | "regexp_split_to_array", _) => {
             is_the_call(function.bind_by_signature(&operands))
         }
-        // Decorrelation can put constants in the place of columns, and a binder may treat those apart.
-        _ => [0, 1, 2, args.len()].into_iter().any(|columns| {
-            let mut operands = operands.clone();
-            for operand in operands.iter_mut().take(columns) {
-                operand.expr = Expr::column(0, operand.ty().clone());
-            }
-            is_the_call(function.bind(&operands))
-        }),
+        _ => {
+            // Decorrelation can put constants in the place of columns, and a binder may treat those apart.
+            let with_columns = |count| {
+                let mut operands = operands.clone();
+                for operand in operands.iter_mut().take(count) {
+                    operand.expr = Expr::column(0, operand.ty().clone());
+                }
+                is_the_call(function.bind(&operands))
+            };
+            // A binder may also add one or two arguments of its own.
+            let without = |added| {
+                args.len() > added && is_the_call(function.bind(&operands[..args.len() - added]))
+            };
+            [0, 1, 2, args.len()].into_iter().any(with_columns) || without(1) || without(2)
+        }
     }
 }

@@ -212,7 +212,10 @@ fn read(text: &str, format: &[Item]) -> Option<i128> {
         hour = (hour <= 12).then_some(hour % 12 + 12 * afternoon)?;
     }
     let days = match day_of_year {
-        Some(day) => Civil { month: 1, day: 1, ..date }.days() + day - 1,
+        Some(day) => {
+            let days = Civil { month: 1, day: 1, ..date }.days() + day - 1;
+            (days <= Civil { month: 12, day: 31, ..date }.days()).then_some(days)?
+        }
         None => date.checked_days()?,
     };
     cursor.0.is_empty().then(|| join(days, hour * HOUR + micros))

@@ -49,8 +49,9 @@ pub(crate) fn encode(call: &mut Call) -> ArrayRef {
 pub(crate) fn decode(call: &mut Call) -> ArrayRef {
     let to = call.ty();
     if to.is_nested() {
-        return in_two_steps(call, |value| {
-            apart(Json::parse(value.text().unwrap_or_default())?, to)
+        return in_two_steps(call, |value| match Json::parse(value.text().unwrap_or_default()) {
+            Ok(json) => apart(json, to),
+            Err(message) => (Value::Null, Some(message)),
         });
     }
     let texts = call.arg::<&str>(0);
@@ -87,8 +88,9 @@ fn mismatch(json: Json, to: &Type) -> String {
 }
 
 /// One level of `json`, as a value like one of `to`. An item that is to be text loses its quotes,
-/// which the cast from JSON to text would keep.
-fn apart(json: Json, to: &Type) -> Outcome<Value> {
+/// which the cast from JSON to text would keep. Other keys than a struct's are a failure, but give
+/// the fields that there are.
+fn apart(json: Json, to: &Type) -> (Value, Option<String>) {
     let item = |json: Json, to: &Type| {
         let text = if *to == Type::Text {
             json.unquoted()
@@ -118,17 +120,16 @@ fn apart(json: Json, to: &Type) -> Outcome<Value> {
                 )
             })
         }
-        _ => json.members().filter(|members| members.len() == to.fields().len()).and_then(
-            |members| {
-                let fields = to.fields().iter().map(|field| {
-                    members
-                        .iter()
-                        .find(|(key, _)| *key == field.name)
-                        .map(|(_, value)| item(*value, &field.ty))
-                });
-                fields.collect::<Option<_>>().map(Value::Struct)
-            },
-        ),
+        _ => {
+            let members = json.members().unwrap_or_default();
+            let found = Vec::from_iter(to.fields().iter().map(|field| {
+                let member = members.iter().find(|(key, _)| *key == field.name);
+                member.map(|(_, value)| item(*value, &field.ty))
+            }));
+            let fits = members.len() == found.len() && found.iter().all(Option::is_some);
+            let fields = found.into_iter().map(Option::unwrap_or_default).collect();
+            return (Value::Struct(fields), (!fits).then(|| mismatch(json, to)));
+        }
     };
-    value.ok_or_else(|| mismatch(json, to))
+    value.map_or_else(|| (Value::Null, Some(mismatch(json, to))), |value| (value, None))
 }

@@ -7,22 +7,28 @@ use arrow_array::{Array, ArrayRef, new_null_array};
 
 use super::{Elements, check_keys, field_of, list_array, struct_array, structs_as_maps, text};
 use crate::cast::{cast_array, impossible, refusal};
-use crate::kernel::{Call, Outcome};
+use crate::kernel::Call;
 use crate::{Type, Value, array_of};
 
 pub(crate) fn cast(call: &mut Call) -> ArrayRef {
     let (from, to) = (call.arg_type(0), call.ty());
     match from {
-        Type::Text => in_two_steps(call, |value| {
-            text::parse(value.text().unwrap_or_default(), to)
-                .ok_or_else(|| refusal(value, from, to))
-        }),
+        Type::Text => {
+            in_two_steps(call, |value| match text::parse(value.text().unwrap_or_default(), to) {
+                Some(items) => (items, None),
+                None => (Value::Null, Some(refusal(value, from, to))),
+            })
+        }
         _ => cast_items(call, &call.args[0].clone(), from),
     }
 }
 
-/// Takes each value apart into items of its own type, and then casts those.
-pub(crate) fn in_two_steps(call: &mut Call, apart: impl Fn(&Value) -> Outcome<Value>) -> ArrayRef {
+/// Takes each value apart into items of its own type, and then casts those. `apart` gives what it
+/// can, and any failure.
+pub(crate) fn in_two_steps(
+    call: &mut Call,
+    apart: impl Fn(&Value) -> (Value, Option<String>),
+) -> ArrayRef {
     let item = call.arg_type(0);
     let halfway = match call.ty() {
         Type::List(_) => Type::list(item.clone()),
@@ -31,10 +37,11 @@ pub(crate) fn in_two_steps(call: &mut Call, apart: impl Fn(&Value) -> Outcome<Va
     };
     let values = (0..call.rows).map(|row| match Value::at(&call.args[0], row) {
         Value::Null => Value::Null,
-        value => apart(&value).unwrap_or_else(|message| {
-            call.fail(row, message);
-            Value::Null
-        }),
+        value => {
+            let (items, failure) = apart(&value);
+            failure.into_iter().for_each(|message| call.fail(row, message));
+            items
+        }
     });
     let array = array_of(&halfway, &values.collect::<Vec<_>>());
     cast_items(call, &array, &halfway)

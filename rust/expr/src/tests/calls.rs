@@ -11,7 +11,8 @@ fn operands() -> Vec<Operand> {
     types.extend([Type::list(Type::list(Type::Int32)), Type::map(Type::Text, Type::Int32)]);
     let entry = Type::structure(vec![Field::new("year", Type::Text), Field::new("b", Type::Int32)]);
     types.extend([Type::Null, entry.clone().unwrap(), Type::list(entry.unwrap())]);
-    let texts = ["year", "%s", "%Y", "(a)", "$.a"].map(|it| (Value::Text(it.into()), Type::Text));
+    let texts =
+        ["year", "%s", "%Y", "(a)", "$.a", "$[*]"].map(|it| (Value::Text(it.into()), Type::Text));
     let others = [Value::Int(1), Value::Int(-1)].map(|it| (it, Type::Int32));
     let constants = texts.into_iter().chain(others).chain([(Value::Null, Type::Null)]);
     let constant = |(value, ty)| Operand { expr: Expr::literal(value, ty), literal: true };
