@@ -300,3 +300,12 @@ def test_what_is_stored_has_the_documented_form(db, lake):
     assert next(iter(DeltaTable(lake).history()))["everview.position"] in sent["positions"]
     read = json.loads(db.offsets[f"follow delta {lake} into back"])
     assert set(read) == {"table", "schema", "key", "version", "rows"}
+
+
+def test_a_sink_outlasts_a_type_that_changed_and_came_back(db, lake):
+    view = db.create_view("v", db.create_table("t", {"x": [1.0, 1.4]}))
+    with db.publish(view, ev.delta(lake)) as job:
+        assert job.wait(30)
+    db.create_view("v", "SELECT x::INT AS x FROM t")
+    db.create_view("v", "FROM t")
+    assert_equal(db.publish(view, ev.delta(lake)), view, lake)

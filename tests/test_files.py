@@ -444,3 +444,10 @@ def test_a_named_pandas_index_is_a_column_however_it_is_saved(db, ids):
     db["t"].insert("f.parquet")
     assert db["t"].sort("x").rows() == list(frame.itertuples(name=None))
     assert db.sql("SELECT id FROM 'f.parquet' ORDER BY id").rows() == [(n,) for n in sorted(ids)]
+
+
+@pytest.mark.parametrize("path", ["b.ndjson", "b.csv"])
+def test_blobs_come_back_whole(db, path):
+    blobs = db.create_table("blobs", {"n": [1, 2, 3], "b": [b"", b" a ", None]})
+    db.sql(f"COPY blobs TO '{path}'; CREATE TABLE back (n INT, b BLOB); COPY back FROM '{path}'")
+    assert db["back"].sort("n").rows() == blobs.sort("n").rows()

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -214,3 +215,20 @@ def test_the_old_values_of_a_retyped_column_are_cast(db):
     assert drained(feed) == [[(1, 1, 1), (1, 7, -1)]]
     db.create_view("v", "SELECT id, DATE '2000-01-01' AS s FROM t WHERE false")
     assert drained(feed) == [[(1, None, -1)]]
+
+
+@pytest.mark.parametrize("max_pending", ["256MB", "10KB"])
+@pytest.mark.parametrize(("between", "kept"), [("k, x::INT AS x", 1.0), ("k", None)])
+def test_a_feed_tells_of_new_columns_though_no_row_differs(db, max_pending, between, kept):
+    t = db.create_table("t", {"k": [1], "x": [1.4]})
+    feed = db.create_view("v", t).subscribe(snapshot=False, max_pending=max_pending)
+    db.create_view("v", f"SELECT {between} FROM t")
+    db.create_view("v", t)
+    for _ in range(100):
+        db.sql("UPDATE t SET k = -k")
+    first, *later = iter(feed.poll, None)
+    assert len(first) == 0 and first.schema != later[0].schema
+    mirror = Counter({(1, kept): 1})
+    for change in later:
+        mirror.update({row[:-1]: row[-1] for row in tuples(change)})
+    assert mirror == Counter(t.rows())

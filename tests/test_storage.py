@@ -462,3 +462,12 @@ def test_the_version_can_be_read_after_closing(tmp_path, is_in_files):
     with ev.connect(tmp_path if is_in_files else None) as db:
         db.create_table("t", {"a": [1]}).insert({"a": [2]})
     assert db.version == 2
+
+
+def test_a_synced_commit_to_a_removed_folder_fails(tmp_path):
+    with ev.connect(tmp_path / "db") as db:
+        table = db.create_table("t", {"a": [1]})
+        shutil.rmtree(tmp_path / "db")
+        with pytest.raises(ev.StorageError, match="moved or removed"):
+            table.insert({"a": [2]})
+        assert table.rows() == [(1,)]

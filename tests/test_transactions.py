@@ -243,3 +243,15 @@ def test_a_query_in_the_middle_of_a_script_can_stop_it(db):
         db.sql(f"BEGIN; UPDATE account SET n = n - 100; {guard}; COMMIT")
     db.sql(f"ROLLBACK; {guard}; UPDATE account SET n = 0")
     assert account.rows() == [(0,)]
+
+
+@pytest.mark.parametrize("statement", ["RELEASE a", "ROLLBACK TO a"])
+def test_a_block_cannot_use_a_savepoint_from_outside(db, statement):
+    rows = db.create_table("rows", {"a": [0]})
+    with db.transaction():
+        db.sql("SAVEPOINT a")
+        with pytest.raises(ev.TransactionError, match="outside this with"), db.transaction():
+            rows.insert({"a": [1]})
+            db.sql(statement)
+        db.sql(statement)
+    assert rows.rows() == [(0,)]

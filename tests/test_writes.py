@@ -238,3 +238,30 @@ def test_a_failure_on_conflict_names_the_row(db):
     db.sql(STOCK)
     with pytest.raises(ev.DataError, match="The row has id = 3"):
         db.sql("INSERT INTO stock VALUES (3, 'x', 1) ON CONFLICT DO UPDATE SET n = stock.name::INT")
+
+
+@pytest.mark.parametrize(("direction", "kept"), [("ASC", 1), ("DESC", 3)])
+@pytest.mark.parametrize(
+    "insert",
+    [
+        "INSERT OR IGNORE INTO latest FROM events ORDER BY ts {}",
+        "INSERT OR REPLACE INTO latest BY NAME SELECT ts, id FROM events ORDER BY ts * 2 {}",
+        "INSERT INTO latest FROM events WHERE ts > ? ORDER BY ts {} ON CONFLICT DO NOTHING",
+    ],
+)
+def test_of_rows_with_one_key_the_first_in_order_is_taken(db, insert, direction, kept):
+    db.sql("CREATE TABLE events AS FROM (VALUES (1, 2), (1, 1), (1, 3)) AS v(id, ts)")
+    db.sql("CREATE TABLE latest (id INT PRIMARY KEY, ts INT)")
+    for _ in range(3):  # a repeated statement is planned otherwise
+        db.sql("DELETE FROM latest")
+        db.sql(insert.format(direction), [0] * ("?" in insert))
+        assert db["latest"].rows() == [(1, kept)]
+
+
+def test_a_column_keeps_its_constraints_when_a_replacement_retypes_it(db):
+    db.sql("CREATE TABLE kept (k BIGINT, n INT NOT NULL DEFAULT 7)")
+    table = db.create_table("kept", {"k": [1], "n": [2]}, replace=True)
+    table.insert({"k": [2]})
+    assert table.sort("k").rows() == [(1, 2), (2, 7)]
+    with pytest.raises(ev.ConstraintError):
+        table.insert({"k": [3], "n": [None]})

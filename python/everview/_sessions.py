@@ -70,7 +70,7 @@ class Sessions(threading.local):
             return
         try:
             connection.begin(read_only, timeout)
-            connection.set_in_block(True)
+            connection.enter_block()
             self.track(connection)
             _set_offsets(connection, offsets)
             yield
@@ -117,17 +117,17 @@ def _set_offsets(connection: Connection, offsets: Offsets) -> None:
 def _savepoint(connection: Connection, offsets: Offsets) -> Iterator[None]:
     name = "everview.transaction"  # of several savepoints with one name, the latest is meant
     connection.savepoint(name)
-    was_in_block = connection.set_in_block(True)
+    connection.enter_block()
     try:
         _set_offsets(connection, offsets)
         yield
     except BaseException:
+        connection.leave_block()
         if connection.in_transaction():
             connection.rollback_to(name)
             connection.release(name)
         raise
-    finally:
-        connection.set_in_block(was_in_block)
+    connection.leave_block()
     connection.release(name)
 
 

@@ -104,6 +104,8 @@ class Column:
             return pa.nulls(len(texts), self.reading.type)
         if left[0] is TEXT:
             return self._by(TEXT, texts)
+        if pa.types.is_binary(left[0].type):  # as with text, its spaces count and it may be empty
+            return self._by(left[0], left[0].convert(texts))
         if left[0] in self._used and (values := _attempt(left[0], texts)) is not None:
             return values
         if self._has_values and left[0].convention and left[-1] is not TEXT:

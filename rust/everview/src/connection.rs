@@ -39,16 +39,21 @@ impl Connection {
         self.transaction.as_ref().is_some_and(Transaction::is_writer)
     }
 
-    /// Says whether a block of the host language is to end the open transaction, and tells whether
-    /// one was before.
+    /// Begins a block of the host language, whose statements cannot end the open transaction or its
+    /// present savepoints.
     #[doc(hidden)]
-    pub fn set_in_block(&mut self, is_in_block: bool) -> bool {
-        let open = self.transaction.as_mut();
-        open.is_some_and(|open| std::mem::replace(&mut open.is_in_block, is_in_block))
+    pub fn enter_block(&mut self) {
+        self.transaction.iter_mut().for_each(Transaction::enter_block);
+    }
+
+    /// Ends the innermost such block.
+    #[doc(hidden)]
+    pub fn leave_block(&mut self) {
+        self.transaction.iter_mut().for_each(Transaction::leave_block);
     }
 
     pub(crate) fn is_in_block(&self) -> bool {
-        self.transaction.as_ref().is_some_and(|open| open.is_in_block)
+        self.transaction.as_ref().is_some_and(Transaction::is_in_block)
     }
 
     /// Calls `check` before any wait for another writer, and often during it. If that fails, so

@@ -18,8 +18,9 @@ pub(crate) struct Transaction {
     savepoints: Vec<(String, Draft)>,
     begun_in: Generation,
     pub planning: Option<Planning>,
-    /// Whether a block of the host language is to end it, and so SQL must not.
-    pub is_in_block: bool,
+    /// For each block of the host language that it is in, how many savepoints came before. The
+    /// block is to end those and the transaction, so its statements must not.
+    blocks: Vec<usize>,
 }
 
 pub(crate) fn misuse(message: impl Into<String>) -> Error {
@@ -55,7 +56,7 @@ impl Transaction {
             savepoints: Vec::new(),
             begun_in: Generation::current(),
             planning: None,
-            is_in_block: false,
+            blocks: Vec::new(),
         })
     }
 
@@ -92,6 +93,18 @@ impl Transaction {
         Ok(result)
     }
 
+    pub fn enter_block(&mut self) {
+        self.blocks.push(self.savepoints.len());
+    }
+
+    pub fn leave_block(&mut self) {
+        self.blocks.pop();
+    }
+
+    pub fn is_in_block(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+
     pub fn savepoint(&mut self, name: &str) {
         self.savepoints.push((folded(name), self.draft.clone()));
     }
@@ -113,6 +126,10 @@ impl Transaction {
     fn position(&self, name: &str) -> Result<usize> {
         let key = folded(name);
         let position = self.savepoints.iter().rposition(|(saved, _)| *saved == key);
-        position.ok_or_else(|| misuse(format!("no savepoint named \"{name}\"")))
+        let position = position.ok_or_else(|| misuse(format!("no savepoint named \"{name}\"")))?;
+        if self.blocks.last().is_some_and(|&before| position < before) {
+            return Err(misuse(format!("the savepoint \"{name}\" is outside this with block")));
+        }
+        Ok(position)
     }
 }

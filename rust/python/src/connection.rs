@@ -170,8 +170,12 @@ impl Connection {
         run(py, || self.lock().begin(read_only, timeout))
     }
 
-    fn set_in_block(&self, py: Python<'_>, is_in_block: bool) -> PyResult<bool> {
-        run(py, || Ok(self.lock().set_in_block(is_in_block)))
+    fn enter_block(&self) {
+        self.lock().enter_block();
+    }
+
+    fn leave_block(&self) {
+        self.lock().leave_block();
     }
 
     fn commit(&self, py: Python<'_>) -> PyResult<()> {

@@ -3,7 +3,7 @@
 //! A row's *identity* is its primary key or, in a table with no key, all its columns.
 
 use everview_expr::{Expr, Type, Value};
-use everview_plan::{ColumnDefinition, Plan, Query, TableDefinition};
+use everview_plan::{ColumnDefinition, Plan, Query, SortKey, TableDefinition};
 
 /// What the database is asked to do.
 #[derive(Clone, Debug)]
@@ -59,8 +59,9 @@ pub enum Statement {
     AlterTable { name: String, if_exists: bool, changes: Vec<Alteration> },
     /// `DROP` of tables or views.
     Drop { kind: ObjectKind, names: Vec<String>, if_exists: bool, cascade: bool },
-    /// `INSERT`. `rows` has all the table's columns, in its order and types.
-    Insert { table: String, rows: Plan, conflict: Conflict },
+    /// `INSERT`. `rows` has all the table's columns, in its order and types, and then those that
+    /// they are to be taken in the `order` of.
+    Insert { table: String, rows: Plan, order: Vec<SortKey>, conflict: Conflict },
     /// `UPDATE`. `rows` has the identity of each row to change, then all its new columns.
     Update { table: String, rows: Plan },
     /// `DELETE` and `TRUNCATE`. `rows` has the identity of each row to remove.

@@ -56,14 +56,16 @@ impl Target {
             .collect()
     }
 
-    /// `given`, which has these `columns` of the table, with all of them and in their types.
-    fn whole_rows(&self, given: Plan, columns: &[usize]) -> Result<Plan> {
+    /// `given`, which has these `columns` of the table, with all of them and in their types, and then
+    /// with the keys of `order`.
+    fn whole_rows(&self, given: Plan, columns: &[usize], order: &[SortKey]) -> Result<Plan> {
         let mut row = Vec::from_iter((0..self.width()).map(|column| self.default(column)));
         for (value, &column) in given.columns().into_iter().zip(columns) {
             let name = &self.source.fields[column].name;
             row[column] = build::cast(value, self.ty(column))
                 .map_err(|error| error.context(format!("column \"{name}\"")))?;
         }
+        row.extend(order.iter().map(|key| given.column(key.column)));
         builder::project(given, row)
     }
 
@@ -110,9 +112,12 @@ impl Binder<'_> {
         };
         let target = self.target(name)?;
         let (given, columns) = self.inserted(insert, &target)?;
-        let rows = target.whole_rows(given, &columns)?;
         let conflict = self.conflict(insert, &target, &columns)?;
-        Ok(Statement::Insert { table: target.source.name, rows, conflict })
+        // The order only decides which of the rows with one key is taken.
+        let mut order = if matches!(conflict, Conflict::Fail) { Vec::new() } else { given.order };
+        let rows = target.whole_rows(given.plan, &columns, &order)?;
+        order.iter_mut().zip(target.width()..).for_each(|(key, column)| key.column = column);
+        Ok(Statement::Insert { table: target.source.name, rows, order, conflict })
     }
 
     /// Inserts, by name, the `rows` that are made for the `listed` columns, or else for all.
@@ -129,37 +134,45 @@ impl Binder<'_> {
         };
         let given = rows(self, fields)?;
         let columns = target.positions(&Vec::from_iter(given.names.iter().map(Ident::new)))?;
-        let rows = target.whole_rows(given.unordered()?, &columns)?;
-        Ok(Statement::Insert { table: target.source.name, rows, conflict: Conflict::Fail })
+        let rows = target.whole_rows(given.plan, &columns, &[])?;
+        let (table, order) = (target.source.name, Vec::new());
+        Ok(Statement::Insert { table, rows, order, conflict: Conflict::Fail })
     }
 
     /// The rows that an `INSERT` gives, and which of the table's columns they are.
-    fn inserted(&mut self, insert: &ast::Insert, target: &Target) -> Result<(Plan, Vec<usize>)> {
-        let Some(query) = &insert.source else { return Ok((builder::unit()?, Vec::new())) };
+    fn inserted(
+        &mut self,
+        insert: &ast::Insert,
+        target: &Target,
+    ) -> Result<(Selection, Vec<usize>)> {
+        let Some(query) = &insert.source else {
+            return Ok((Selection::new(builder::unit()?, Vec::new()), Vec::new()));
+        };
         if insert.by_name {
             refuse(&[(!insert.columns.is_empty(), "a column list with BY NAME")])?;
             let result = self.query(query)?;
             let columns = target.positions(&Vec::from_iter(result.names.iter().map(Ident::new)))?;
-            return Ok((result.unordered()?, columns));
+            return Ok((result, columns));
         }
         let mut columns =
             target.positions(insert.columns.iter().map(bare_name).collect::<Result<Vec<_>>>()?)?;
         if columns.is_empty() {
             columns.extend(0..target.width());
         }
-        let plan = match bare_values(query) {
+        let given = match bare_values(query) {
             Some(values) => {
                 values.rows.iter().try_for_each(|row| {
                     target.check_width(columns.len(), row.content.len()).at(&row.content)
                 })?;
-                self.values(values, |binder, index, cell| {
+                let plan = self.values(values, |binder, index, cell| {
                     Ok(binder.assigned(cell, target, columns[index])?.into())
-                })?
+                })?;
+                Selection::new(plan, vec![String::new(); columns.len()])
             }
-            None => self.query(query)?.unordered()?,
+            None => self.query(query)?,
         };
-        target.check_width(columns.len(), plan.width())?;
-        Ok((plan, columns))
+        target.check_width(columns.len(), given.names.len())?;
+        Ok((given, columns))
     }
 
     fn conflict(

@@ -128,8 +128,10 @@ impl Files {
         let mut tail = self.tail()?;
         if let Some(record) = record.filter(|_| !tail.is_in_doubt) {
             if record.len() > HEADER_BYTES {
-                let sequence = tail.sequence + 1;
-                tail.log.append(sequence, record, self.syncs.load(Ordering::Relaxed))?;
+                let (sequence, syncs) = (tail.sequence + 1, self.syncs.load(Ordering::Relaxed));
+                // A removed log still takes records. Beside a sync, looking costs little.
+                self.place.iter().filter(|_| syncs).try_for_each(Place::require_unmoved)?;
+                tail.log.append(sequence, record, syncs)?;
                 tail.sequence = sequence;
             }
             mark_logged();

@@ -45,7 +45,7 @@ impl Catalog {
         for name in &old.names().0 {
             let rows = old.rows_despite_failures(name)?;
             // They may be in the same damaged file.
-            rows.retain_indexes(Vec::new());
+            rows.forget_indexes();
             circuit.add_table(name, rows)?;
         }
         for key in views {
@@ -82,7 +82,7 @@ impl Draft {
         snapshot.circuit = snapshot.catalog.rebuilt(&snapshot.circuit, workers)?;
         for key in snapshot.deferrals.views.clone().keys() {
             let view = snapshot.deferrals.view_mut(key)?;
-            view.stored.retain_indexes(Vec::new());
+            view.stored.forget_indexes();
             if let Some(follower) = &mut view.follower {
                 follower.circuit = snapshot.catalog.rebuilt(&follower.circuit, workers)?;
             }

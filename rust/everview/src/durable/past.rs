@@ -92,7 +92,9 @@ impl SavedCommit {
             };
             match rows {
                 Some(rows) => {
-                    commit.deltas.push(Delta { version: self.version, entry, rows, bytes: *bytes });
+                    commit
+                        .deltas
+                        .push(Delta { bytes: *bytes, ..Delta::new(self.version, &entry, rows) });
                 }
                 None => commit.forgotten.push(entry),
             }

@@ -7,7 +7,7 @@ use everview_expr::{Error, Field, Result};
 use everview_store::{Batch, Workers};
 
 use crate::Data;
-use crate::catalog::Entry;
+use crate::catalog::{Entry, is_sort_column};
 use crate::data::WEIGHT;
 use crate::sharded::{Relation, Spool};
 
@@ -22,6 +22,8 @@ pub(crate) struct Delta {
     pub rows: Rows,
     /// The size of what it keeps alive.
     pub bytes: usize,
+    /// Whether it had other columns before. A reader must hear of that even if no row differs.
+    pub has_new_columns: bool,
 }
 
 /// Work that a reader can do is left to the reader, since a commit holds up other writers.
@@ -40,7 +42,11 @@ impl Delta {
             }
             Rows::Between(old, new) => old.bytes() + new.bytes(),
         };
-        Self { version, entry: entry.clone(), rows, bytes }
+        let has_new_columns = matches!(&rows, Rows::Between(old, _) if !old.fields().is_empty() && {
+            let shown = old.fields().iter().filter(|field| !is_sort_column(field));
+            !shown.eq(&entry.stored[..entry.source.fields.len()])
+        });
+        Self { version, entry: entry.clone(), rows, bytes, has_new_columns }
     }
 
     /// The arrival of all of `rows`.
@@ -93,7 +99,8 @@ impl Delta {
         }
         let mut net = sum.consolidated(workers)?;
         net.settle(workers)?;
-        Ok(Self::new(last.version, &last.entry, Rows::Sum(net)))
+        let has_new_columns = all.iter().any(|delta| delta.has_new_columns);
+        Ok(Self { has_new_columns, ..Self::new(last.version, &last.entry, Rows::Sum(net)) })
     }
 
     /// The change of a view with each row once, then `_weight`. Its reader is given it whole.

@@ -73,7 +73,7 @@ impl Queue {
 
 impl Feed {
     /// The next change, waiting up to `timeout` for one: the view's columns, then `_weight`, with
-    /// each row once.
+    /// each row once. It is empty only if all that changed is the view's columns.
     pub fn poll(&self, timeout: Duration) -> Result<Option<Data>> {
         Ok(self.offer(timeout)?.map(|(change, offer)| {
             offer.accept();
@@ -93,10 +93,10 @@ impl Feed {
                 return queue.failure.clone().map_or(Ok(None), Err);
             };
             drop(queue);
-            let change = delta.export();
+            let (change, has_new_columns) = (delta.export(), delta.has_new_columns);
             let mut offer = Offer(&self.0, Some(delta));
             match change? {
-                change if change.rows() > 0 => return Ok(Some((change, offer))),
+                change if change.rows() > 0 || has_new_columns => return Ok(Some((change, offer))),
                 _ => offer.1 = None,
             }
         }
@@ -181,11 +181,12 @@ impl Channel {
         true
     }
 
-    /// Merges the unread changes into one, and fails the feed if that is still too large.
+    /// Merges the unread changes into one for each set of columns that the view has had, and fails the
+    /// feed if those are still too large.
     pub fn shrink(&self, workers: Workers) {
         let mut queue = self.queue.lock();
-        let deltas = std::mem::take(&mut queue.deltas);
-        let Some(first) = deltas.front() else { return };
+        let deltas = Vec::from(std::mem::take(&mut queue.deltas));
+        let Some(first) = deltas.first() else { return };
         let too_large = || {
             let (view, most) = (&first.entry.source.name, self.max_pending);
             Error::limit(format!(
@@ -193,15 +194,18 @@ impl Channel {
             ))
             .with_hint("Subscribe again, and read sooner or allow more.")
         };
-        let fitting =
-            |merged: Delta| Some(merged).filter(|merged| merged.bytes <= self.max_pending);
+        let runs = deltas.chunk_by(|_, next| !next.has_new_columns);
+        let merge = || runs.map(|run| run[0].merged(&run[1..], workers)).collect();
         // A signal's handler must not run here: it might poll this feed, and wait for itself.
-        let merged = cancel::polling(|| false, || first.merged(deltas.iter().skip(1), workers));
-        match merged.and_then(|all| fitting(all).ok_or_else(too_large)) {
-            Err(error) if error.kind() == ErrorKind::Cancelled => queue.deltas = deltas,
-            Ok(merged) => {
-                (queue.bytes, queue.merged_bytes) = (merged.bytes, merged.bytes);
-                queue.deltas.push_back(merged);
+        let merged: Result<VecDeque<_>> = cancel::polling(|| false, merge);
+        let fitting = |merged: VecDeque<Delta>| {
+            let bytes = merged.iter().map(|delta| delta.bytes).sum();
+            (bytes <= self.max_pending).then_some((merged, bytes)).ok_or_else(too_large)
+        };
+        match merged.and_then(fitting) {
+            Err(error) if error.kind() == ErrorKind::Cancelled => queue.deltas = deltas.into(),
+            Ok((merged, bytes)) => {
+                (queue.deltas, queue.bytes, queue.merged_bytes) = (merged, bytes, bytes);
             }
             Err(error) => (queue.failure, queue.has_ended) = (Some(error), true),
         }

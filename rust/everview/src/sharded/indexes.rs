@@ -66,6 +66,14 @@ impl Relation {
             None => self.here.retain_indexes(|index| used.contains(&index)),
         }
     }
+
+    /// Frees the identity too.
+    pub fn forget_indexes(&self) {
+        match &self.there {
+            Some(shards) => _ = shards.cluster.all(forget, shards.slot.clone()),
+            None => self.here.forget_indexes(),
+        }
+    }
 }
 
 impl Circuit {
@@ -101,7 +109,7 @@ fn built(
 }
 
 pub(super) fn procedures(all: &mut Procedures) {
-    all.add(build).add(retain).add(used).add(free);
+    all.add(build).add(retain).add(forget).add(used).add(free);
 }
 
 type Rows = Slot<store::Relation>;
@@ -115,6 +123,10 @@ fn build(site: &Site, orders: Vec<(Rows, SentIndexes, Option<Rows>)>) -> Result<
 
 fn retain(site: &Site, (rows, used): (Rows, Vec<Digest>)) -> Result<()> {
     site.get(&rows).map(|rows| rows.retain_indexes(|index| used.contains(&index)))
+}
+
+fn forget(site: &Site, rows: Rows) -> Result<()> {
+    site.get(&rows).map(|rows| rows.forget_indexes())
 }
 
 fn used(site: &Site, (circuit, name): (Operators, String)) -> Result<Vec<Digest>> {

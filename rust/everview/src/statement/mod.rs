@@ -106,12 +106,13 @@ impl Draft {
     /// Runs a statement that writes, and gives the number of rows if it affects any.
     fn execute(&mut self, statement: Statement) -> Result<Option<u64>> {
         match statement {
-            Statement::Insert { table, rows, mut conflict } => {
+            Statement::Insert { table, rows, order, mut conflict } => {
                 if let Conflict::Update { row, filter } = &mut conflict {
                     let timed = row.iter_mut().chain(filter).filter(|it| it.reads_clock());
                     timed.for_each(|it| *it = it.at_time(self.now()));
                 }
-                let rows = self.rows_of(&rows)?;
+                let names = vec![String::new(); rows.width() - order.len()];
+                let rows = self.rows_in_order(&Query { plan: rows, names, order })?;
                 let write = match conflict {
                     Conflict::Fail => Write::Insert,
                     Conflict::Ignore => Write::InsertOrMerge(None),

@@ -94,16 +94,21 @@ impl Connection {
 }
 
 impl Draft {
-    fn rows_to_write(&mut self, query: &Query) -> Result<Incoming> {
-        let (fields, shown) = (query.fields(), Vec::from_iter(0..query.names.len()));
+    /// The rows of `query` for a write, without the columns that only sort them.
+    pub(crate) fn rows_in_order(&mut self, query: &Query) -> Result<sharded::Spool> {
         let rows = match query.order.is_empty() {
             true => self.rows_of(&query.plan)?,
             false => self.answer(query, None)?.1.expanded(self.workers)?.into(),
         };
-        let rows = match query.plan.types().len() == shown.len() {
-            true => rows,
-            false => rows.transformed(Transform::Projected(shown), self.workers)?,
-        };
+        let shown = 0..query.names.len();
+        match query.plan.width() == shown.len() {
+            true => Ok(rows),
+            false => rows.transformed(Transform::Projected(shown.collect()), self.workers),
+        }
+    }
+
+    fn rows_to_write(&mut self, query: &Query) -> Result<Incoming> {
+        let (fields, rows) = (query.fields(), self.rows_in_order(query)?);
         let types = fields.iter().map(|field| field.ty.clone()).collect();
         Ok(Incoming { schema: schema_of(&fields), rows: Rows::Staged(rows, types) })
     }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use everview_expr::{Error, Field, Result, Type};
+use everview_expr::{Error, Field, Result, Type, build};
 use everview_plan::{ColumnDefinition, Query, TableDefinition, builder};
 use everview_store::{self as store, Batch};
 use foldhash::{HashMap, HashSet};
@@ -298,12 +298,11 @@ fn identity_of(table: &TableDefinition) -> Vec<usize> {
 
 /// Data cannot state defaults or `NOT NULL`, so a column that stays keeps those that it had.
 fn keep_constraints(old: &TableDefinition, new: &mut TableDefinition) {
-    let known: HashMap<_, _> =
-        old.columns.iter().map(|c| (folded(&c.field.name), &c.field.ty)).zip(0..).collect();
+    let known: HashMap<_, _> = old.columns.iter().map(|c| folded(&c.field.name)).zip(0..).collect();
     for column in &mut new.columns {
-        if let Some(&position) = known.get(&(folded(&column.field.name), &column.field.ty.clone()))
-        {
-            column.default = old.columns[position].default.clone();
+        if let Some(&position) = known.get(&folded(&column.field.name)) {
+            let default = old.columns[position].default.clone();
+            column.default = default.and_then(|it| build::cast(it, &column.field.ty).ok());
             column.not_null |=
                 old.columns[position].not_null && !old.primary_key.contains(&position);
         }

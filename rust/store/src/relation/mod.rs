@@ -368,6 +368,11 @@ impl Relation {
         self.segments.iter().for_each(|segment| segment.retain_indexes(keep));
     }
 
+    /// Frees every index. The identity too is built again when it is needed.
+    pub fn forget_indexes(&self) {
+        self.segments.iter().for_each(|segment| segment.retain_indexes(|_| false));
+    }
+
     /// The size of the rows and the identity index, in memory or not.
     pub fn bytes(&self) -> usize {
         let rows: usize = self.segments.iter().map(|segment| segment.rows().bytes).sum();
