@@ -142,7 +142,8 @@ def test_a_restart_neither_loses_nor_repeats(tmp_path):
     with ev.connect(tmp_path) as db:
         following = db.follow(log, "T")
         following.wait()
-        assert (values(db["t"]), db.offsets) == ([1, 2, 3, 4], {following.name: "4"})
+        assert values(db["t"]) == [1, 2, 3, 4]
+        assert db.offsets == {following.name: "4", f"tables of {following.name}": "[1]"}
         assert following.status == ev.JobStatus(
             state="running", rows=1, rejected=0, lag=None, error=None
         )
@@ -190,6 +191,22 @@ def test_a_dropped_table_ends_its_job_and_the_next_starts_over(db):
     log.items.append(3)
     with pytest.raises(ev.PlanError, match='table "t" was dropped'):
         following.wait()
+    db.follow(log, "t").wait()
+    assert values(db["t"]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_table_that_was_made_anew_is_fed_from_the_beginning(db, is_running):
+    log = Log([1, 2])
+    following = db.follow(log, "t")
+    following.wait()
+    if not is_running:
+        following.stop()
+    db.sql("BEGIN; DROP TABLE t; CREATE TABLE t (a BIGINT); COMMIT")
+    log.items.append(3)
+    if is_running:
+        with pytest.raises(ev.PlanError, match='table "t" was dropped'):
+            following.wait()
     db.follow(log, "t").wait()
     assert values(db["t"]) == [1, 2, 3]
 

@@ -284,7 +284,7 @@ def test_latest_keeps_its_start_through_a_failure_before_any_commit(db, topic, m
     monkeypatch.setattr(reader.TopicReader, "_write", failing)
     job = db.follow(topic.end(auto_offset_reset="latest"), "t")
     job.wait()
-    assert (db["t"].rows(), list(db.offsets)) == ([(2,)], [job.name])
+    assert (db["t"].rows(), list(db.offsets)) == ([(2,)], [job.name, f"tables of {job.name}"])
 
 
 def overflow(topic):

@@ -14,6 +14,7 @@ import everview as ev
 from everview._connectors import follow as following
 from everview._connectors.ends import Following
 from everview._connectors.postgres import changes, reader
+from everview._connectors.postgres.slot import stored_positions
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 10), (2, 20)"
 
@@ -264,7 +265,7 @@ def test_it_resumes_from_its_slot(tmp_path, upstream, caplog):
             job = follow(db, upstream)
             assert_equal(job, db, upstream)
             assert job.status.rows == (1 if round else 2)
-            [position] = db.offsets.values()
+            position = db.offsets[job.name]
             assert set(json.loads(position)) == {"slot", "tables", "history", "stamp", "lsn"}
         upstream.sql(f"INSERT INTO t VALUES ({round + 3}, 0)")
     assert snapshots(caplog) == []
@@ -411,7 +412,7 @@ def test_a_slot_on_another_server_is_not_forgotten(durable, upstream, caplog):
         (other := server.database()).sql(TABLE)
         with pytest.raises(ev.PlanError, match=f"{slot} .* is on another server"):
             ev.postgres(other.dsn, tables="t").drop_slot(durable)
-        assert (job.status.state, list(durable.offsets)) == ("running", [job.name])
+        assert (job.status.state, list(stored_positions(durable))) == ("running", [job.name])
         follow(durable, other).stop()
     assert f"drop its slot {slot} on its own server" in caplog.text
 
@@ -431,7 +432,7 @@ def test_a_new_list_of_tables_takes_over_and_the_slot_can_be_dropped(durable, up
     apart = follow(durable, upstream, {"u": "copy"})
     assert (first.status.state, len(upstream.slots())) == ("stopped", 2)
     ev.postgres(upstream.dsn, tables=["t", "u"]).drop_slot(durable)
-    assert (second.status.state, list(durable.offsets)) == ("stopped", [apart.name])
+    assert (second.status.state, list(stored_positions(durable))) == ("stopped", [apart.name])
     assert upstream.sql("SELECT pubname FROM pg_publication") == [(*upstream.slots(),)]
     assert len(durable["t"].rows()) == 2
 
@@ -513,3 +514,13 @@ def test_a_malformed_dsn_is_not_quoted(dsn):
         ev.postgres(dsn, tables="t")
     assert "cret" not in str(failure.value)
     assert failure.value.__context__ is None
+
+
+def test_a_table_that_was_made_anew_here_brings_a_snapshot(durable, upstream):
+    upstream.sql(TABLE)
+    with follow(durable, upstream) as job:
+        assert job.wait(30)
+    schema = durable["t"].schema
+    durable.drop("t")
+    durable.create_table("t", schema, primary_key=schema.names[0])
+    assert_equal(follow(durable, upstream), durable, upstream)

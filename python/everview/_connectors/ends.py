@@ -34,6 +34,11 @@ def client_library(module: str, extra: str) -> ModuleType:
         ) from error
 
 
+def tables_key(job: str) -> str:
+    """The offset that tells which tables a job's position is for, whatever has their names now."""
+    return f"tables of {job}"
+
+
 class Reopen(Exception):
     """Has the job open its end again at once, from the stored position. It is no failure."""
 
@@ -116,6 +121,10 @@ class Source(End, ABC):
     def target(self, into: str | None) -> str | None:
         """The one table that it feeds, given the user's choice, or None if it names its own."""
         return into
+
+    def fed_tables(self, target: str | None) -> list[str]:
+        """All the tables that it feeds, given its `target`."""
+        return [] if target is None else [target]
 
     @abstractmethod
     def open_reader(self, following: Following) -> Reader:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from everview._connectors.connector import Connector, end_of
-from everview._connectors.ends import Batch, Following, Reader, Reopen, Source
+from everview._connectors.ends import Batch, Following, Reader, Reopen, Source, tables_key
 from everview._connectors.intake import REFUSALS, Intake
 from everview._connectors.job import STEP_SECONDS, Job, name_in
 from everview._errors import PlanError
@@ -44,7 +45,8 @@ class Follow(Job):
         self._stored: str | None = None
         self._unacknowledged: str | None = None
         self._unsynced_since: float | None = None
-        self._has_table = False
+        self._tables = sorted(source.fed_tables(self._into))
+        self._ids: list[int | None] = []
         self._memory: dict[str, Any] = {}
 
     def _open(self, closing: ExitStack) -> None:
@@ -52,12 +54,13 @@ class Follow(Job):
         self._unacknowledged = None
         if self._stored is not None:
             self._note_commit()  # an earlier job's last commit may not be on the disk yet
-        self._has_table = self._is_table_there()
+        self._ids = self._present_ids()
+        were_fed = self._db.offsets.get(tables_key(self._name)) == json.dumps(self._ids)
         following = Following(
             db=self._db,
             into=self._into,
             job=self._name,
-            position=self._stored if self._has_table else None,
+            position=self._stored if were_fed and None not in self._ids else None,
             is_durable=self._db._jobs.folder is not None,
             check_stop=self._check_stop,
             memory=self._memory,
@@ -81,12 +84,15 @@ class Follow(Job):
     def _commit(self, batch: Batch, asks_views: bool) -> None:
         with self._transaction():
             self._require_same_position()
-            if self._has_table and not self._is_table_there():
-                raise PlanError(f'the table "{self._into}" was dropped')
+            for table, was, now in zip(self._tables, self._ids, self._present_ids(), strict=True):
+                if was not in (None, now):
+                    raise PlanError(f'the table "{table}" was dropped')
+            intake = Intake(self._db, self._check_stop, asks_views)
             with self._db.transaction(offsets={self._name: batch.position}):
-                intake = Intake(self._db, self._check_stop, asks_views)
                 batch.write(intake)
-        self._stored, self._has_table = batch.position, self._is_table_there()
+            ids = self._present_ids()
+            self._db._sessions.current().set_offset(tables_key(self._name), json.dumps(ids))
+        self._stored, self._ids = batch.position, ids
         self._note_commit()
         self._count(intake.rows, intake.rejections)
 
@@ -94,8 +100,8 @@ class Follow(Job):
         if self._db.offsets.get(self._name) != self._stored:
             raise Reopen  # another hand has moved it, so what the reader gives no longer follows
 
-    def _is_table_there(self) -> bool:
-        return self._into is None or self._into in self._db
+    def _present_ids(self) -> list[int | None]:
+        return list(map(self._db._sessions.current().id_of, self._tables))
 
     def _note_commit(self) -> None:
         if self._db._jobs.commits_can_be_lost and self._unsynced_since is None:

@@ -164,6 +164,12 @@ impl Connection {
         Ok(self.catalog()?.get(name)?.source.clone())
     }
 
+    /// What tells the table or view `name`, if there is one, from any other that has had its name.
+    #[doc(hidden)]
+    pub fn id_of(&self, name: &str) -> Result<Option<u64>> {
+        Ok(self.catalog()?.find(name).map(|entry| entry.id))
+    }
+
     /// A query for all of the table or view `name`, in a view's order.
     pub fn scan(&self, name: &str) -> Result<Query> {
         Ok(self.catalog()?.get(name)?.scan())

@@ -136,6 +136,10 @@ impl Connection {
         run(py, || self.lock().offsets())
     }
 
+    fn id_of(&self, py: Python<'_>, name: &str) -> PyResult<Option<u64>> {
+        run(py, || self.lock().id_of(name))
+    }
+
     fn tables(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         run(py, || self.lock().tables())
     }

@@ -70,8 +70,7 @@ class Postgres(Source, Sink):
     def drop_slot(self, db: Database, into: str | None) -> None:
         if db._sessions.current().in_transaction():
             raise TransactionError("cannot drop a slot inside a transaction")
-        names = self.local_names(self.target(into)).items()
-        local = [(local or name_parts(name)[-1]).lower() for name, local in names]
+        local = self.fed_tables(self.target(into))
         try:
             with closing(self.server.session()) as session:
                 for job, position in slot.feeding(db, local).items():
@@ -87,6 +86,10 @@ class Postgres(Source, Sink):
             message = str(error).strip()
         # Outside the handler, as the frames of the first error hold the password.
         raise Error(f"cannot drop the slot: {message}")
+
+    def fed_tables(self, target: str | None) -> list[str]:
+        names = self.local_names(target).items()
+        return [(local or name_parts(name)[-1]).lower() for name, local in names]
 
     def local_names(self, into: str | None) -> dict[str, str | None]:
         return {name: into or local for name, local in self._tables.items()}

@@ -141,8 +141,8 @@ class PostgresReader(Reader):
             return "the last one was not committed"
         if divergence := self._memory.divergences.get(stored.text()):
             return divergence
-        if not all(table.local in self._following.db for table in self._tables):
-            return "a table is missing here"
+        if self._following.position is None:
+            return "a table here is missing, or has been made anew"
         if stored.history != history:
             return "the server has been replaced, restored or promoted"
         if not slot.can_resume(self._session, stored):

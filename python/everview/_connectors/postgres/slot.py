@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
+from everview._connectors.ends import tables_key
 from everview._connectors.postgres.catalog import Upstream
 from everview._connectors.postgres.server import Session
 from everview._connectors.quoting import quoted
@@ -103,5 +104,5 @@ def retire(db: Database, session: Session, job: str, position: Position) -> None
     """Stops a job for good. Its position goes last, as nothing else records the slot's name."""
     db._jobs.stop(job)
     drop(session, position.slot)
-    with db.transaction(offsets={job: None}):
+    with db.transaction(offsets={job: None, tables_key(job): None}):
         pass
