@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import random
+from collections import Counter
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from uuid import UUID
@@ -362,3 +363,16 @@ def test_any_text_survives_quoting_and_cutting(saved, pieces, seed):
     csv.writer(written).writerows([["n", "a", "b"], *rows])
     table = open_file(saved(written.getvalue())).read_all()
     assert [[str(it["n"]), it["a"], it["b"]] for it in table.to_pylist()] == rows
+
+
+def test_quoted_spaces_are_a_row(db, tmp_path):
+    rows = [("a", "b"), (" ", " "), (" ", None), ("", "")]
+    table = db.create_table("spaces", dict(zip("xy", zip(*rows, strict=True), strict=True)))
+    table.write_csv(tmp_path / "spaces.csv", escape_formulas=False)
+    assert Counter(db.read_csv(tmp_path / "spaces.csv").rows()) == Counter(rows)
+
+
+def test_the_numbers_that_pandas_heads_columns_with_are_not_taken_for_a_row(db, tmp_path):
+    (tmp_path / "series.csv").write_text(",0\na,5\nb,7\n")
+    with pytest.raises(ev.DataError, match="may be a header or a row"):
+        db.read_csv(tmp_path / "series.csv")

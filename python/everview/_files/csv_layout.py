@@ -155,6 +155,8 @@ def _has_header(
     if _is_quoted_above_numbers(rows, dialect):
         return True
     votes = {vote for at in _typed_columns(rows) for vote in _heads(_cells(rows, at))}
+    if first.fields == ["", *map(str, range(max(len(first.fields) - 1, 1)))]:
+        votes.add(True)  # so pandas heads an index and columns that have no names
     if not votes:
         if given or (has_values and len(rows) == 1):
             return False

@@ -31,7 +31,8 @@ class _Piece:
     def records(self) -> Iterator[Record]:
         dialect, keeps_empty_text = self.layout.dialect, not self.layout.quoted_nulls
         for record in dialect.records(lines_of(self.text), self.first_line):
-            if not record.is_blank or (keeps_empty_text and any(dialect.quoted_empties(record))):
+            is_quoted = bool(dialect.quote) and dialect.quote in record.text
+            if not record.is_blank or (keeps_empty_text and is_quoted):
                 yield record
 
     def line_of(self, row: int) -> int:
@@ -132,7 +133,10 @@ class CsvScan(Scan):
         unnamed = sorted(set(range(layout.width)) - set(layout.positions))
         fields = layout.dialect.split(piece.text, layout.width, layout.quoted_nulls)
         if fields is not None and all(fields[at].null_count == len(fields[at]) for at in unnamed):
-            return _without_blank_rows(fields)
+            filled = _without_blank_rows(fields)
+            # Only the slow way tells whether the spaces of a blank row were in quotes.
+            if _values_in(filled) == _values_in(fields) or layout.dialect.quote not in piece.text:
+                return filled
         rows = [self._cells(record, layout, unnamed) for record in piece.records()]
         columns = zip(*rows, strict=True) if rows else [()] * layout.width
         return [pa.array(cells, pa.string()) for cells in columns]
@@ -181,3 +185,7 @@ def _without_blank_rows(fields: list[pa.Array]) -> list[pa.Array]:
         if is_filled.false_count == 0:
             return fields
     return [texts.filter(is_filled) for texts in fields]
+
+
+def _values_in(fields: list[pa.Array]) -> int:
+    return sum(len(texts) - texts.null_count for texts in fields)
