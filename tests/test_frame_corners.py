@@ -114,6 +114,7 @@ TOKYO = pl.Datetime("us", "Asia/Tokyo")
         lambda m: m.col("r") < 1e300,
         lambda m: m.col("r").is_between(0.1, 0.1),
         lambda m: m.col("r").replace(0.1, 0),
+        lambda m: m.concat_str("r", m.lit(1234567.891)),
         lambda m: m.col("j").str.json_path_match("$.a[*]"),
         lambda m: m.col("l").list.concat(["s", "j"]),
     ],

@@ -265,3 +265,9 @@ def test_a_column_keeps_its_constraints_when_a_replacement_retypes_it(db):
     assert table.sort("k").rows() == [(1, 2), (2, 7)]
     with pytest.raises(ev.ConstraintError):
         table.insert({"k": [3], "n": [None]})
+
+
+def test_values_keep_their_order_beside_a_subquery(db):
+    db.sql("CREATE TABLE latest (k INT PRIMARY KEY, v INT)")
+    db.sql("INSERT OR IGNORE INTO latest VALUES (1, 2), (1, 1), (2, (SELECT 7))")
+    assert db["latest"].sort("k").rows() == [(1, 2), (2, 7)]

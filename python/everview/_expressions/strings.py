@@ -162,7 +162,7 @@ class Strings:
         return aggregate("string_agg", self._text, delimiter)
 
     def json_path_match(self, json_path: str) -> Expr:
-        """The first text at a path like `"$.a[0]"`; NULL if there is none, or it is no JSON."""
+        """The first text at a path like `"$.a"`; NULL if there is none or this is not JSON."""
         found = call("json_extract_string", self._text.cast("JSON", strict=False), json_path)
         has_wildcard = "*" in re.sub(r'"[^"]*"', "", json_path) and json_path.startswith("$")
         return found.list.first() if has_wildcard else found

@@ -7,12 +7,30 @@ const COMPARISONS: [Comparison; 8] = {
     [Eq, NotEq, Lt, LtEq, Gt, GtEq, Distinct, NotDistinct]
 };
 
+/// The functions, beside comparisons, that bring their numbers to one type.
+const OF_ONE_TYPE: &[&str] = &[
+    "+",
+    "-",
+    "*",
+    "/",
+    "floor_div",
+    "floor_mod",
+    "in",
+    "case",
+    "coalesce",
+    "greatest",
+    "least",
+    "clip",
+];
+
 pub(crate) fn call(function: &str, mut args: Vec<Operand>) -> Result<Expr> {
-    narrow_floats(&mut args);
+    let comparison = COMPARISONS.iter().find(|each| each.symbol().eq_ignore_ascii_case(function));
+    if comparison.is_some() || OF_ONE_TYPE.contains(&function) {
+        narrow_floats(&mut args);
+    }
     let all_are = |ty: Type| args.iter().all(|arg| [&ty, &Type::Null].contains(&arg.expr.ty()));
     let logical = all_are(Type::Bool);
     let textual = all_are(Type::Text) && !all_are(Type::Null);
-    let comparison = COMPARISONS.iter().find(|each| each.symbol().eq_ignore_ascii_case(function));
     match (function, args.as_slice()) {
         (_, [left, right]) if let Some(&comparison) = comparison => {
             build::compare(comparison, left.clone(), right.clone())

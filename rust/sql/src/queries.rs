@@ -97,7 +97,7 @@ impl Binder<'_> {
             SetExpr::Select(select) => self.select(select, None)?,
             SetExpr::Query(query) => self.query(query)?,
             SetExpr::Values(values) => {
-                let plan = self.values(values, |binder, _, cell| binder.expr(cell))?;
+                let plan = self.values(values, |binder, _, cell| binder.expr(cell))?.unordered()?;
                 Selection {
                     names: (0..plan.width()).map(|index| format!("col{index}")).collect(),
                     plan,
@@ -162,12 +162,13 @@ impl Binder<'_> {
         Ok(result)
     }
 
-    /// Plans `VALUES`, with `bind_cell` given each cell and its column's position.
+    /// Plans `VALUES`, with `bind_cell` given each cell and its column's position. The columns have no
+    /// names yet. If the plan alone does not keep the order of the rows, a key does.
     pub fn values(
         &mut self,
         values: &ast::Values,
         bind_cell: impl Fn(&mut Self, usize, &ast::Expr) -> Result<Operand>,
-    ) -> Result<Plan> {
+    ) -> Result<Selection> {
         refuse(&[(values.explicit_row, "VALUES ROW")])?;
         let width = values.rows.first().map_or(0, |row| row.content.len());
         let bind_row = |binder: &mut Self, row: &Vec<ast::Expr>| {
@@ -183,24 +184,27 @@ impl Binder<'_> {
         let (rows, frame): (Vec<Vec<Operand>>, _) = self.within(Frame::default(), |binder| {
             values.rows.iter().map(|row| bind_row(binder, &row.content)).collect()
         })?;
+        let names = vec![String::new(); width];
         if frame.slots.is_empty() {
-            return builder::values(rows).at(values);
+            return Ok(Selection::new(builder::values(rows).at(values)?, names));
         }
         // Subqueries need a row to be joined to, so each row becomes a query of its own.
         let column = |index: usize| Vec::from_iter(rows.iter().map(|row| row[index].clone()));
         let types = (0..width)
             .map(|index| build::common_type(&column(index)))
             .collect::<Result<Vec<_>>>()?;
-        let plan_row = |row: &Vec<Operand>| {
+        let plan_row = |(row, number): (&Vec<Operand>, i128)| {
             let mut stage = Stage::input(builder::unit()?, &frame, self.level() + 1);
             let cells = row
                 .iter()
                 .zip(&types)
                 .map(|(cell, ty)| build::cast(stage.lower(&cell.expr, "VALUES")?, ty));
-            let cells = cells.collect::<Result<_>>()?;
+            let cells = cells.chain([Ok(Expr::bigint(number))]).collect::<Result<_>>()?;
             builder::project(stage.plan, cells)
         };
-        builder::union_all(&rows.iter().map(plan_row).collect::<Result<Vec<_>>>().at(values)?)
+        let plans = rows.iter().zip(0..).map(plan_row).collect::<Result<Vec<_>>>().at(values)?;
+        let order = vec![SortKey::ascending(width)];
+        Ok(Selection { plan: builder::union_all(&plans)?, names, order })
     }
 }
 

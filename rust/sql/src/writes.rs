@@ -164,10 +164,9 @@ impl Binder<'_> {
                 values.rows.iter().try_for_each(|row| {
                     target.check_width(columns.len(), row.content.len()).at(&row.content)
                 })?;
-                let plan = self.values(values, |binder, index, cell| {
+                self.values(values, |binder, index, cell| {
                     Ok(binder.assigned(cell, target, columns[index])?.into())
-                })?;
-                Selection::new(plan, vec![String::new(); columns.len()])
+                })?
             }
             None => self.query(query)?,
         };

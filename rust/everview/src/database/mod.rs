@@ -72,7 +72,7 @@ struct Shared {
     is_copied_by_fork: bool,
     /// `None` once closed. Feeds share the lock so that each sees a commit wholly or not at all.
     published: Mutex<Option<(Snapshot, Subscriptions)>>,
-    /// That of the last commit, which outlasts the closing. It is set while `published` is held.
+    /// The last commit's version, still readable after closing. It is set while `published` is held.
     version: AtomicU64,
     writing: Mutex<Option<Holder>>,
     writer_left: Condvar,
