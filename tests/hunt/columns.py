@@ -27,7 +27,7 @@ _EACH_ROW, _EACH_GROUP = "ORDER BY id", "GROUP BY id * id // 500 ORDER BY id * i
 _COLUMNS = [Column(f"c{number}", ty.kind) for number, ty in enumerate(TYPES)]
 
 
-def differences(seed, count=EXPRESSIONS):
+def differences(seed):
     """Each expression on which the engines differ, cut down, with a row that shows it."""
     dice = Dice(seed)
     expressions = Expressions(dice, Schema(dice, 30))
@@ -35,7 +35,7 @@ def differences(seed, count=EXPRESSIONS):
         table = _table(dice)
         db.sql(table)
         referee.execute(table)
-        for _ in range(count):
+        for _ in range(EXPRESSIONS):
             text, rest = _column(dice, expressions)
             if MAY_FAIL not in text and (whole := _difference(db, referee, text, rest)):
                 parts = sorted((text[it.start : it.end] for it in spans(text)), key=len)

@@ -174,12 +174,12 @@ impl Connection {
         run(py, || self.lock().begin(read_only, timeout))
     }
 
-    fn enter_block(&self) {
-        self.lock().enter_block();
+    fn enter_block(&self) -> PyResult<()> {
+        require_outside_function().map(|()| self.lock().enter_block())
     }
 
-    fn leave_block(&self) {
-        self.lock().leave_block();
+    fn leave_block(&self) -> PyResult<()> {
+        require_outside_function().map(|()| self.lock().leave_block())
     }
 
     fn commit(&self, py: Python<'_>) -> PyResult<()> {
