@@ -36,6 +36,11 @@ impl<'t> TraceReader<'t> {
         Self { runs: runs.iter().map(open).collect(), copies: Bump::new() }
     }
 
+    /// A range of no keys.
+    pub fn nothing(&self) -> Range<'_> {
+        Range { spans: Vec::new(), weight: 0, copies: &self.copies }
+    }
+
     /// The keys that start with `prefix`.
     pub fn with_prefix(&self, prefix: &[u8]) -> Result<Range<'_>> {
         cancel::check_after(1)?;

@@ -123,12 +123,16 @@ impl Aggregate {
         let mut ranges = Vec::with_capacity(self.ordered.len());
         if !self.ordered.is_empty() {
             let keys = self.key_codec.encode(&columns, groups.len())?;
+            // In order of key, a group may begin where the last one ended, which saves a search.
+            let mut rows = Vec::from_iter(0..keys.len());
+            rows.sort_unstable_by_key(|&row| keys.get(row));
             for (trace, current) in readers[0].iter().enumerate() {
-                let range = |(key, &weight): (&[u8], &i64)| {
-                    let reader = if weight < 0 { &readers[1][trace] } else { current };
-                    Ok((reader.with_prefix(key)?, key.len()))
-                };
-                ranges.push(keys.iter().zip(&weights).map(range).collect::<Result<Vec<_>>>()?);
+                let mut found = vec![(current.nothing(), 0); rows.len()];
+                for &row in &rows {
+                    let reader = if weights[row] < 0 { &readers[1][trace] } else { current };
+                    found[row] = (reader.with_prefix(keys.get(row))?, keys.get(row).len());
+                }
+                ranges.push(found);
             }
         }
         columns.reserve(self.calls.len());
