@@ -94,6 +94,14 @@ def test_follows_random_writes(family):
     twins.run(15)
 
 
+@pytest.mark.parametrize("value", ["inf", "nan"])
+def test_one_value_has_no_spread_even_if_it_is_not_finite(value):
+    calls = "var_pop(x), stddev_pop(x), regr_sxx(1, x), regr_r2(1, x), regr_intercept(1, x)"
+    assert table({"x": [float(value)]}).sql(f"SELECT {calls} FROM t").rows() == [
+        (0.0, 0.0, 0.0, None, None)
+    ]
+
+
 def test_ties_break_on_the_columns_and_lists_ascend():
     twins = Twins(seed=1, tables=[TABLE])
     pairs = {

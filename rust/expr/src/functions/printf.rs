@@ -147,7 +147,8 @@ impl Slot {
             _ => None,
         };
         let (prefix, digits) = spelled.ok_or("a value does not suit its place in the template")?;
-        Ok(self.padded(&prefix, digits, '>'))
+        let is_word = matches!(value, Value::Float(value) if !value.is_finite());
+        Ok(self.padded(&prefix, digits, if is_word { '<' } else { '>' }))
     }
 
     fn sign(&self, negative: bool) -> String {
@@ -179,23 +180,15 @@ impl Slot {
             kind if !size.is_finite() || (kind, self.precision) == (None, None) => {
                 Value::Float(size).display(&Type::Float64)
             }
+            // What DuckDB gives for these, such as `12..`, is not worth repeating.
+            kind if places == 0 && (kind.is_none() || kind == Some('f') && self.prefixed) => {
+                return None;
+            }
             Some('f') => format!("{size:.places$}"),
             Some('e') => {
                 scientific(size, places).map(|(digits, power)| digits + &exponent(power))?
             }
-            _ => {
-                let trimmed = |digits: String| match digits.contains('.') && !self.prefixed {
-                    true => digits.trim_end_matches('0').trim_end_matches('.').into(),
-                    false => digits,
-                };
-                let significant = places.max(1) as i32;
-                match scientific(size, significant as usize - 1)? {
-                    (_, power) if (-4..significant).contains(&power) => {
-                        trimmed(format!("{size:.0$}", (significant - 1 - power) as usize))
-                    }
-                    (digits, power) => trimmed(digits) + &exponent(power),
-                }
-            }
+            kind => general(size, places.max(1), self.prefixed || kind.is_none())?,
         };
         let capitals = self.kind.is_some_and(|kind| kind.is_ascii_uppercase());
         let digits = if capitals { digits.to_ascii_uppercase() } else { digits };
@@ -222,6 +215,26 @@ impl Slot {
             _ => format!("{}{prefix}{body}", fill(missing)),
         }
     }
+}
+
+/// So many `significant` digits, with an exponent only if the value is very large or very small.
+fn general(value: f64, significant: usize, keeps_zeros: bool) -> Option<String> {
+    let trimmed = |digits: String| match digits.contains('.') {
+        true => digits.trim_end_matches('0').trim_end_matches('.').into(),
+        false => digits,
+    };
+    let (digits, power) = scientific(value, significant - 1)?;
+    if !(-4..significant as i32).contains(&power) {
+        return Some(if keeps_zeros { digits } else { trimmed(digits) } + &exponent(power));
+    }
+    let places = (significant as i32 - 1 - power) as usize;
+    let digits = format!("{value:.places$}");
+    // DuckDB keeps no zeros at the end of a fraction below one.
+    Some(match keeps_zeros && power >= 0 {
+        true if places == 0 => digits + ".0",
+        true => digits,
+        false => trimmed(digits),
+    })
 }
 
 fn scientific(value: f64, places: usize) -> Option<(String, i32)> {

@@ -134,7 +134,10 @@ fn to_float(value: i256) -> Option<f64> {
 
 /// `(n Σx² − (Σx)²) / divisor`, whose subtraction is exact however close its terms are.
 fn spread(count: i64, sum: &ExactSum, squares: &ExactSum, divisor: f64) -> f64 {
-    let (Ok(sum), Ok(squares)) = (sum.value(), squares.value()) else { return f64::NAN };
+    let (Ok(sum), Ok(squares)) = (sum.value(), squares.value()) else {
+        // One value has no spread, even if it is not finite.
+        return if count == 1 { 0.0 } else { f64::NAN };
+    };
     let mut spread = squares.times(&Dyadic::new(count, 0));
     spread.add(sum.times(&sum).times(&Dyadic::new(-1, 0)));
     spread.over(divisor)
