@@ -71,3 +71,14 @@ def test_a_call_whose_columns_decorrelation_makes_constant_can_be_a_view():
     assert_maintained(
         f"SELECT k, s.x FROM t o, LATERAL (FROM ({inner}) ORDER BY {order} LIMIT 1) s"
     )
+
+
+def test_a_failure_that_the_query_can_drop_is_no_fault_of_the_view():
+    steps = [
+        Write("CREATE TABLE t (x INT)"),
+        Define("v1", "SELECT x FROM t WHERE false"),
+        Define("v2", "SELECT * FROM v1, (SELECT max(3 // x) FROM t)"),
+        Write("INSERT INTO t VALUES (0)"),
+        Check(),
+    ]
+    assert outcomes(Case(steps))[1].reason == "an expression fails that the query can drop"

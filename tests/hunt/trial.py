@@ -237,6 +237,9 @@ class _Trial:
             return self._check_failure(view, error, with_duckdb)
         found = Answer(stored.to_arrow())
         if self.on_error == "quarantine" and (errors := stored.errors()):
+            # In the query its inputs are spelled out, which may show that a failing part is unused.
+            if self._inputs(view.step) and self._fails_on_stored_inputs(view.step):
+                return outcome.reach("skipped", "an expression fails that the query can drop")
             outcome.reach("fault", "only the view fails", str(errors.to_pylist()[0]))
         elif not found.is_identical(expected, view.step.is_ordered):
             detail = _difference("the view", found, "the query", expected)
@@ -245,6 +248,13 @@ class _Trial:
             outcome.reach("fault", "the feed and the view differ")
         elif with_duckdb and outcome.result != "compared":
             self._compare(view, expected)
+
+    def _fails_on_stored_inputs(self, step):
+        try:
+            _frame(self.db, step).to_arrow()
+        except ev.DataError:
+            return True
+        return False
 
     def _check_failure(self, view, error, with_duckdb):
         outcome = view.outcome
