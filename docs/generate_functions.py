@@ -34,6 +34,7 @@ Where everview differs from DuckDB:
   `TIMESTAMP_MS` or `TIMESTAMP_NS`.
 - `HUGEINT` is `DECIMAL(38,0)`, and there is no `UHUGEINT`, `COLLATE` or `GLOB`.
 - Before the year 1, `date_diff` and `time_bucket` can differ by one unit. `era` is not a unit.
+- `format` refuses `{{:.0}}` and `{{:#.0f}}` of a float.
 - Some calls that DuckDB refuses have a result, such as `substring` at a position past 2³².
 """
 

@@ -151,6 +151,12 @@ def test_a_batch_of_large_values_is_refused(db, expression):
         db.sql(f"SELECT {expression} FROM t").rows()
 
 
+@pytest.mark.parametrize("template", ["{:.0}", "{:#.0f}"])
+def test_a_float_with_no_digits_after_its_point_is_refused(db, template):
+    with pytest.raises(ev.DataError, match="does not suit its place"):
+        db.sql(f"SELECT format('{template}', 12.5::DOUBLE)").rows()
+
+
 def test_rows_behind_a_guard_make_nothing(db):
     db.create_table("t", {"n": [1] * 900 + [50_000_000] * 100})
     assert db.sql("SELECT sum(CASE WHEN n < 9 THEN len(range(n)) END) FROM t").rows() == [(900,)]

@@ -1,8 +1,10 @@
 """Faults that the hunt found, each cut down to its cause."""
 
 import pytest
-from hunt.steps import Case, Check, Define, Write
+from hunt.steps import Case, Check, Define, Reopen, Write
 from hunt.trial import outcomes
+
+import everview as ev
 
 TABLE = [
     Write("CREATE TABLE t (k INT, x INT)"),
@@ -82,3 +84,44 @@ def test_a_failure_that_the_query_can_drop_is_no_fault_of_the_view():
         Check(),
     ]
     assert outcomes(Case(steps))[1].reason == "an expression fails that the query can drop"
+
+
+def test_a_row_that_an_input_has_set_aside_is_no_fault_of_the_view():
+    steps = [
+        Write("CREATE TABLE t (x INT)"),
+        Define("v1", "SELECT 3 // x AS y FROM t"),
+        Define("v2", "SELECT max(y) FROM v1"),
+        Write("INSERT INTO t VALUES (0), (1)"),
+        Check(),
+    ]
+    assert outcomes(Case(steps))[1].reason == "a view that it reads has set a row aside"
+
+
+def test_a_series_comes_in_its_own_order():
+    query = "SELECT any_value(p), list(p) FROM generate_series(5, 0, -2) s(p)"
+    assert_right([Define("v", query)])
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_views_that_label_a_shared_recursion_differently_reopen(names):
+    """Messages number computed columns from the start of each view's plan."""
+    shared = """WITH RECURSIVE r(k, n) AS (
+        SELECT k, x % 4 FROM t UNION ALL SELECT k, n - 1 FROM r WHERE n > 0)"""
+    joined = "FROM (SELECT k + 1 AS p, k + 2 AS q FROM t) LEFT JOIN r ON p = k"
+    views = [Define(names[0], f"{shared} {joined}"), Define(names[1], f"{shared} FROM r")]
+    assert_right([*TABLE, *views, Reopen(), *CHANGES], is_durable=True)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "SELECT k // (n - 1), n - 1 FROM r WHERE n > 0",
+        """(WITH RECURSIVE s(p, q) AS (
+            SELECT k // (n - 1), n - 1 FROM r WHERE n > 0
+            UNION SELECT p, q FROM s) FROM s)""",
+    ],
+)
+def test_a_failure_in_a_recursion_names_its_columns(db, step):
+    db.sql("CREATE TABLE t AS SELECT 1 AS k, 3 AS x")
+    with pytest.raises(ev.DataError, match="The row has k = 0, x = 1, round = 2"):
+        db.sql(f"WITH RECURSIVE r(k, n) AS (FROM t UNION ALL {step}) FROM r").rows()

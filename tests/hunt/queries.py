@@ -9,7 +9,7 @@ from .scope import Column, Relation, Scope
 from .sources import Sources
 
 ORDERED = "⟦query:ORDER BY⁞"
-_ORDER_OR_NAMED_QUERY = re.compile(r"ORDER BY|\b[vw]\d")
+_MAY_BE_ORDERED = re.compile(r"ORDER BY|generate_series|\brange\b|\b[vw]\d")
 _SPELLING = re.compile(r"(TRY_)?CAST\(| AS \w+(\([\d,]+\))?|\btry\(|[()]|\bt\d+\.")
 
 
@@ -244,7 +244,7 @@ class Queries:
     def _rows(self, depth, outer, filtering):
         """FROM and WHERE, and the scope of the clauses after them."""
         dice, source = self.dice, self.sources.clause(depth, outer)
-        may_be_ordered = bool(_ORDER_OR_NAMED_QUERY.search(source.text))
+        may_be_ordered = bool(_MAY_BE_ORDERED.search(source.text))
         scope, conditions = Scope(source.columns, outer, depth, may_be_ordered), []
         if outer and dice.chance(0.75):
             conditions.append(self.expressions.link(scope._replace(depth=0), Scope(outer)))

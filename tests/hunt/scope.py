@@ -31,7 +31,7 @@ class Scope(NamedTuple):
     depth: int = 0
     """How deep subqueries may still nest."""
     may_be_ordered: bool = False
-    """Whether the rows may come in the order of a subquery, common table or view."""
+    """Whether the rows may come in the order of a series, subquery, common table or view."""
 
     def inside(self):
         """What a subquery can read."""

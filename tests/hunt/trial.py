@@ -258,7 +258,9 @@ class _Trial:
 
     def _check_failure(self, view, error, with_duckdb):
         outcome = view.outcome
-        if not self.db[view.step.name].errors():
+        if any(self.db[name].errors() for name in self._inputs(view.step)):
+            outcome.reach("skipped", "a view that it reads has set a row aside", str(error))
+        elif not self.db[view.step.name].errors():
             outcome.reach("fault", "only the query fails", str(error))
         elif MAY_FAIL in outcome.constructs:
             outcome.reach("skipped", "an expression fails", str(error))

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use everview_expr::{Digest, DigestWriter, Error, Field, Result};
-use everview_plan::{Node, Plan, Route};
-use foldhash::HashMap;
+use everview_plan::{ColumnNames, Node, Plan, Route};
 use recursive::recursive;
 
 use crate::graph::{Graph, Identity, NodeId};
-use crate::lower::CallSite;
+use crate::lower::{CallSite, recursion_body};
 use crate::operator::Operator;
 use crate::operators::{
     Aggregate, Call, Exchange, FirstWorker, Fixpoint, Join, Map, OuterJoin, PointRead, Repeat,
@@ -24,9 +23,20 @@ pub(crate) fn instantiate(
     plan: &Plan,
     sharding: Option<Sharding>,
 ) -> Result<(NodeId, Vec<NodeId>)> {
+    instantiate_within(&ColumnNames::default(), graph, plan, sharding)
+}
+
+/// The same within recursions, given what messages call the columns of their `rounds`.
+pub(crate) fn instantiate_within(
+    rounds: &ColumnNames,
+    graph: &mut Graph,
+    plan: &Plan,
+    sharding: Option<Sharding>,
+) -> Result<(NodeId, Vec<NodeId>)> {
     let physical = &Physical::new(plan, sharding);
     let is_first_worker = sharding.is_none_or(|sharding| sharding.survey.rank == 0);
-    let mut builder = Builder { graph, added: Vec::new(), physical, is_first_worker, names: None };
+    let mut builder =
+        Builder { graph, added: Vec::new(), physical, is_first_worker, rounds, names: None };
     let root = builder.node(&physical.isolated.root)?;
     Ok((root, builder.added))
 }
@@ -75,8 +85,9 @@ struct Builder<'a> {
     physical: &'a Physical,
     /// False only on the other workers of a cluster.
     is_first_worker: bool,
+    rounds: &'a ColumnNames,
     /// The column names of every subplan, worked out when first needed.
-    names: Option<HashMap<Digest, Vec<String>>>,
+    names: Option<ColumnNames>,
 }
 
 impl Builder<'_> {
@@ -91,15 +102,18 @@ impl Builder<'_> {
             let sources = self.sources(recursion, recursion.digest() != plan.digest())?;
             let inputs = sources.iter().map(|&(_, id)| id).collect();
             let types = || plan.types().to_vec();
-            let body = match self.is_first_worker {
+            let [seed, step] = match self.is_first_worker {
                 true => [seed.clone(), step.clone()],
                 false => [
                     Plan::new(Node::Values { types: types(), rows: Vec::new() }),
                     Plan::new(Node::Previous { id: *id, types: types() }),
                 ],
             };
-            let (body, fields) = ((&body[0], &body[1]), self.fields_of(plan));
-            let fixpoint = Fixpoint::new(*id, body, *distinct, fields, sources, self.graph)?;
+            let body = recursion_body(*id, &seed, &step, *distinct)?;
+            let mut rounds = self.rounds.clone();
+            let names = self.fields_of(plan).into_iter().map(|field| field.name);
+            rounds.insert(body.previous.digest(), names.chain(["round".into()]).collect());
+            let fixpoint = Fixpoint::new(body, &rounds, sources, self.graph)?;
             return Ok(self.add(plan.digest(), Arc::new(fixpoint), inputs));
         }
         if let (Node::Map { input, .. }, Some(site)) = (plan.node(), CallSite::of(plan.node())) {
@@ -223,9 +237,10 @@ impl Builder<'_> {
         id
     }
 
-    /// The columns of `plan`, under the names that messages give them.
+    /// The columns of `plan`, under the names that messages give them. No state may have these
+    /// names, since they depend on which view needed the operator first.
     fn fields_of(&mut self, plan: &Plan) -> Vec<Field> {
-        let names = self.names.get_or_insert_with(|| self.physical.column_names());
+        let names = self.names.get_or_insert_with(|| self.physical.column_names(self.rounds));
         let names = &names[&self.physical.isolated.origin(plan)];
         names.iter().zip(plan.types()).map(|(name, ty)| Field::new(name, ty.clone())).collect()
     }

@@ -1,7 +1,7 @@
 //! Takes a canonical plan to the one whose nodes get operators.
 
 use everview_expr::Digest;
-use everview_plan::{Plan, column_names};
+use everview_plan::{ColumnNames, Plan, column_names};
 use foldhash::HashMap;
 
 use crate::lower::{Isolated, lower};
@@ -45,10 +45,10 @@ impl Physical {
     }
 
     /// The names that messages give the columns of each subplan. Sharding does not change them.
-    pub fn column_names(&self) -> HashMap<Digest, Vec<String>> {
-        let mut names = column_names(&self.plan);
+    pub fn column_names(&self, given: &ColumnNames) -> ColumnNames {
+        let mut names = column_names(&self.plan, given.clone());
         if let Some((lowered, origins)) = &self.unsharded {
-            let original = column_names(lowered);
+            let original = column_names(lowered, given.clone());
             names.extend(origins.iter().map(|(plan, origin)| (*plan, original[origin].clone())));
         }
         names

@@ -27,7 +27,7 @@ use crate::shard::Survey;
 use crate::shard::post::cluster;
 
 /// Raise it whenever some operator's state, or the rows that some plan gives, mean something else.
-const ENCODING: u32 = 4;
+const ENCODING: u32 = 5;
 
 /// Saved operators are of use only to an engine that gives the same text.
 pub fn state_version() -> String {

@@ -28,7 +28,7 @@ pub use canonical::canonicalize;
 pub use clock::{CLOCK, clock_field};
 pub use difference::difference;
 pub use node::{JoinKind, Node, Plan, SortKey};
-pub use print::{column_names, lines, print};
+pub use print::{ColumnNames, column_names, lines, print};
 pub use query::{Catalog, ColumnDefinition, FILES, Query, Retention, Source, TableDefinition};
 pub use route::Route;
 pub use window::{Amount, Edge, Exclude, WindowCall, WindowFrame, WindowFunction};

@@ -14,7 +14,7 @@ const DEEPEST_INDENT: usize = 60;
 
 /// Shows a query, with `annotate`'s text for each node at the end of its line.
 pub fn print(query: &Query, annotate: &dyn Fn(&Plan) -> String) -> String {
-    let printer = described(&query.plan);
+    let printer = described(&query.plan, ColumnNames::new());
     let mut uses: HashMap<Digest, usize> = HashMap::new();
     for plan in query.plan.subplans() {
         plan.node().inputs().iter().for_each(|input| *uses.entry(input.digest()).or_default() += 1);
@@ -47,24 +47,28 @@ pub fn print(query: &Query, annotate: &dyn Fn(&Plan) -> String) -> String {
     text
 }
 
-/// The names that [`print`] gives the columns of `plan` and of each subplan, by digest.
-pub fn column_names(plan: &Plan) -> HashMap<Digest, Vec<String>> {
-    described(plan).names
+/// The names of the columns of some plans, by digest.
+pub type ColumnNames = HashMap<Digest, Vec<String>>;
+
+/// The names that [`print`] gives the columns of `plan` and of each subplan, but for those that
+/// are `given`. They are only for showing: a subplan may have others within another plan.
+pub fn column_names(plan: &Plan, given: ColumnNames) -> ColumnNames {
+    described(plan, given).names
 }
 
 /// The line that [`print`] gives `plan` and each subplan, by digest.
 pub fn lines(plan: &Plan) -> HashMap<Digest, String> {
-    described(plan).lines
+    described(plan, ColumnNames::new()).lines
 }
 
-fn described(plan: &Plan) -> Printer {
-    let mut printer = Printer { names: HashMap::new(), lines: HashMap::new(), labels: 0 };
+fn described(plan: &Plan, given: ColumnNames) -> Printer {
+    let mut printer = Printer { names: given, lines: HashMap::new(), labels: 0 };
     plan.subplans().into_iter().for_each(|plan| printer.describe(plan));
     printer
 }
 
 struct Printer {
-    names: HashMap<Digest, Vec<String>>,
+    names: ColumnNames,
     lines: HashMap<Digest, String>,
     labels: usize,
 }
@@ -166,7 +170,7 @@ impl Printer {
             }
         };
         names.truncate(plan.width());
-        self.names.insert(plan.digest(), names);
+        self.names.entry(plan.digest()).or_insert(names);
         self.lines.insert(plan.digest(), line);
     }
 

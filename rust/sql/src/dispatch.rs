@@ -108,7 +108,8 @@ impl Binder<'_> {
                 let query = match self.statement(statement)? {
                     Statement::Query(query) => query,
                     Statement::Update { rows, .. } | Statement::Delete { rows, .. } if !analyze => {
-                        let names = everview_plan::column_names(&rows).remove(&rows.digest());
+                        let names = everview_plan::column_names(&rows, Default::default())
+                            .remove(&rows.digest());
                         Query::new(rows, names.unwrap_or_default(), Vec::new())
                     }
                     Statement::Update { .. } | Statement::Delete { .. } => {

@@ -16,7 +16,7 @@ use everview_plan::{Node, Plan};
 use foldhash::HashMap;
 
 pub(crate) use self::calls::{CallSite, Isolated};
-pub(crate) use self::recursion::{Body, body};
+pub(crate) use self::recursion::{Body, recursion_body};
 use crate::operators::Inequality;
 
 pub(crate) fn lower(plan: &Plan) -> Plan {

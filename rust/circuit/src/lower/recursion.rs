@@ -5,12 +5,13 @@
 //! equate the round, and groups and partitions gain it as a key. Parts that do not read the
 //! previous round stay as they are. Under `UNION`, a row stays only in its first round.
 
-use everview_expr::{Comparison, Digest, Error, Expr, Field, Op, Result, Type, Value, build};
+use everview_expr::{Comparison, Digest, Error, Expr, Op, Result, Type, Value, build};
 use everview_plan::{AggregateCall, JoinKind, Node, Plan, SortKey};
 use foldhash::HashMap;
 use recursive::recursive;
 
 use super::{compare, identical, map, pick};
+use crate::operators::numbered_fields;
 
 /// What a recursion computes, over and over, until it gives the rows that it reads.
 pub(crate) struct Body {
@@ -18,20 +19,17 @@ pub(crate) struct Body {
     pub plan: Plan,
     /// The table that it reads its own rows from. No user's table has a capital in its name.
     pub table: String,
+    /// The scan of that table, whose columns are named by their positions.
+    pub previous: Plan,
     /// Whether rows that do not depend on the previous round are copied for every round.
     pub copies_rows: bool,
 }
 
-/// The body of the recursion `id`. `fields` are those of its table.
-pub(crate) fn body(
-    id: usize,
-    seed: &Plan,
-    step: &Plan,
-    distinct: bool,
-    fields: Vec<Field>,
-) -> Result<Body> {
+/// The body of the recursion `id`.
+pub(crate) fn recursion_body(id: usize, seed: &Plan, step: &Plan, distinct: bool) -> Result<Body> {
     let table = format!("Recursion {id}");
-    let previous = Plan::new(Node::Scan { name: table.clone(), columns: fields });
+    let columns = numbered_fields(&[seed.types(), &[Type::Int64]].concat());
+    let previous = Plan::new(Node::Scan { name: table.clone(), columns });
     let mut threader = Threader {
         previous: HashMap::from_iter([(id, previous.clone())]),
         rounds: rounds(&previous, seed),
@@ -45,7 +43,7 @@ pub(crate) fn body(
     let inputs = vec![map(seed.clone(), Vec::new(), first), map(step, Vec::new(), next)];
     let rows = Plan::new(Node::Union { inputs });
     let plan = if distinct { in_first_round(rows) } else { rows };
-    Ok(Body { plan, table, copies_rows: threader.copies_rows })
+    Ok(Body { plan, table, previous, copies_rows: threader.copies_rows })
 }
 
 /// The rounds that the step is run on: those that have rows, and the first even if it has none.

@@ -124,11 +124,10 @@ impl Aggregate {
         if !self.ordered.is_empty() {
             let keys = self.key_codec.encode(&columns, groups.len())?;
             // In order of key, a group may begin where the last one ended, which saves a search.
-            let mut rows = Vec::from_iter(0..keys.len());
-            rows.sort_unstable_by_key(|&row| keys.get(row));
+            let rows = keys.sorted_positions(Workers::ONE)?;
             for (trace, current) in readers[0].iter().enumerate() {
                 let mut found = vec![(current.nothing(), 0); rows.len()];
-                for &row in &rows {
+                for row in rows.iter().map(|&row| row as usize) {
                     let reader = if weights[row] < 0 { &readers[1][trace] } else { current };
                     found[row] = (reader.with_prefix(keys.get(row))?, keys.get(row).len());
                 }

@@ -19,19 +19,18 @@ use std::sync::atomic::Ordering;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use everview_expr::{Digest, Error, ErrorKind, Field, Result, Type, cancel};
-use everview_plan::Plan;
+use everview_expr::{Digest, Error, ErrorKind, Field, Result, cancel};
+use everview_plan::ColumnNames;
 use everview_store::{Batch, Relation, Workers};
-use foldhash::HashSet;
 
 use self::limits::Limits;
 pub(crate) use self::limits::exceeded;
-use super::Union;
+use super::{Union, numbered_fields};
 use crate::backfill::Backfill;
 use crate::failures::{FailureLog, Failures, OnFailure, Reporter};
 use crate::graph::{Graph, Identity, NodeId};
-use crate::instantiate::instantiate;
-use crate::lower::{Body, body};
+use crate::instantiate::instantiate_within;
+use crate::lower::Body;
 use crate::operator::{Fill, Operator, State, Step, no_rows};
 use crate::saved::{Loading, SavedError, SavedOperators, SavedState, Saving, not_saved};
 use crate::stream::Stream;
@@ -135,26 +134,16 @@ impl Queue {
 }
 
 impl Fixpoint {
-    /// `columns` names the output, and `sources` are the tables and views that it reads.
+    /// `rounds` has the names that messages give the columns of this recursion and of those around
+    /// it. `sources` are the tables and views that it reads.
     pub fn new(
-        id: usize,
-        (seed, step): (&Plan, &Plan),
-        distinct: bool,
-        columns: Vec<Field>,
+        body: Body,
+        rounds: &ColumnNames,
         sources: Vec<(String, NodeId)>,
         outer: &Graph,
     ) -> Result<Self> {
-        let mut names = HashSet::default();
-        let named_apart = |mut field: Field| {
-            while !names.insert(field.name.clone()) {
-                field.name.push('\'');
-            }
-            field
-        };
-        let round = Field::new("round", Type::Int64);
-        let fields: Vec<Field> = columns.into_iter().chain([round]).map(named_apart).collect();
-        let Body { plan, table, copies_rows } = body(id, seed, step, distinct, fields.clone())?;
-
+        let Body { plan, table, previous, copies_rows } = body;
+        let fields = numbered_fields(previous.types());
         let mut graph = outer.sibling();
         let named = |graph: &mut Graph, name: &str, inputs: Vec<NodeId>| {
             graph.add(Identity::Named(name.into()), Arc::new(Union::new(inputs.len())), inputs)
@@ -166,7 +155,7 @@ impl Fixpoint {
             outer,
         };
         let sources = sources.into_iter().map(source).collect();
-        let (root, nodes) = instantiate(&mut graph, &plan, None)?;
+        let (root, nodes) = instantiate_within(rounds, &mut graph, &plan, None)?;
         // A step gives the changes of named nodes.
         named(&mut graph, "Output", vec![root]);
         let graph = Arc::new(graph);
