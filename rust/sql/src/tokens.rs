@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use everview_expr::{Error, ErrorKind, Position, Result};
 use sqlparser::keywords::Keyword;
@@ -32,16 +33,36 @@ pub(crate) fn significant(text: &str) -> Result<Vec<TokenWithSpan>> {
     if text.len() > MAX_BYTES {
         return Err(too_long(format!("{} MiB", MAX_BYTES >> 20)));
     }
-    let text = &*with_comments_ended(text);
-    let mut tokens =
-        Tokenizer::new(&Syntax::default(), text).tokenize_with_location().map_err(|error| {
-            Error::new(ErrorKind::Parse, error.message.to_lowercase()).at(position(error.location))
-        })?;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    if tokens.len() > MAX_TOKENS {
+    let mut tokens = Vec::new();
+    tokenize(&with_comments_ended(text), &mut tokens)?;
+    tokens.retain(is_significant);
+    Ok(tokens)
+}
+
+fn is_significant(token: &TokenWithSpan) -> bool {
+    !matches!(token.token, Token::Whitespace(_))
+}
+
+/// Adds to `tokens` those of `text`, up to any error.
+fn tokenize(text: &str, tokens: &mut Vec<TokenWithSpan>) -> Result<()> {
+    let (syntax, mut count) = (Syntax::default(), 0);
+    let counted = |token: TokenWithSpan| {
+        count += usize::from(is_significant(&token));
+        // Nothing else stops the tokenizer, which could go on to fill more than a gigabyte.
+        if count > MAX_TOKENS && cfg!(panic = "unwind") {
+            resume_unwind(Box::new(()));
+        }
+        token
+    };
+    let mut tokenizer = Tokenizer::new(&syntax, text);
+    let run = || tokenizer.tokenize_with_location_into_buf_with_mapper(tokens, counted);
+    let outcome = catch_unwind(AssertUnwindSafe(run));
+    if count > MAX_TOKENS {
         return Err(too_long(format!("{MAX_TOKENS} tokens")));
     }
-    Ok(tokens)
+    outcome.unwrap_or_else(|panic| resume_unwind(panic)).map_err(|error| {
+        Error::new(ErrorKind::Parse, error.message.to_lowercase()).at(position(error.location))
+    })
 }
 
 /// DuckDB also ends a `--` comment at a lone carriage return, and sqlparser does not. So where
@@ -52,8 +73,7 @@ fn with_comments_ended(text: &str) -> Cow<'_, str> {
     }
     let mut tokens = Vec::new();
     // An error comes again, at its true position.
-    _ = Tokenizer::new(&Syntax::default(), &text.replace('\r', "\n"))
-        .tokenize_with_location_into_buf(&mut tokens);
+    _ = tokenize(&text.replace('\r', "\n"), &mut tokens);
     tokens.retain(|it| matches!(it.token, Token::Whitespace(Whitespace::SingleLineComment { .. })));
     let starts =
         BTreeMap::from_iter(tokens.iter().map(|it| (it.span.start.line, it.span.start.column)));
