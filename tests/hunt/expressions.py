@@ -4,7 +4,7 @@ import functools
 import re
 
 from .functions import ANY_KIND, BY_KIND, FOR_INTERVALS, WORDS
-from .marks import MAY_FAIL, note, optional, part
+from .marks import MAY_FAIL, dialects, note, optional, part
 from .values import KINDS, MOMENTS, NESTED, NUMBERS, OF_KIND, comparable_with
 
 _HOLE = re.compile(r"<(\w+)>")
@@ -16,6 +16,12 @@ _FAMILIES = {
 }
 # DuckDB's `try` takes none of these.
 _BEYOND_TRY = re.compile("⟦query|:(aggregate|window) ")
+_ROUNDING = re.compile(r"!(round|floor|ceil)\(<decimal>")
+
+
+def rescaling(kind):
+    """Gives decimals one scale. In a tuple, or against a subquery, DuckDB may round 0.5 to 1."""
+    return dialects("", " + CAST(0 AS DECIMAL(38,10))") if kind == "decimal" else ""
 
 
 @functools.cache
@@ -150,6 +156,8 @@ class Expressions:
         def fill(hole):
             if hole[1] in WORDS:
                 return self.dice.choice(WORDS[hole[1]])
+            if hole[1] == "member":
+                return self.of(bound["U"], scope, size) + rescaling(bound["U"])
             if hole[1] == "simple":
                 names = [column for column in scope.columns if not column.is_computed]
                 return self._leaf("int", scope._replace(columns=names, outer=[]))
@@ -160,6 +168,9 @@ class Expressions:
         if form[0] == "!":
             can_guard = not _BEYOND_TRY.search(text) and self.dice.chance(0.9)
             text = f"try({text})" if can_guard else note(MAY_FAIL) + text
+        if _ROUNDING.match(form) and self.schema.has_widest_decimal():
+            # It can gain a digit, and then overflow where it is compared with an unrounded one.
+            text = note(MAY_FAIL) + text
         return part(kind, f"scalar {form.removeprefix('!')}", f"({text})")
 
     def _leaf(self, kind, scope):

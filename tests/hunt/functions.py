@@ -1,7 +1,8 @@
 """The forms of scalar expressions, by the kind of their result.
 
 `<kind>` stands for an expression, `<T>` for one of the result's kind, `<U>` for one of any kind but
-the same throughout, and `<word>` for one of `WORDS`. A form that begins with `!` can fail.
+the same throughout, and `<word>` for one of `WORDS`. A tuple's `<member>` is a `<U>`. A form that
+begins with `!` can fail.
 
 Equal values can differ, as `-0.0` and `0.0` or a month and 30 days do, and DuckDB may keep either
 for a group. So a form that tells them apart takes `<span>`, a new interval, or adds 0 to its float.
@@ -112,7 +113,8 @@ _BY_KIND = {
         <U> IS <not> NULL; <U> <not> BETWEEN <U> AND <U>; <U> <not> IN (<U>, <U>)
         <U> <not> IN (<U>, <U>, <U>, <U>, <U>, <U>); <int> <not> IN (<n>, 0, NULL)
         <number> <not> IN (<number>, <number>); <number> BETWEEN <number> AND <number>
-        (<int>, <U>) <compare> (<int>, <U>); <text> <not> LIKE <like>; <text> <not> ILIKE <like>
+        (<int>, <member>) <compare> (<int>, <member>)
+        <text> <not> LIKE <like>; <text> <not> ILIKE <like>
         left(<text>, 9) LIKE left(<text>, 9); regexp_matches(<text>, <regex>)
         <text> SIMILAR TO <regex>; starts_with(<text>, <text>); ends_with(<text>, <text>)
         contains(<text>, <text>); isnan(<float>); isfinite(<float>); CAST(<number> AS BOOLEAN)

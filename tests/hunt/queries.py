@@ -3,7 +3,7 @@
 import re
 
 from .aggregates import Aggregates
-from .expressions import Expressions
+from .expressions import Expressions, rescaling
 from .marks import dialects, note, optional, part, plain
 from .scope import Column, Relation, Scope
 from .sources import Sources
@@ -230,14 +230,14 @@ class Queries:
         # DuckDB cannot compare several columns with a correlated subquery.
         width = 1 if inner.inside() else dice.pick(1, 1, 2)
         kinds = [self.expressions.any_kind(scope) for _ in range(width)]
-        values = ", ".join(self.expressions.of(it, scope, 0) + _rescaling(it) for it in kinds)
+        values = ", ".join(self.expressions.of(it, scope, 0) + rescaling(it) for it in kinds)
         test = name = f"{negated}IN"
         if len(kinds) == 1 and dice.chance(0.4):
             name = dice.pick("ANY", "ALL")
             test = f"{dice.pick('=', '<>', '<', '<=', '>', '>=')} {name}"
         rows = self.correlated(inner, kinds).text
         if "decimal" in kinds:
-            items = ", ".join(f"#{n}{_rescaling(it)}" for n, it in enumerate(kinds, 1))
+            items = ", ".join(f"#{n}{rescaling(it)}" for n, it in enumerate(kinds, 1))
             rows = dialects("", f"SELECT {items} FROM (") + rows + dialects("", ")")
         return part(kind, prefix + name, f"(({values}) {test} ({rows}))")
 
@@ -268,8 +268,3 @@ class Queries:
         listed = first + "".join(optional(f", {item}", label=to.name) for item, to in pairs)
         text = part("query", "SELECT", f"SELECT {modifier}{listed} FROM {source.text}")
         return Relation(text, columns, source.degree)
-
-
-def _rescaling(kind):
-    """Gives decimals one scale. Against a subquery of another, DuckDB may round 0.5 to equal 1."""
-    return dialects("", " + CAST(0 AS DECIMAL(38,10))") if kind == "decimal" else ""

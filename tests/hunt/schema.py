@@ -56,6 +56,9 @@ class Schema:
         kinds = dice.sample(KINDS, 3) + dice.sample(["text", "whole", "float", "decimal"], 2)
         self.tables = [self._table(name, kinds) for name in "abc"]
 
+    def has_widest_decimal(self):
+        return any("9" * 28 in value for value in self.values["DECIMAL(38,10)", "decimal"])
+
     def _table(self, name, kinds):
         dice = self.dice
         kinds = ["int", "int", *dice.some(kinds, 1, 4)]

@@ -1,8 +1,8 @@
 //! The constructors of expressions that both front ends call. They check types and add the casts
 //! that DuckDB would, so SQL and dataframes agree on results and on errors.
 
-pub use crate::coerce::{common_type, comparison_type};
-use crate::coerce::{incomparable, pair_type};
+pub use crate::coerce::{column_type, common_type, comparison_type};
+use crate::coerce::{folded_type, incomparable, pair_type};
 pub use crate::functions::structs::{field, struct_pack};
 use crate::functions::{self, general};
 use crate::simplify::folded;
@@ -74,17 +74,11 @@ pub fn is_null(operand: Operand) -> Result<Expr> {
 
 /// `operand IN (list)`. Members that are not constants become comparisons.
 pub fn in_list(operand: Operand, list: Vec<Operand>) -> Result<Expr> {
-    let mut common = operand.clone();
-    for member in &list {
-        let ty = comparison_type(&common, member)?;
-        if ty != *common.ty() || (common.literal && !member.literal && *member.ty() != Type::Null) {
-            common = Expr::null(ty).into();
-        }
-    }
-    let needle = cast(operand.expr, common.ty())?;
+    let ty = folded_type(std::iter::once(&operand).chain(&list), comparison_type)?;
+    let needle = cast(operand.expr, &ty)?;
     let (mut args, mut tests) = (vec![needle.clone()], Vec::new());
     for member in list {
-        let member = cast(member.expr, common.ty())?;
+        let member = cast(member.expr, &ty)?;
         if member.as_literal().is_some() {
             args.push(member);
         } else {

@@ -133,20 +133,42 @@ pub(crate) fn pair_type(a: &Operand, b: &Operand) -> Option<Type> {
     }
 }
 
-/// The type of a result that may be any of `operands`, as in `CASE`, `UNION` and `VALUES`.
+/// The type of a column of `VALUES`, whose first cell does not adapt to the next.
+pub fn column_type(cells: impl Iterator<Item = Operand>) -> Result<Type> {
+    common_type(&Vec::from_iter(std::iter::once(Expr::null(Type::Null).into()).chain(cells)))
+}
+
+/// The type of a result that may be any of `operands`, as in `CASE` and `UNION`.
 pub fn common_type(operands: &[Operand]) -> Result<Type> {
-    let mut typed = operands.iter().filter(|operand| *operand.ty() != Type::Null);
-    let Some(mut common) = typed.next().cloned() else { return Ok(Type::Null) };
-    for operand in typed {
-        let ty = pair_type(&common, operand).ok_or_else(|| {
-            Error::plan(format!("cannot mix values of types {} and {}", common.ty(), operand.ty()))
+    folded_type(operands, |a, b| {
+        pair_type(a, b).ok_or_else(|| {
+            Error::plan(format!("cannot mix values of types {} and {}", a.ty(), b.ty()))
                 .with_hint("Add an explicit cast.")
-        })?;
-        if common.is_untyped() {
-            common = operand.clone();
-        } else if ty != *common.ty() || (common.literal && !operand.is_untyped()) {
-            common = Expr::null(ty).into();
+        })
+    })
+}
+
+/// The type that `pair` gives `operands`, taken from left to right. An integer literal can adapt
+/// only to the first thing that it is paired with, even if that is NULL.
+pub(crate) fn folded_type<'a>(
+    operands: impl IntoIterator<Item = &'a Operand>,
+    pair: impl Fn(&Operand, &Operand) -> Result<Type>,
+) -> Result<Type> {
+    let mut operands = operands.into_iter();
+    let Some(mut common) = operands.next().cloned() else { return Ok(Type::Null) };
+    let mut are_integers = common.is_untyped() || common.ty().is_integer();
+    for operand in operands {
+        if common.is_untyped() && operand.is_untyped() {
+            common = if *common.ty() == Type::Null { operand.clone() } else { common };
+            continue;
         }
+        let ty = match pair(&common, operand)? {
+            // A `HUGEINT` that only joins signed and unsigned integers has room for a fraction.
+            Type::HUGEINT if are_integers => Type::Decimal(MAX_PRECISION, operand.ty().scale()),
+            ty => ty,
+        };
+        are_integers &= operand.is_untyped() || operand.ty().is_integer();
+        common = Expr::null(ty).into();
     }
     Ok(common.ty().clone())
 }

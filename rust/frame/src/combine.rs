@@ -81,7 +81,7 @@ impl Frame {
     fn set_operation(&self, operation: SetOperation, all: bool, other: &Self) -> Result<Self> {
         self.aligned(&other.0.names, false)?;
         let right = other.aligned(&self.0.names, false)?;
-        let plan = builder::set_operation(operation, all, self.visible()?, right)?;
+        let plan = builder::set_operation(operation, all, &[self.visible()?, right])?;
         Ok(Self(Query::new(plan, self.0.names.clone(), Vec::new())))
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use everview_expr::{Comparison, Error, Expr, Operand, Result, build};
 use everview_plan::Plan;
-use everview_plan::builder::{self, How, SetOperation, Subquery};
+use everview_plan::builder::{self, How, Subquery};
 use sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator};
 
 use crate::binder::{Binder, Frame};
@@ -181,7 +181,7 @@ impl Binder<'_> {
                 let unmatched =
                     builder::project(unmatched, nulls.chain(right.plan.columns()).collect())?;
                 let others = padded(left, self.matches(left, right, condition)?)?;
-                builder::set_operation(SetOperation::Union, true, others, unmatched)
+                builder::union_all(&[others, unmatched])
             }
             _ => padded(left, self.matches(left, right, condition)?),
         }

@@ -189,9 +189,8 @@ impl Binder<'_> {
             return Ok(Selection::new(builder::values(rows).at(values)?, names));
         }
         // Subqueries need a row to be joined to, so each row becomes a query of its own.
-        let column = |index: usize| Vec::from_iter(rows.iter().map(|row| row[index].clone()));
         let types = (0..width)
-            .map(|index| build::common_type(&column(index)))
+            .map(|at| build::column_type(rows.iter().map(|row| row[at].clone())))
             .collect::<Result<Vec<_>>>()?;
         let plan_row = |(row, number): (&Vec<Operand>, i128)| {
             let mut stage = Stage::input(builder::unit()?, &frame, self.level() + 1);
@@ -273,10 +272,7 @@ fn combine(link: Link, operands: Vec<Selection>) -> Result<Selection> {
             operands.into_iter().map(Selection::unordered).collect::<Result<_>>()?,
         )
     };
-    // Only a union has more than two operands.
-    let (left, right) = plans.split_at(plans.len().div_ceil(2));
-    let (left, right) = (builder::union_all(left)?, builder::union_all(right)?);
-    Ok(Selection::new(builder::set_operation(operation, link.all, left, right)?, names))
+    Ok(Selection::new(builder::set_operation(operation, link.all, &plans)?, names))
 }
 
 /// Gives every operand the columns of all, in order of first appearance, with NULL for those it lacks.

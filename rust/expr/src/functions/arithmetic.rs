@@ -89,10 +89,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 const BY_ZERO: &str = "division by zero";
 
+fn is_text(arg: &Operand) -> bool {
+    *arg.ty() == Type::Text
+}
+
 /// The type in which numbers are combined, before the rules for decimals' digits.
 fn number_type(args: &[Operand]) -> Option<Type> {
-    let text = |arg: &Operand| *arg.ty() == Type::Text;
-    if !args.iter().all(|arg| arg.ty().is_numeric() || arg.is_untyped()) || args.iter().all(text) {
+    if !args.iter().all(|arg| arg.ty().is_numeric() || arg.is_untyped()) {
         return None;
     }
     let ty = match args {
@@ -103,8 +106,8 @@ fn number_type(args: &[Operand]) -> Option<Type> {
     Some(match ty {
         Type::Null => Type::Int64,
         Type::Float32 | Type::Float64 => ty,
-        Type::Decimal(..) if args.iter().any(text) => Type::Float64,
-        _ if args.iter().any(text) => return None,
+        Type::Decimal(..) if args.iter().any(is_text) => Type::Float64,
+        Type::Text => return None,
         // Signed with unsigned, where neither holds the other.
         Type::Int16 | Type::Int32 if args.iter().all(|arg| *arg.ty() != ty) => Type::Int64,
         _ => ty,
@@ -121,6 +124,11 @@ fn uniform(function: &'static Function, args: &[Operand], ty: Type) -> Result<Op
 }
 
 fn bind_sum(function: &'static Function, args: &[Operand]) -> Result<Option<Expr>> {
+    let has_date = args.iter().any(|arg| *arg.ty() == Type::Date);
+    if function.name() == "+" && has_date && args.iter().any(is_text) {
+        // `'5'` could be days, or an interval of seconds.
+        return Err(function.mismatch(args));
+    }
     let Some(ty) = number_type(args) else { return Ok(None) };
     match (args, &ty) {
         ([only], _) if function.name() == "+" => build::cast(only.expr.clone(), &ty).map(Some),
@@ -135,6 +143,10 @@ fn bind_sum(function: &'static Function, args: &[Operand]) -> Result<Option<Expr
 
 fn bind_product(function: &'static Function, args: &[Operand]) -> Result<Option<Expr>> {
     const DIGITS_OF_I64: u8 = 18;
+    if args.iter().all(is_text) {
+        // Either could be the interval.
+        return Err(function.mismatch(args));
+    }
     let Some(ty) = number_type(args).filter(|_| args.len() == 2) else { return Ok(None) };
     if !matches!(ty, Type::Decimal(..)) || args.iter().all(|arg| arg.ty().is_integer()) {
         return uniform(function, args, ty);
@@ -159,7 +171,7 @@ fn is_whole(ty: &Type) -> bool {
 
 fn bind_quotient(function: &'static Function, args: &[Operand]) -> Result<Option<Expr>> {
     let Some(ty) = number_type(args).filter(|_| args.len() == 2) else { return Ok(None) };
-    let keeps_type = ty.is_float() || args.iter().all(|arg| is_whole(arg.ty()));
+    let keeps_type = ty.is_float() || operand_types(args, &ty).into_iter().all(is_whole);
     uniform(function, args, if keeps_type { ty } else { Type::Float64 })
 }
 

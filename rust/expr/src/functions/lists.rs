@@ -7,7 +7,7 @@ use arrow_select::take::take;
 
 use super::text::{between, length};
 use super::{Function, delegate, partial, shorthand, total};
-use crate::build::{call as call_of, common_type};
+use crate::build::{call as call_of, column_type, common_type};
 use crate::kernel::{Call, IN_RANGE, Outcome};
 use crate::nested::range;
 use crate::simplify::folded;
@@ -17,7 +17,7 @@ use crate::{Error, Expr, Operand, Result, Type, Value, list_array};
 pub(super) const FUNCTIONS: &[Function] = &[
     total("list_value list_pack", "any, ... -> list", "A list of the arguments. It is also written `[a, b]`.",
         "[1, NULL, 2.5]", pack).seeing_nulls().bound_by(|function, args| {
-            let element = common_type(args)?;
+            let element = element_type(args)?;
             let ty = Type::list(element.clone());
             Ok(Some(match args {
                 [] => Expr::literal(Value::List([].into()), ty),
@@ -173,10 +173,20 @@ fn with_positions(name: &str, args: &[Operand], positions: &[i128]) -> Result<Op
     delegate(name, &std::iter::once(list.clone()).chain(positions).collect::<Vec<_>>())
 }
 
-/// A list of just `element`, which adapts to the elements of `list` if it is a literal.
+/// In a list, unlike elsewhere, a first literal can still adapt after NULLs and copies of itself.
+fn element_type(elements: &[Operand]) -> Result<Type> {
+    let [first, rest @ ..] = elements else { return Ok(Type::Null) };
+    let adds_nothing =
+        |it: &&Operand| *it.ty() == Type::Null || (it.literal && it.expr == first.expr);
+    common_type(&Vec::from_iter(
+        [first].into_iter().chain(rest.iter().skip_while(adds_nothing)).cloned(),
+    ))
+}
+
+/// A list of just `element`, which adapts to the elements of `list` if it is a literal text.
 fn singleton(list: &Operand, element: &Operand) -> Result<Operand> {
     let others = Expr::null(list.ty().element().unwrap_or(Type::Null));
-    let ty = common_type(&[others.into(), element.clone()])?;
+    let ty = column_type([element.clone(), others.into()].into_iter())?;
     Ok(call_of("list_value", vec![crate::build::cast(element.expr.clone(), &ty)?.into()])?.into())
 }
 

@@ -73,8 +73,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn bind_extract(function: &'static Function, args: &[Operand]) -> Result<Option<Expr>> {
     let bound = bind(function, args, 3)?;
     match args {
-        [text, _, group, ..] if group.expr.as_literal() == Some(&Value::Null) => {
-            super::delegate("left", &[text.clone(), Expr::bigint(0).into()])
+        [text, pattern, group, ..] if group.expr.as_literal() == Some(&Value::Null) => {
+            let emptied =
+                |it: &Operand| build::call("left", vec![it.clone(), Expr::bigint(0).into()]);
+            super::delegate("||", &[emptied(text)?.into(), emptied(pattern)?.into()])
         }
         _ => Ok(bound),
     }

@@ -6,7 +6,7 @@ use super::{Aggregation, aggregate, distinct};
 use crate::condition::{choose, compare};
 use crate::{Node, Plan};
 
-/// How two plans' rows are combined.
+/// How plans' rows are combined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SetOperation {
     /// The rows of either.
@@ -17,15 +17,18 @@ pub enum SetOperation {
     Except,
 }
 
-/// Combines two plans by position, in their common types. With `all`, copies count.
-pub fn set_operation(operation: SetOperation, all: bool, left: Plan, right: Plan) -> Result<Plan> {
-    let (left, right) = coerce(&left, &right)?;
-    if operation == SetOperation::Union {
-        let union = Plan::union(vec![left, right]);
-        return if all { Ok(union) } else { distinct(union) };
-    }
+/// Combines plans by position, in the types that are common to all. With `all`, copies count.
+/// Only a union takes other than two.
+pub fn set_operation(operation: SetOperation, all: bool, plans: &[Plan]) -> Result<Plan> {
+    let plans = coerced(plans)?;
+    let (left, right) = match (operation, &plans[..]) {
+        (SetOperation::Union, _) if all => return Ok(balanced_union(&plans)),
+        (SetOperation::Union, _) => return distinct(balanced_union(&plans)),
+        (_, [left, right]) => (left, right),
+        _ => return Err(Error::internal("an intersection or a difference needs two inputs")),
+    };
     let width = left.width();
-    let counted = count_copies(&left, &right)?;
+    let counted = count_copies(left, right)?;
     let (on_left, on_right) = (counted.column(width), counted.column(width + 1));
     let zero = Expr::bigint(0);
     let exceeds = |a: &Expr, b: &Expr| compare(Comparison::Gt, a.clone(), b.clone());
@@ -45,35 +48,41 @@ pub fn set_operation(operation: SetOperation, all: bool, left: Plan, right: Plan
     Ok(Plan::new(Node::Repeat { input: counted.map(filter, output) }))
 }
 
-/// The `UNION ALL` of at least one plan, as a balanced tree, so that thousands make no deep plan.
+/// The `UNION ALL` of at least one plan.
 pub fn union_all(plans: &[Plan]) -> Result<Plan> {
-    match plans {
-        [] => Err(Error::internal("a union has no input")),
-        [only] => Ok(only.clone()),
-        _ => {
-            let (left, right) = plans.split_at(plans.len().div_ceil(2));
-            set_operation(SetOperation::Union, true, union_all(left)?, union_all(right)?)
-        }
+    set_operation(SetOperation::Union, true, plans)
+}
+
+/// A tree, so that thousands of inputs make no deep plan.
+fn balanced_union(plans: &[Plan]) -> Plan {
+    match plans.split_at(plans.len().div_ceil(2)) {
+        ([only], []) => only.clone(),
+        (left, right) => Plan::union(vec![balanced_union(left), balanced_union(right)]),
     }
 }
 
-fn coerce(left: &Plan, right: &Plan) -> Result<(Plan, Plan)> {
-    if left.width() != right.width() {
-        let detail = format!("The left has {}, and the right {}.", left.width(), right.width());
+/// Each column is cast just once, since a type on the way to the last could round it.
+fn coerced(plans: &[Plan]) -> Result<Vec<Plan>> {
+    let width = plans.first().ok_or_else(|| Error::internal("a union has no input"))?.width();
+    if let Some(other) = plans.iter().find(|plan| plan.width() != width) {
+        let detail = format!("The left has {width}, and the right {}.", other.width());
         let message = "both sides of a set operation must have the same number of columns";
         return Err(Error::plan(message).with_detail(detail));
     }
-    let (mut left_columns, mut right_columns) = (Vec::new(), Vec::new());
-    for (a, b) in left.columns().into_iter().zip(right.columns()) {
-        let ty = match (a.ty(), b.ty()) {
-            // Unlike CASE, a set operation turns anything into text to match text.
-            (Type::Text, _) | (_, Type::Text) => Type::Text,
-            _ => build::common_type(&[a.clone().into(), b.clone().into()])?,
-        };
-        left_columns.push(build::cast(a, &ty)?);
-        right_columns.push(build::cast(b, &ty)?);
-    }
-    Ok((left.project(left_columns), right.project(right_columns)))
+    let shared_type = |at: usize| {
+        let has = |ty: &Type| plans.iter().any(|plan| plan.types()[at] == *ty);
+        if has(&Type::Text) {
+            // Unlike CASE, a set operation turns anything into text, or a kind of it, to match text.
+            return Ok([Type::Json, Type::Blob].into_iter().find(has).unwrap_or(Type::Text));
+        }
+        build::common_type(&Vec::from_iter(plans.iter().map(|plan| plan.column(at).into())))
+    };
+    let types = (0..width).map(shared_type).collect::<Result<Vec<_>>>()?;
+    let cast = |plan: &Plan| {
+        let columns = plan.columns().into_iter().zip(&types).map(|(it, ty)| build::cast(it, ty));
+        Ok(plan.project(columns.collect::<Result<_>>()?))
+    };
+    plans.iter().map(cast).collect()
 }
 
 /// Each distinct row, then how often it is on the left, and how often on the right.

@@ -14,8 +14,7 @@ pub fn values(rows: Vec<Vec<Operand>>) -> Result<Plan> {
         let detail = format!("The first row has {width} values, and another has {}.", row.len());
         return Err(Error::plan("VALUES rows must all be the same length").with_detail(detail));
     }
-    let column = |index: usize| rows.iter().map(|row| row[index].clone()).collect::<Vec<_>>();
-    let types = (0..width).map(|index| build::common_type(&column(index)));
+    let types = (0..width).map(|at| build::column_type(rows.iter().map(|row| row[at].clone())));
     let types = types.collect::<Result<Vec<_>>>()?;
 
     let has_slots = rows.iter().flatten().any(|value| crate::slots::has_slot(&value.expr));

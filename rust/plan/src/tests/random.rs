@@ -114,7 +114,11 @@ impl Generator {
             9 => {
                 use SetOperation::{Except, Intersect, Union};
                 let operation = self.pick(&[Union, Union, Intersect, Except]);
-                builder::set_operation(operation, self.below(3) > 0, input, self.plan(other_depth))
+                builder::set_operation(
+                    operation,
+                    self.below(3) > 0,
+                    &[input, self.plan(other_depth)],
+                )
             }
             _ => {
                 self.levels += 1;
