@@ -125,3 +125,11 @@ def test_a_failure_in_a_recursion_names_its_columns(db, step):
     db.sql("CREATE TABLE t AS SELECT 1 AS k, 3 AS x")
     with pytest.raises(ev.DataError, match="The row has k = 0, x = 1, round = 2"):
         db.sql(f"WITH RECURSIVE r(k, n) AS (FROM t UNION ALL {step}) FROM r").rows()
+
+
+def test_exists_over_a_full_join_holds_in_every_round(db):
+    """DuckDB stops after the first round, though by itself it finds the condition true."""
+    db.sql("CREATE TABLE a AS SELECT 0.01 AS x; CREATE TABLE b AS SELECT 5.00 AS y")
+    step = "SELECT n + 1 FROM w WHERE n < 2 AND EXISTS (FROM b FULL JOIN a ON x = y)"
+    view = db.create_view("v", f"WITH RECURSIVE w(n) AS (SELECT 0 UNION {step}) FROM w")
+    assert sorted(view.rows()) == [(0,), (1,), (2,)]
