@@ -268,6 +268,68 @@ time.sleep(0.2)
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "t.insert({'n': pause(1)} for _ in itertools.count())",
+        "t.insert({'n': map(pause, [1])})",
+        "t.insert(Exporter())",
+        "t.insert(pa.RecordBatchReader.from_batches(batch.schema, map(pause, [batch])))",
+        "db.sql('SELECT ?', map(pause, [1]))",
+        "ev.lit(datetime.datetime(2020, 1, 1, tzinfo=Zone()))",
+        "db.sql('FROM uuids').rows()",
+        "with contextlib.suppress(ev.Error): db.sql('FROM nowhere')",
+    ],
+)
+def test_the_interpreter_exits_while_the_extension_runs_python(call):
+    """`pause` lets go of the GIL. `Lingering` keeps the process alive until the thread wants it."""
+    script = f"""
+import contextlib, datetime, itertools, sys, threading, time, uuid
+import pyarrow as pa
+import everview as ev
+db, begun, batch = ev.connect(), threading.Event(), pa.record_batch({{"n": [1]}})
+t = db.create_table("t", batch)
+db.sql("CREATE TABLE uuids AS SELECT '00000000-0000-0000-0000-000000000001'::UUID AS u")
+def pause(value=None, *_):
+    begun.set()
+    time.sleep(0.05)
+    return value
+class Exporter:
+    __arrow_c_stream__ = lambda self: pause(batch).__arrow_c_stream__()
+class Zone(datetime.tzinfo):
+    utcoffset = lambda self, _: pause(datetime.timedelta(0))
+uuid.UUID.__init__ = ev.PlanError.__init__ = lambda *_: pause()
+class Lingering:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)
+sys.modules["lingering"] = Lingering()
+def repeat():
+    while True:
+        {call}
+threading.Thread(target=repeat, daemon=True).start()
+begun.wait()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=PATIENCE)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_an_exit_hook_can_wait_for_a_thread_that_writes():
+    script = """
+import atexit, threading
+def flush():
+    exiting.set()
+    writer.join()
+    print(t.rows())
+atexit.register(flush)  # runs after everview's own
+import everview as ev
+t, exiting = ev.connect().create_table("t", {"n": [1]}), threading.Event()
+writer = threading.Thread(target=lambda: exiting.wait() and t.insert({"n": [1]}), daemon=True)
+writer.start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=PATIENCE)
+    assert (done.stdout.strip(), done.stderr) == (b"[(1,), (1,)]", b"")
+
+
 def in_child(call):
     """What `call` gives, or the message of its `ev.Error`, in a forked process."""
 

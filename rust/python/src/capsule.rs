@@ -17,6 +17,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyList, PyType};
 
 use crate::engine_call::raise;
+use crate::exit::{Delay, shutting_down};
 use crate::validate::validate;
 use crate::{columns_in, columns_out};
 
@@ -30,6 +31,7 @@ impl Exported {
     /// Takes the data of an object that has `__arrow_c_stream__` or `__arrow_c_array__`.
     pub fn take(object: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
         let py = object.py();
+        let _delay = Delay::begin(py);
         if let Some(table) = Self::of_pyarrow_table(object)? {
             return Ok(Some(table));
         }
@@ -192,6 +194,8 @@ fn field_of_stream(stream: &mut FFI_ArrowArrayStream) -> Result<Field> {
 }
 
 fn next_array(stream: &mut FFI_ArrowArrayStream) -> Result<Option<FFI_ArrowArray>> {
+    // The producer may be a Python generator.
+    let _delay = Delay::try_begin().ok_or_else(shutting_down)?;
     let get_next = stream.release().and(stream.get_next()).ok_or_else(consumed)?;
     let mut array = FFI_ArrowArray::empty();
     // SAFETY: the stream is live, and the callback fills an empty struct.
@@ -220,6 +224,7 @@ fn unreadable(error: ArrowError) -> Error {
 
 /// The type or schema of an object that has `__arrow_c_schema__`.
 pub fn field_of(object: &Bound<'_, PyAny>) -> PyResult<Option<Field>> {
+    let _delay = Delay::begin(object.py());
     match object.getattr_opt(intern!(object.py(), "__arrow_c_schema__"))? {
         Some(export) => take_field(&export.call0()?.cast_into()?).map(Some),
         None => Ok(None),
@@ -250,6 +255,7 @@ pub fn stream(py: Python<'_>, rows: Reader) -> PyResult<Bound<'_, PyCapsule>> {
 /// A `pyarrow.Schema`.
 pub fn pyarrow_schema<'py>(py: Python<'py>, schema: &SchemaRef) -> PyResult<Bound<'py, PyAny>> {
     static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let _delay = Delay::begin(py);
     let schema = FFI_ArrowSchema::try_from(schema.as_ref())
         .map_err(|error| raise(Error::data(format!("cannot export the columns: {error}"))))?;
     let capsule = PyCapsule::new_with_value(py, schema, c"arrow_schema")?;
@@ -266,6 +272,7 @@ pub fn pyarrow_table<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     static CONSTRUCTORS: PyOnceLock<(Py<PyAny>, Py<PyAny>)> = PyOnceLock::new();
     let py = schema.py();
+    let _delay = Delay::begin(py);
     let (import_batch, from_batches) = CONSTRUCTORS.get_or_try_init(py, || {
         let pyarrow = py.import("pyarrow")?;
         let import_batch = pyarrow.getattr("RecordBatch")?.getattr("_import_from_c")?;

@@ -13,8 +13,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::engine_call::run;
+use crate::exit::is_left_behind;
 use crate::function::revived;
-use crate::python_call::{in_transport, is_left_behind};
+use crate::python_call::in_transport;
 
 /// A `Link` of the package. It is called on threads of its own: on Python's main thread Ctrl-C could
 /// raise between two messages, and the workers would have to be given up.

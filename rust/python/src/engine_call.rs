@@ -10,6 +10,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
+use crate::exit::{Delay, forget_other_delays};
 use crate::function::cause_of;
 use crate::progress_bar;
 use crate::python_call::{forget_other_calls, require_outside_function};
@@ -55,6 +56,7 @@ fn is_interrupted() -> bool {
     if DEAF_IN.get() == process {
         return false;
     }
+    let Some(_delay) = Delay::try_begin() else { return false };
     let handle_signals = |py: Python<'_>| {
         let outer = IN_HANDLER.replace(true);
         // Any Python code can run a handler, so what the question raises counts too.
@@ -101,6 +103,7 @@ pub fn watch_forks(py: Python<'_>) -> PyResult<()> {
     fn after_in_child() {
         fork::after();
         forget_other_calls();
+        forget_other_delays();
     }
     let Some(register) = py.import("os")?.getattr_opt("register_at_fork")? else { return Ok(()) };
     let hooks = [
@@ -124,6 +127,7 @@ pub fn raise(error: Error) -> PyErr {
         _ => "InternalError",
     };
     Python::attach(|py| {
+        let _delay = Delay::begin(py);
         let errors = py.import("everview._errors");
         let exception = errors.and_then(|errors| errors.call_method1(class, (error.to_string(),)));
         let exception = exception.map_or_else(|failure| failure, PyErr::from_value);
@@ -139,6 +143,7 @@ pub fn raise(error: Error) -> PyErr {
 
 /// Restates what another library raised as a `DataError`, with that as its cause.
 pub fn bad_data(py: Python<'_>, context: &str, cause: PyErr) -> PyErr {
+    let _delay = Delay::begin(py);
     if !cause.is_instance_of::<pyo3::exceptions::PyException>(py) {
         return cause;
     }

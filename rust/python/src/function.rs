@@ -14,8 +14,9 @@ use everview_plan::ColumnDefinition;
 use pyo3::prelude::*;
 
 use crate::engine_call::raise;
+use crate::exit::is_left_behind;
 use crate::incoming::Column;
-use crate::python_call::{in_python, is_left_behind};
+use crate::python_call::in_python;
 use crate::rows::Rows;
 use crate::term::{Term, type_of, unwrapped};
 

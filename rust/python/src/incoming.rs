@@ -16,6 +16,7 @@ use pyo3::types::{PyDict, PyList, PyMapping, PyString};
 use crate::capsule::{Exported, field_of};
 use crate::cells::{array_from_cells, inferred_type, needs_export};
 use crate::engine_call::{bad_data, raise};
+use crate::exit::Delay;
 use crate::query::Query;
 use crate::scalar::{items, value_of};
 
@@ -35,6 +36,7 @@ pub enum Column {
 impl Incoming {
     pub fn take(data: &Bound<'_, PyAny>) -> PyResult<Self> {
         let py = data.py();
+        let _delay = Delay::begin(py);
         if let Ok(columns) = data.cast_exact::<PyDict>() {
             return Self::from_columns(columns.as_mapping());
         } else if data.is_exact_instance_of::<PyList>() {

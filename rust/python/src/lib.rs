@@ -14,6 +14,7 @@ mod declarations;
 mod durations;
 mod engine;
 mod engine_call;
+mod exit;
 mod files;
 mod function;
 mod incoming;
@@ -39,7 +40,7 @@ static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 fn _everview(module: &Bound<'_, PyModule>) -> PyResult<()> {
     engine_call::watch_forks(module.py())?;
     logging::forward_logs(module.py())?;
-    python_call::watch_exit(module.py())?;
+    exit::watch_exit(module.py())?;
     everview::supply_files(&files::PackageFiles);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(declarations::declared_views, module)?)?;

@@ -1,16 +1,15 @@
 //! Calls from the engine back into Python, which Python's exit waits for.
 
 use std::cell::Cell;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::thread::ThreadId;
 use std::time::Duration;
 
 use everview_expr::{Error, ErrorKind, Result};
 use pyo3::prelude::*;
 
 use crate::engine_call::{interrupted_by, raise};
+use crate::exit::{is_left_behind, shutting_down};
 
 thread_local! {
     /// Set while the engine waits, on this thread, for a function that it called.
@@ -19,26 +18,14 @@ thread_local! {
 
 /// The calls under way, on all threads.
 static CALLS: AtomicUsize = AtomicUsize::new(0);
-/// The thread that is shutting Python down. No other may call a function any more.
-static EXITING: OnceLock<ThreadId> = OnceLock::new();
 
-pub fn is_left_behind() -> bool {
-    EXITING.get().is_some_and(|thread| *thread != std::thread::current().id())
-}
-
-/// Has Python's exit end the calls on other threads, and wait for them. It would kill those
-/// threads by unwinding through the engine, which aborts the process.
-pub fn watch_exit(py: Python<'_>) -> PyResult<()> {
-    #[pyfunction]
-    fn end_calls(py: Python<'_>) -> PyResult<()> {
-        EXITING.get_or_init(|| std::thread::current().id());
-        while CALLS.load(SeqCst) > 0 {
-            py.check_signals()?;
-            py.detach(|| std::thread::sleep(Duration::from_millis(1)));
-        }
-        Ok(())
+/// For the thread that shuts Python down, after which no other may begin a call.
+pub fn wait_for_calls(py: Python<'_>) -> PyResult<()> {
+    while CALLS.load(SeqCst) > 0 {
+        py.check_signals()?;
+        py.detach(|| std::thread::sleep(Duration::from_millis(1)));
     }
-    py.import("atexit")?.call_method1("register", (wrap_pyfunction!(end_calls, py)?,)).map(drop)
+    Ok(())
 }
 
 /// For a forked child, which has no thread but this one.
@@ -82,7 +69,7 @@ pub fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
         work(py).map_err(|raised| own_error(py, &raised).unwrap_or_else(|| interrupted_by(raised)))
     };
     let outcome = if is_left_behind() { None } else { Python::try_attach(attached) };
-    outcome.unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "Python is shutting down")))
+    outcome.unwrap_or_else(|| Err(shutting_down()))
 }
 
 /// Like [`in_python`], for the package's own code, which may call the engine again.

@@ -12,6 +12,7 @@ use pyo3::types::{PyDict, PyList, PyTuple};
 use crate::capsule;
 use crate::durations::{durations, field_with_durations};
 use crate::engine_call::{bad_data, raise, run};
+use crate::exit::Delay;
 use crate::objects::object_at;
 
 /// The result of a read.
@@ -34,6 +35,7 @@ impl Rows {
         let (tuples, mut cells) = (PyList::empty(py), Vec::new());
         for batch in &self.0.batches {
             for row in 0..batch.num_rows() {
+                let _delay = Delay::begin(py);
                 py.check_signals()?;
                 for ((array, ty), field) in batch.columns().iter().zip(&types).zip(fields) {
                     cells.push(object_at(py, array, row, ty).map_err(|error| {
@@ -68,6 +70,7 @@ impl Rows {
     pub fn dicts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
         let rows = self.tuples(py)?;
         for (at, row) in rows.iter().enumerate() {
+            let _delay = Delay::begin(py);
             py.check_signals()?;
             let dict = PyDict::new(py);
             for (field, value) in self.0.schema.fields().iter().zip(row.cast::<PyTuple>()?) {

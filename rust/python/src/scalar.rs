@@ -12,6 +12,7 @@ use pyo3::types::{
 
 use crate::cells::{array_from_cells, shared_type};
 use crate::engine_call::raise;
+use crate::exit::Delay;
 
 /// `date(1970, 1, 1).toordinal()`.
 pub const EPOCH_ORDINAL: i64 = 719_163;
@@ -32,6 +33,7 @@ pub fn uuid_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
 
 /// The value, with the type that SQL gives a literal like it.
 pub fn value_of(object: &Bound<'_, PyAny>) -> PyResult<(Value, Type)> {
+    let _delay = Delay::begin(object.py());
     value_within(object, MAX_NESTING)
 }
 
@@ -145,6 +147,7 @@ pub fn parameters(object: &Bound<'_, PyAny>) -> PyResult<Parameters> {
     if object.is_none() {
         return Ok(Parameters::None);
     }
+    let _delay = Delay::begin(object.py());
     if let Ok(named) = object.cast::<PyMapping>() {
         let pairs = named.items()?.into_iter();
         let pairs =
