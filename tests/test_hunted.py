@@ -127,6 +127,32 @@ def test_a_failure_in_a_recursion_names_its_columns(db, step):
         db.sql(f"WITH RECURSIVE r(k, n) AS (FROM t UNION ALL {step}) FROM r").rows()
 
 
+def test_a_failure_in_a_recursion_tells_its_round_from_a_column(db):
+    db.sql("CREATE TABLE t AS SELECT 2 AS round")
+    step = "SELECT 1 // (round - 2) FROM r"
+    with pytest.raises(ev.DataError, match="The row has round = 2, round:2 = 0"):
+        db.sql(f"WITH RECURSIVE r AS (FROM t UNION ALL {step}) FROM r").rows()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        "INTERVAL '24 hours', INTERVAL '1 day'",
+        "[INTERVAL '720 hours'], [INTERVAL '1 month']",
+        "0.0::DOUBLE, '-0.0'::DOUBLE",
+        "{'x': 0.0::FLOAT}, {'x': '-0.0'::FLOAT}",
+    ],
+)
+def test_a_recursion_with_an_empty_step_merges_equal_rows(db, values):
+    db.sql(f"CREATE TABLE t AS SELECT unnest([{values}]) AS x; CREATE TABLE one AS SELECT 1")
+    query = "WITH RECURSIVE r AS (FROM t UNION SELECT x FROM r, one WHERE {}) SELECT x::TEXT FROM r"
+    empty, repeating = (db.create_view(f"v_{it}", query.format(it)) for it in ("false", "true"))
+    assert len(empty.rows()) == 1
+    assert empty.rows() == repeating.rows()
+    db.sql("DELETE FROM t")
+    assert empty.rows() == []
+
+
 def test_exists_over_a_full_join_holds_in_every_round(db):
     """DuckDB stops after the first round, though by itself it finds the condition true."""
     db.sql("CREATE TABLE a AS SELECT 0.01 AS x; CREATE TABLE b AS SELECT 5.00 AS y")

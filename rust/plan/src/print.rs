@@ -62,7 +62,8 @@ pub fn lines(plan: &Plan) -> HashMap<Digest, String> {
 }
 
 fn described(plan: &Plan, given: ColumnNames) -> Printer {
-    let mut printer = Printer { names: given, lines: HashMap::new(), labels: 0 };
+    let names = given.into_iter().map(|(plan, names)| (plan, unique(names.into_iter()))).collect();
+    let mut printer = Printer { names, lines: HashMap::new(), labels: 0 };
     plan.subplans().into_iter().for_each(|plan| printer.describe(plan));
     printer
 }

@@ -7,7 +7,7 @@
 //!   scan u
 //! ```
 
-use everview_expr::Expr;
+use everview_expr::{Expr, Type};
 
 use crate::traverse::bottom_up;
 use crate::{JoinKind, Node, Plan};
@@ -34,7 +34,9 @@ pub(super) fn rewrite(plan: Plan) -> Plan {
         | Node::Unnest { input, .. } => is_empty(input),
         Node::Fixpoint { seed, step, distinct, .. } => match (is_empty(step), distinct) {
             (true, false) => return seed.clone(),
-            (true, true) if seed.width() > 0 => return seed.distinct(),
+            (true, true) if seed.width() > 0 && is_compared_by_bits(seed) => {
+                return seed.distinct();
+            }
             _ => false,
         },
         Node::Union { inputs } => {
@@ -56,6 +58,11 @@ pub(crate) fn is_empty_after_empty_round(step: &Plan, id: usize) -> bool {
         Node::Fixpoint { .. } => plan,
         _ => rewrite(plan),
     }))
+}
+
+/// A recursion merges rows that are equal, and `distinct` only those that are identical.
+fn is_compared_by_bits(plan: &Plan) -> bool {
+    plan.types().iter().all(Type::equal_means_identical)
 }
 
 fn nothing_like(plan: &Plan) -> Plan {
