@@ -33,7 +33,8 @@ Where everview differs from DuckDB:
   time outside 00:00 to 24:00. Times are kept to the microsecond, so there is no `TIMESTAMP_S`,
   `TIMESTAMP_MS` or `TIMESTAMP_NS`.
 - `HUGEINT` is `DECIMAL(38,0)`, and there is no `UHUGEINT`, `COLLATE` or `GLOB`.
-- Before the year 1, `date_diff` and `time_bucket` can differ by one unit. `era` is not a unit.
+- Before the year 1, `date_diff` and `time_bucket` can differ by one unit. `year` counts on to 0 and
+  below, where DuckDB gives 1 for a `TIMESTAMPTZ` in 1 BC. `era` is not a unit.
 - `format` refuses `{{:.0}}` and `{{:#.0f}}` of a float.
 - Some calls that DuckDB refuses have a result, such as `substring` at a position past 2³².
 """

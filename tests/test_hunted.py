@@ -159,3 +159,9 @@ def test_exists_over_a_full_join_holds_in_every_round(db):
     step = "SELECT n + 1 FROM w WHERE n < 2 AND EXISTS (FROM b FULL JOIN a ON x = y)"
     view = db.create_view("v", f"WITH RECURSIVE w(n) AS (SELECT 0 UNION {step}) FROM w")
     assert sorted(view.rows()) == [(0,), (1,), (2,)]
+
+
+@pytest.mark.parametrize("kind", ["TIMESTAMP", "TIMESTAMPTZ"])
+def test_the_year_before_the_first_is_zero(db, kind):
+    """DuckDB agrees for a TIMESTAMP. For a TIMESTAMPTZ it gives 1, as for the year after."""
+    assert db.sql(f"SELECT year('0001-01-01'::{kind} - INTERVAL 1 MONTH)").rows() == [(0,)]
